@@ -4,11 +4,11 @@ from functools import cache
 from importlib import import_module
 
 from cvxbandits.errors import InputError, UnsupportedError
+from cvxbandits.problem.step import Step
 from cvxbandits.solution import Engine, Solution
-from cvxbandits.step import Step
 from cvxbandits.validation import choice, shown
 
-ENGINES = {"oracle": "cvxbandits.oracle.engine", "fast": "cvxbandits.fast"}
+ENGINES = {"oracle": "cvxbandits.oracle", "fast": "cvxbandits.solvers.fast"}
 
 
 def engine_named(engine: str | Engine) -> Engine:

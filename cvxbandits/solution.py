@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cvxbandits.errors import UnsupportedError
-from cvxbandits.step import Step
+from cvxbandits.problem.step import Step
 from cvxbandits.validation import Array
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from cvxbandits.check.scenarios import SCENARIOS
 from cvxbandits.errors import InputError
 from cvxbandits.formats.files import PathLike
 from cvxbandits.learners import Learner
-from cvxbandits.regularizers import Regularizer
+from cvxbandits.problem.terms import Regularizer
 
 __all__ = [
     "SCENARIOS",

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxbandits.check.precision import Precision
-from cvxbandits.domains import Domain, Simplex
+from cvxbandits.problem.domains import Domain, Simplex
 from cvxbandits.text import label, table
 from cvxbandits.validation import Array
 

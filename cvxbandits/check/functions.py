@@ -7,11 +7,11 @@ import numpy as np
 
 from cvxbandits.check.report import Report
 from cvxbandits.check.steps import check_steps
-from cvxbandits.domains import Domain
 from cvxbandits.errors import InputError
 from cvxbandits.formats.steps import StepRecord, answer
-from cvxbandits.regularizers import Regularizer
-from cvxbandits.step import Step
+from cvxbandits.problem.domains import Domain
+from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import Regularizer
 from cvxbandits.validation import Array, integer
 
 SIZES = (2, 3, 5, 10, 30)

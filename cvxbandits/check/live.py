@@ -9,13 +9,13 @@ from cvxbandits.check.report import Report
 from cvxbandits.check.scenarios import SCENARIOS, Scenario, long_run
 from cvxbandits.check.traces import check_trace
 from cvxbandits.errors import InputError, located
-from cvxbandits.fast.draw import draw
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.steps import answer
 from cvxbandits.formats.traces import RoundReader, Trace
 from cvxbandits.learners import Learner
 from cvxbandits.learners.base import ANY_FINITE
 from cvxbandits.learners.estimators import Observed
+from cvxbandits.solvers.fast.draw import draw
 from cvxbandits.validation import choice, shown
 
 RAREST = 1e-3  # a forced arm is at least this likely, so that its importance weight stays moderate

@@ -12,9 +12,9 @@ from cvxbandits.check.replay import Change
 from cvxbandits.engines import quick_engine
 from cvxbandits.learners import Learner
 from cvxbandits.learners.estimators import Observed
+from cvxbandits.problem.step import Step
 from cvxbandits.schedules import Rate
 from cvxbandits.solution import Solution
-from cvxbandits.step import Step
 from cvxbandits.validation import Array
 
 FACTORS = 2.0 ** np.arange(-12, 12.1, 1.5)

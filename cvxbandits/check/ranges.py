@@ -11,9 +11,9 @@ from cvxbandits.check.report import Diagnosis
 from cvxbandits.engines import quick_engine
 from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
-from cvxbandits.regularizers import Shannon
+from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import Shannon
 from cvxbandits.solution import Solution
-from cvxbandits.step import Step
 from cvxbandits.validation import Array
 
 

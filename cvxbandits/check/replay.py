@@ -15,9 +15,9 @@ from cvxbandits.check.shadows import ROWS, Shadows
 from cvxbandits.engines import quick_engine
 from cvxbandits.formats.traces import Rounds, Trace
 from cvxbandits.learners import Learner
-from cvxbandits.oracle.proof import check_size, prove_near
+from cvxbandits.problem.step import SIMPLEX, Step
 from cvxbandits.solution import Solution
-from cvxbandits.step import SIMPLEX, Step
+from cvxbandits.solvers.search import check_size, prove_near
 from cvxbandits.validation import Array
 
 Change = Callable[[Learner], Learner]

@@ -16,12 +16,12 @@ import numpy as np
 from cvxbandits.check.precision import Precision
 from cvxbandits.check.replay import Replay
 from cvxbandits.check.report import Diagnosis
-from cvxbandits.domains import Simplex
 from cvxbandits.errors import CvxbanditsError
 from cvxbandits.formats.traces import Trace
-from cvxbandits.regularizers import LogBarrier, Tsallis
+from cvxbandits.problem.domains import Simplex
+from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import LogBarrier, Tsallis
 from cvxbandits.solution import Solution
-from cvxbandits.step import Step
 from cvxbandits.validation import Array
 
 LOOSE = 0.02  # the largest error of the sum that still looks like an attempt to solve for λ

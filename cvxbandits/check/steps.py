@@ -10,13 +10,13 @@ import numpy as np
 from cvxbandits.check.comparison import CAUSES, Comparison, Mismatch, faults, relative
 from cvxbandits.check.precision import ENOUGH_DIGITS, Precision
 from cvxbandits.check.report import Report
-from cvxbandits.domains import Box
 from cvxbandits.engines import solve
 from cvxbandits.errors import InputError, ProofError, located
 from cvxbandits.formats.files import PathLike, replacing
 from cvxbandits.formats.jsonl import json_line
 from cvxbandits.formats.steps import StepRecord, answer, written
-from cvxbandits.step import Step
+from cvxbandits.problem.domains import Box
+from cvxbandits.problem.step import Step
 from cvxbandits.validation import Array, positive
 
 MISMATCHES_KEPT = 10

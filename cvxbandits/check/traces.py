@@ -17,8 +17,8 @@ from cvxbandits.check.steps import check_step, reproduction_flags, save_record
 from cvxbandits.engines import solve
 from cvxbandits.errors import ProofError
 from cvxbandits.formats.traces import Trace
+from cvxbandits.problem.step import Step
 from cvxbandits.solution import Solution
-from cvxbandits.step import Step
 from cvxbandits.validation import positive
 
 SHORT = 20  # rounds; a trace this short is its own reproduction

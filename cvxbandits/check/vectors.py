@@ -13,12 +13,12 @@ from cvxbandits.check.precision import Precision
 from cvxbandits.check.steps import step_tolerance
 from cvxbandits.check.vector_inputs import EPISODE_ARMS, EPISODE_ROUNDS, EPISODES, FLAGS, LOSSES, TERMS, step_cases
 from cvxbandits.engines import solve
-from cvxbandits.fast.draw import draw
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.traces import trace_from_records
 from cvxbandits.learners import learner_from_record
 from cvxbandits.learners.estimators import Observed
-from cvxbandits.step import FORMAT, Step
+from cvxbandits.problem.step import FORMAT, Step
+from cvxbandits.solvers.fast.draw import draw
 
 ABSOLUTE = 1e-300
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from cvxbandits.engines import solve
 from cvxbandits.errors import CvxbanditsError, located
+from cvxbandits.problem.step import Step
 from cvxbandits.solution import Engine, Solution
-from cvxbandits.step import Step
 from cvxbandits.validation import Array
 
 TOLERANCE = 1e-9

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.domains import Box, Domain, Simplex
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.environments import LossTable
-from cvxbandits.fast.arithmetic import kernel
 from cvxbandits.learners import Learner
 from cvxbandits.learners.switching import comparator
 from cvxbandits.limits import MAX_COMPARATOR_CELLS, MAX_SUBSET_WORK, MAX_TABLE_CELLS
+from cvxbandits.problem.domains import Box, Domain, Simplex
+from cvxbandits.solvers.fast.arithmetic import kernel
 from cvxbandits.validation import Array
 
 

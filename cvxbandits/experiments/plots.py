@@ -16,7 +16,7 @@ from cvxbandits.errors import InputError
 from cvxbandits.graphs import feedback_graph
 from cvxbandits.limits import MAX_DRAWN_ARMS
 from cvxbandits.plotting import new_axes, plain
-from cvxbandits.regularizers import CliqueBarrier
+from cvxbandits.problem.terms import CliqueBarrier
 from cvxbandits.validation import choice, integer
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from cvxbandits.errors import InputError, located
 from cvxbandits.formats.files import PathLike, text_lines
 from cvxbandits.limits import MAX_JOBS, MAX_LINE_CHARACTERS
-from cvxbandits.step import FORMAT
+from cvxbandits.problem.step import FORMAT
 from cvxbandits.validation import keys, shown
 
 SETTINGS = ("rounds", "runs", "seed", "checkpoints", "segments", "distinct", "rescale", "audit", "engine", "graph")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cvxbandits.errors import InputError, located
 from cvxbandits.formats.jsonl import Record
-from cvxbandits.step import Step
+from cvxbandits.problem.step import Step
 from cvxbandits.validation import Array, numbers, shown
 
 NOT_FINITE = {"nan": math.nan, "inf": math.inf, "infinity": math.inf}

@@ -21,7 +21,7 @@ from cvxbandits.formats.trace_tables import table_records
 from cvxbandits.learners import Learner, learner_from_record
 from cvxbandits.learners.estimators import Observed
 from cvxbandits.learners.feedback import checked_feedback
-from cvxbandits.step import FORMAT
+from cvxbandits.problem.step import FORMAT
 from cvxbandits.validation import Array, flag, integer, keys, numbers
 
 ROUND_KEYS = ("arm", "loss", "losses", "reward", "rewards", "round", "t")

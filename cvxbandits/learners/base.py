@@ -14,14 +14,14 @@ import numpy as np
 
 from cvxbandits.engines import engine_named, solve
 from cvxbandits.errors import InputError
-from cvxbandits.fast.draw import draw, draw_rows
 from cvxbandits.learners.estimators import LEAST_CHANCE, Estimator
 from cvxbandits.learners.feedback import all_within, check_chance, checked_feedback, checked_probabilities
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.limits import MAX_ARMS, MAX_BATCH_ENTRIES
-from cvxbandits.regularizers import Regularizer
+from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import Regularizer
 from cvxbandits.solution import Engine, Solution
-from cvxbandits.step import Step
+from cvxbandits.solvers.fast.draw import draw, draw_rows
 from cvxbandits.validation import Array, arguments_of, integer, shown
 
 if TYPE_CHECKING:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.errors import InputError, located
-from cvxbandits.fast.draw import draw_rows
 from cvxbandits.learners.base import Learner
 from cvxbandits.learners.estimators import ImportanceWeighted, played
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.log_barrier import BARRIER, rates_by_arm
 from cvxbandits.learners.registry import sublearner
-from cvxbandits.step import Step
+from cvxbandits.problem.step import Step
+from cvxbandits.solvers.fast.draw import draw_rows
 from cvxbandits.validation import Array, shown
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.graphs import FeedbackGraph
-from cvxbandits.regularizers import CliqueTerm
+from cvxbandits.problem.terms import CliqueTerm
 from cvxbandits.schedules import Rate
 from cvxbandits.validation import Array
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.errors import InputError
-from cvxbandits.fast.arithmetic import kernel
 from cvxbandits.learners.estimators import Estimator, Observed
+from cvxbandits.solvers.fast.arithmetic import kernel
 from cvxbandits.validation import Array, integer, numbers, require
 
 CALLS = {"full": "losses=…", "bandit": "arm=…, loss=…", "graph": "arm=…, losses=…"}

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.domains import Domain, domain_from_record
 from cvxbandits.errors import InputError
 from cvxbandits.graphs import feedback_graph
 from cvxbandits.learners import estimators
 from cvxbandits.learners.base import ANY_FINITE, Learner
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.templates import ENTROPY, FollowTheLeader
-from cvxbandits.regularizers import Regularizer, regularizer_from_record
+from cvxbandits.problem.domains import Domain, domain_from_record
+from cvxbandits.problem.step import SIMPLEX, Step
+from cvxbandits.problem.terms import Regularizer, regularizer_from_record
 from cvxbandits.schedules import rate
-from cvxbandits.step import SIMPLEX, Step
 from cvxbandits.validation import Array, choice, within
 
 ESTIMATORS = ("full", "importance-weighted", "reduced-variance", "implicit-exploration", "graph")

@@ -8,8 +8,8 @@ import numpy as np
 from cvxbandits.learners.base import Learner
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.templates import ENTROPY, FollowTheLeader, summed_rates
+from cvxbandits.problem.step import Step
 from cvxbandits.schedules import Rate, rate
-from cvxbandits.step import Step
 from cvxbandits.validation import Array
 
 

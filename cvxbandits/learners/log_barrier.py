@@ -10,9 +10,9 @@ from cvxbandits.errors import InputError
 from cvxbandits.learners.base import Learner
 from cvxbandits.learners.estimators import ImportanceWeighted
 from cvxbandits.learners.guarantee import Guarantee
-from cvxbandits.regularizers import LogBarrier
+from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import LogBarrier
 from cvxbandits.schedules import MODERATE_DIGITS, Rate, moderate_rate
-from cvxbandits.step import Step
 from cvxbandits.validation import Array, numbers, require
 
 BARRIER = LogBarrier()

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-from cvxbandits.domains import Box
 from cvxbandits.learners.base import Learner, regrets
 from cvxbandits.learners.estimators import ImportanceWeighted
 from cvxbandits.learners.guarantee import Guarantee
@@ -11,8 +10,9 @@ from cvxbandits.learners.log_barrier import BARRIER
 from cvxbandits.learners.second_order import SIGNED
 from cvxbandits.learners.switching import comparator
 from cvxbandits.learners.templates import FollowTheLeader
+from cvxbandits.problem.domains import Box
+from cvxbandits.problem.step import Step
 from cvxbandits.schedules import Rate
-from cvxbandits.step import Step
 from cvxbandits.validation import Array, integer, within
 
 

@@ -11,7 +11,7 @@ from cvxbandits.learners.estimators import Observed
 from cvxbandits.learners.exp3 import exp3_guarantee, exp3_rate
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.templates import FollowTheLeader
-from cvxbandits.regularizers import Tsallis
+from cvxbandits.problem.terms import Tsallis
 from cvxbandits.schedules import rate
 from cvxbandits.validation import Array, integer, shown, within
 

@@ -9,8 +9,8 @@ from cvxbandits.errors import InputError
 from cvxbandits.learners.base import Learner, regrets
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.templates import ENTROPY
+from cvxbandits.problem.step import Step
 from cvxbandits.schedules import rate
-from cvxbandits.step import Step
 from cvxbandits.validation import Array
 
 

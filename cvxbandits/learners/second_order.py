@@ -12,8 +12,8 @@ from cvxbandits.learners.base import Learner, regrets
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.log_barrier import rates_by_arm
 from cvxbandits.learners.templates import ENTROPY, EntropicMirror
+from cvxbandits.problem.step import Step
 from cvxbandits.schedules import moderate_rate
-from cvxbandits.step import Step
 from cvxbandits.validation import Array, integer
 
 SIGNED = (-1.0, 1.0)

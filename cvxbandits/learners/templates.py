@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.domains import Domain
 from cvxbandits.learners.base import Learner
-from cvxbandits.regularizers import Regularizer, Shannon
+from cvxbandits.problem.domains import Domain
+from cvxbandits.problem.step import SIMPLEX, Step
+from cvxbandits.problem.terms import Regularizer, Shannon
 from cvxbandits.schedules import Rate
-from cvxbandits.step import SIMPLEX, Step
 from cvxbandits.validation import Array
 
 ENTROPY = Shannon()

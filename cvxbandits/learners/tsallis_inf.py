@@ -6,7 +6,7 @@ from typing import Any
 from cvxbandits.learners.estimators import Estimator, ImportanceWeighted, ReducedVariance
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.templates import FollowTheLeader
-from cvxbandits.regularizers import Tsallis
+from cvxbandits.problem.terms import Tsallis
 from cvxbandits.schedules import Rate, rate
 from cvxbandits.validation import choice
 

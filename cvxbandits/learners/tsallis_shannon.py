@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.domains import Simplex
 from cvxbandits.errors import InputError
 from cvxbandits.graphs import feedback_graph
 from cvxbandits.learners.estimators import InClique
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.templates import FollowTheLeader
-from cvxbandits.regularizers import CliqueBarrier, TsallisShannon
+from cvxbandits.problem.domains import Simplex
+from cvxbandits.problem.terms import CliqueBarrier, TsallisShannon
 from cvxbandits.schedules import Rate, rate
 from cvxbandits.validation import within
 

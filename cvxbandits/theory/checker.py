@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.domains import Simplex
 from cvxbandits.engines import quick_engine
 from cvxbandits.errors import InputError, located
 from cvxbandits.formats.files import PathLike, name_of
 from cvxbandits.formats.traces import Rounds, Trace, read_trace
 from cvxbandits.learners import Learner
 from cvxbandits.learners.feedback import check_chance
-from cvxbandits.step import SIMPLEX
+from cvxbandits.problem.domains import Simplex
+from cvxbandits.problem.step import SIMPLEX
 from cvxbandits.theory.block import Block
 from cvxbandits.theory.catalogue import inequalities_of, look_after, look_inside
 from cvxbandits.theory.iterates import ENGINES

@@ -7,7 +7,7 @@ import numpy as np
 
 from cvxbandits.learners.tsallis_shannon import PAPER_RATE, paper_alpha
 from cvxbandits.limits import MAX_CLIQUES_BY_ARMS
-from cvxbandits.regularizers import CliqueTerm
+from cvxbandits.problem.terms import CliqueTerm
 from cvxbandits.theory.block import Block, dot
 from cvxbandits.theory.ftrl import OnIterates
 from cvxbandits.theory.inequality import ONE_PATH, Sides, compared

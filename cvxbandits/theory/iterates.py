@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.domains import Simplex
 from cvxbandits.engines import quick_engine
 from cvxbandits.errors import InputError, ProofError
 from cvxbandits.learners.templates import FollowTheLeader
-from cvxbandits.regularizers import Regularizer, TsallisShannon, combined
-from cvxbandits.regularizers.separable import Separable
-from cvxbandits.step import Step
+from cvxbandits.problem.domains import Simplex
+from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import Regularizer, TsallisShannon, combined
+from cvxbandits.problem.terms.separable import Separable
 from cvxbandits.theory.block import Block, dot
 from cvxbandits.validation import Array, numbers, shown
 
@@ -37,7 +37,7 @@ def look_ahead(learner: FollowTheLeader, estimate: Any) -> Array:
 
 
 def _proved(step: Step, start: Array) -> Array:
-    from cvxbandits.oracle.proof import check_size, prove
+    from cvxbandits.solvers.search import check_size, prove
 
     check_size(step)
     return prove(step, start).p

@@ -10,7 +10,7 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.limits import MAX_DIMENSION
-from cvxbandits.regularizers import TsallisShannon
+from cvxbandits.problem.terms import TsallisShannon
 from cvxbandits.theory.inequality import Sides, compared, unmet_of
 from cvxbandits.theory.results import Result
 from cvxbandits.validation import Array, number, numbers, require

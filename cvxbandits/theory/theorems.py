@@ -9,7 +9,7 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.learners import LongTermMemoryBandit
 from cvxbandits.learners.switching import comparator
-from cvxbandits.regularizers import CliqueBarrier
+from cvxbandits.problem.terms import CliqueBarrier
 from cvxbandits.theory.erez_koren import theorem_2_terms
 from cvxbandits.validation import Array, integer, numbers, require, within
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.domains import Box
 from cvxbandits.engines import solve
-from cvxbandits.regularizers import LogBarrier
-from cvxbandits.step import SIMPLEX, Step
+from cvxbandits.problem.domains import Box
+from cvxbandits.problem.step import SIMPLEX, Step
+from cvxbandits.problem.terms import LogBarrier
 from cvxbandits.theory.block import Block, dot
 from cvxbandits.theory.comparators import WorstRounds
 from cvxbandits.theory.inequality import ARITHMETIC, Inequality, Sides, compared

@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cvxbandits as cb
-from cvxbandits.oracle.balls import balls, precision, rounded_ends
-from cvxbandits.oracle.certify import certify
-from cvxbandits.oracle.exact import Exact
-from cvxbandits.oracle.program import Program
-from cvxbandits.oracle.separable import certify_logarithms
+from cvxbandits.problem.balls import balls, precision, rounded_ends
+from cvxbandits.proof.certify import certify
+from cvxbandits.proof.exact import Exact
+from cvxbandits.proof.program import Program
+from cvxbandits.solvers.separable import certify_logarithms
 
 SEPARABLE = [record for record in STEPS if "clique" not in record["id"] and min(record["expected"]) > 1e-300]
 

@@ -18,10 +18,11 @@ from random_steps import random_step
 from reference import newton_minimiser
 
 import cvxbandits as cb
-from cvxbandits.oracle import conic, proof
-from cvxbandits.oracle.compiled import CompiledProblem
-from cvxbandits.oracle.pose import Posing
-from cvxbandits.oracle.scaling import first_frame
+from cvxbandits.solvers import search as proof
+from cvxbandits.solvers.conic import run as conic
+from cvxbandits.solvers.conic.compiled import CompiledProblem
+from cvxbandits.solvers.conic.pose import Posing
+from cvxbandits.solvers.conic.scaling import first_frame
 
 HAS_ECOS = "ECOS" in cp.installed_solvers()
 SOLVERS = ["CLARABEL", "SCS", pytest.param("ECOS", marks=pytest.mark.skipif(not HAS_ECOS, reason="needs ECOS"))]

@@ -12,7 +12,7 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.learners.base import ANY_FINITE, recorded
-from cvxbandits.regularizers import CliqueBarrier
+from cvxbandits.problem.terms import CliqueBarrier
 from cvxbandits.validation import Array, arguments_of, shown
 
 RESCALE = "; rescale = true maps the losses onto the learner's range"

@@ -9,9 +9,9 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.environments.base import Environment
-from cvxbandits.fast.arithmetic import kernel
 from cvxbandits.learners.switching import comparator
 from cvxbandits.limits import MAX_ARMS
+from cvxbandits.solvers.fast.arithmetic import kernel
 from cvxbandits.validation import Array, integer, numbers, positive, require, shown, within
 
 

@@ -1,0 +1,64 @@
+"""Ball arithmetic on NumPy object arrays.
+
+A ball is a midpoint and a radius, and every operation on balls encloses the exact result. A
+comparison of balls is true only if it holds for all their points.
+"""
+
+import threading
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from flint import arb, ctx, fmpq
+
+from cvxbandits.problem.step import Step
+from cvxbandits.validation import Array
+
+balls = np.frompyfunc(arb, 1, 1)
+midpoints = np.frompyfunc(arb.mid, 1, 1)
+lower_ends = np.frompyfunc(arb.lower, 1, 1)
+upper_ends = np.frompyfunc(arb.upper, 1, 1)
+ZERO = arb(0)
+
+_LOCK = threading.RLock()
+
+
+class precision:
+    """Work at this many bits. That is global state in python-flint, so threads take turns and it is put back."""
+
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+
+    def __enter__(self) -> None:
+        _LOCK.acquire()
+        self.before, ctx.prec = ctx.prec, self.bits
+
+    def __exit__(self, *error: object) -> None:
+        ctx.prec = self.before
+        _LOCK.release()
+
+
+def rounded_ends(enclosure: Array) -> tuple[Array, Array]:
+    """The doubles nearest to both ends of each ball. Where they agree, every point between rounds to them."""
+    listed = enclosure.tolist()
+    low, high = (np.fromiter(map(float, map(end, listed)), float, len(listed)) for end in (arb.lower, arb.upper))
+    return low, high
+
+
+def rational(value: float | Fraction | arb) -> fmpq:
+    """The exact value of a double or a fraction, or the midpoint of a ball."""
+    return value.mid().fmpq() if isinstance(value, arb) else fmpq(*value.as_integer_ratio())
+
+
+def nearest_double(value: fmpq) -> float:
+    return int(value.p) / int(value.q)  # Python rounds this correctly, ties to even
+
+
+def linear_costs(step: Step, convert: Any = balls) -> Array:
+    """The c for which the objective is ⟨c, p⟩ + R(p) up to a constant: the losses, less ∇R(previous)."""
+    costs = convert(step.losses)
+    if step.previous is not None:
+        return costs - step.regularizer.gradient(convert(step.previous))
+    if step.log_previous is not None:
+        return costs - step.regularizer.gradient(np.exp(convert(step.log_previous)))
+    return costs

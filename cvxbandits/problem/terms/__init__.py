@@ -1,0 +1,52 @@
+"""The regularizers, one a file, and their records."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cvxbandits.errors import InputError, located
+from cvxbandits.problem.terms.base import Regularizer, Sum, Term, combined
+from cvxbandits.problem.terms.clique_barrier import CliqueBarrier
+from cvxbandits.problem.terms.cliques import CliqueTerm
+from cvxbandits.problem.terms.custom import CustomRegularizer
+from cvxbandits.problem.terms.euclidean import Euclidean
+from cvxbandits.problem.terms.log_barrier import LogBarrier
+from cvxbandits.problem.terms.separable import Separable
+from cvxbandits.problem.terms.shannon import Shannon
+from cvxbandits.problem.terms.tsallis import Tsallis
+from cvxbandits.problem.terms.tsallis_shannon import TsallisShannon
+from cvxbandits.validation import keys, named, shown
+
+__all__ = [
+    "CliqueBarrier",
+    "CliqueTerm",
+    "CustomRegularizer",
+    "Euclidean",
+    "LogBarrier",
+    "Regularizer",
+    "Separable",
+    "Shannon",
+    "Sum",
+    "Term",
+    "Tsallis",
+    "TsallisShannon",
+    "combined",
+    "regularizer_from_record",
+]
+
+_KINDS: list[type[Term]] = [Shannon, Tsallis, LogBarrier, Euclidean, CliqueBarrier, TsallisShannon]
+TERMS = {kind.name: kind for kind in _KINDS}
+
+
+def regularizer_from_record(record: Any) -> Regularizer:
+    """The regularizer that a list of term records describes."""
+    if isinstance(record, Mapping):
+        record = [record]
+    if not isinstance(record, list | tuple):
+        raise InputError(f"regularizer: expected a list of terms, got {shown(record)}")
+    terms = []
+    for position, entry in enumerate(record):
+        with located(f"regularizer[{position}]"):
+            kind, fields = named(entry, TERMS, "term")
+            terms.append(kind(**keys(fields, kind.parameters, ["weight"])))
+    with located("regularizer"):
+        return combined(terms)

@@ -1,0 +1,29 @@
+"""Half the squared Euclidean norm."""
+
+import numpy as np
+
+from cvxbandits.problem.terms.base import like
+from cvxbandits.problem.terms.separable import Separable
+from cvxbandits.validation import Array
+
+
+class Euclidean(Separable):
+    """½ Σ w_i p_i². Its mirror step is projected gradient descent."""
+
+    name = "euclidean"
+    q = 2.0
+
+    def f(self, p: Array) -> Array:
+        return p * p / 2
+
+    def derivatives(self, p: Array) -> tuple[Array, Array]:
+        return p * self.weight, np.full(p.shape, like(p, 1.0)) * self.weight
+
+    def signed(self, arms: int) -> bool:
+        return True
+
+    def undefined(self, p: Array) -> Array:
+        return np.zeros(p.shape, dtype=bool)
+
+    def latex(self) -> str:
+        return self._weighted_sum("i", r"\tfrac12 p_i^2")

@@ -1,0 +1,26 @@
+"""The logarithmic barrier."""
+
+import numpy as np
+
+from cvxbandits.problem.terms.separable import Separable
+from cvxbandits.validation import Array
+
+
+class LogBarrier(Separable):
+    """−Σ w_i ln p_i."""
+
+    name = "log_barrier"
+    q = 0.0
+
+    def f(self, p: Array) -> Array:
+        return -np.log(p)
+
+    def derivatives(self, p: Array) -> tuple[Array, Array]:
+        ratio = self.weight / p
+        return -ratio, ratio / p
+
+    def infinite(self, zero: Array) -> Array:
+        return zero & (np.asarray(self.weight) > 0)
+
+    def latex(self) -> str:
+        return self._weighted_sum("i", r"\ln \frac{1}{p_i}")

@@ -1,0 +1,82 @@
+"""The Tsallis–Shannon regularizer of Erez and Koren."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cvxbandits.errors import InputError
+from cvxbandits.problem.terms.base import Curvature, Outer, like, x_log_x
+from cvxbandits.problem.terms.cliques import CliqueTerm
+from cvxbandits.validation import Array, number
+
+
+class TsallisShannon(CliqueTerm):
+    """w Σ_k (s_k^(−½) Σ_{i∈V_k} p_i ln(p_i/s_k) − α √s_k): Tsallis between cliques, Shannon inside them.
+
+    With the shares y = p/s and their entropy H, a clique contributes −w √s (H + α). The term is
+    convex when α ≥ 1 + ¼ ln² m for a largest clique of m arms; docs/oracle.md has the proof.
+    """
+
+    name = "tsallis_shannon"
+    parameters = ("cliques", "alpha")
+
+    def __init__(self, cliques: Any, alpha: float, weight: Any = 1.0) -> None:
+        super().__init__(cliques, weight)
+        self.alpha = number(alpha, "alpha")
+        self.largest = max(map(len, self.cliques))
+        least = 1 + math.log(self.largest) ** 2 / 4
+        if self.alpha < least * (1 - 1e-15):  # the limit itself passes however it was rounded
+            raise InputError(
+                f"alpha: convexity on a clique of {self.largest} arms needs at least "
+                f"1 + ¼ ln² {self.largest} = {least!r}, got {self.alpha!r}"
+            )
+
+    def entropies(self, p: Array) -> Array:
+        """The entropy H of the shares inside each clique."""
+        return -self.masses(x_log_x(self._shares(p)))
+
+    def value(self, p: Array) -> Any:
+        return -(np.sqrt(self.masses(p)) * (self.entropies(p) + self.alpha) * self.weight).sum(axis=-1)
+
+    def gradient(self, p: Array) -> Array:
+        scale, log_shares, entropies = self._parts(p)
+        return scale[..., self.clique_of] * (log_shares + ((entropies - self.alpha) / 2)[..., self.clique_of])
+
+    def hessian(self, p: Array) -> Curvature:
+        """Each block is w s^(−3/2) (δ_ij/y_i − (v_i + v_j)/2), with v = ln y + 1 − (α − 3H)/4."""
+        scale, log_shares, entropies = self._parts(p)
+        v = log_shares + (1 - (self.alpha - 3 * entropies) / 4)[self.clique_of]
+        diagonal = scale[self.clique_of] / p
+        outers = []
+        for clique, coefficient in zip(self.cliques, scale / self.masses(p) / 4, strict=True):
+            if len(clique) == 1:
+                diagonal[clique[0]] -= 4 * coefficient * v[clique[0]]
+            else:  # −(v 1ᵀ + 1 vᵀ)/2 = ((v − 1)(v − 1)ᵀ − (v + 1)(v + 1)ᵀ)/4
+                outers.append(Outer(coefficient, clique, list(v[clique] - 1)))
+                outers.append(Outer(-coefficient, clique, list(v[clique] + 1)))
+        return Curvature(diagonal, outers)
+
+    def hessian_floor(self, lower: Array, upper: Array) -> Curvature:
+        log_size = np.log(np.array([like(upper, self.largest)]))[0]
+        modulus = (self.alpha - log_size * log_size / 4 - 0.8) / (log_size + self.alpha + 4)
+        scale = modulus * self.weight / np.sqrt(self.masses(upper))
+        return Curvature(scale[self.clique_of] / upper, [])
+
+    def steep(self, arms: int) -> Array:
+        return np.ones(arms, dtype=bool)
+
+    def _shares(self, p: Array) -> Array:
+        masses = self.masses(p)
+        return p / np.where(masses == 0, like(p, 1.0), masses)[..., self.clique_of]
+
+    def _parts(self, p: Array) -> tuple[Array, Array, Array]:
+        """w/√s, ln y and H."""
+        shares = self._shares(p)
+        log_shares = np.log(shares)
+        entropies = -self.masses(np.where(shares == 0, shares, shares * log_shares))
+        return self.weight / np.sqrt(self.masses(p)), log_shares, entropies
+
+    def latex(self) -> str:
+        entropy = r"\frac{1}{\sqrt{p(V_k)}} \sum_{i \in V_k} p_i \ln \frac{p_i}{p(V_k)}"
+        return self._weighted_sum("k", rf"\Big({entropy} - {self.alpha:g} \sqrt{{p(V_k)}}\Big)")

@@ -1,0 +1,1 @@
+"""The solvers. None of them is trusted."""

@@ -1,0 +1,1 @@
+"""Pose a step as well-scaled cones, and run a conic solver on them."""

@@ -1,0 +1,137 @@
+"""Pose a step as a cvxpy problem.
+
+The numbers of a step enter only as parameters, so steps of one structure share one compiled problem.
+A very large step is posed with constants, and compiled each time.
+"""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from cvxbandits.problem.domains import Polytope, Simplex
+from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import CliqueTerm, CustomRegularizer, Term
+from cvxbandits.solvers.conic.cones import coefficients, cones
+from cvxbandits.solvers.conic.scaling import Frame
+from cvxbandits.validation import Array
+
+MOST_PARAMETRISED_ARMS = 2000  # cvxpy compiles parameters in memory that grows with the square of their size
+
+
+class Posing(NamedTuple):
+    """All that defines one conic problem. `model` is where a Tsallis–Shannon term is modelled."""
+
+    step: Step
+    frame: Frame
+    model: Array
+    power_cones: bool
+
+    def values(self) -> dict[str, Array]:
+        """The value of each parameter, by name."""
+        step, frame = self.step, self.frame
+        values = {"x_base": frame.base / frame.size, "x_span": frame.span / frame.size}
+        costs = frame.costs
+        for position, term in enumerate(step.regularizer.terms):
+            extra, own = coefficients(term, frame, self.model)
+            costs = costs + extra
+            values.update((f"{name}_{position}", value) for name, value in own.items())
+        values["cost"] = costs * frame.span / frame.unit
+        lower, upper = step.domain.bounds(step.arms)
+        floored, capped = self._bounded()
+        for name, bound, needed in [("floor", lower, floored), ("cap", upper, capped)]:
+            if needed:
+                norm = np.maximum(frame.span, np.abs(bound - frame.base))
+                values |= {f"{name}_span": frame.span / norm, name: (bound - frame.base) / norm}
+        if isinstance(step.domain, Simplex):
+            norm = frame.span.max()
+            values["sum_span"] = frame.span / norm
+            values["sum"] = np.array([(step.domain.total - frame.base.sum()) / norm])
+        if isinstance(step.domain, Polytope):
+            values["row_span"] = frame.span
+            for name, rows, totals in _scaled_rows(step.domain):
+                values[name] = totals - rows @ frame.base
+        return values
+
+    def structure(self) -> Hashable:
+        """Equal for posings whose problems differ only in the values of their parameters."""
+        step, domain = self.step, self.step.domain
+        terms = tuple((term.name, _shape_of(term, step.arms)) for term in step.regularizer.terms)
+        rows = (
+            (domain.equalities[0].tobytes(), domain.inequalities[0].tobytes())
+            if isinstance(domain, Polytope)
+            else domain.name
+        )
+        return step.arms, terms, rows, self._bounded(), self.power_cones
+
+    def problem(self) -> tuple[cp.Problem, cp.Variable]:
+        """A new problem with its parameters set, and its variable ξ."""
+        step = self.step
+        given = {name: self._number(name, value) for name, value in self.values().items()}
+        xi = cp.Variable(step.arms, name="xi")
+        x = given["x_base"] + cp.multiply(given["x_span"], xi)
+        objective, constraints = given["cost"] @ xi, []
+        for position, term in enumerate(step.regularizer.terms):
+            suffix = f"_{position}"
+            own = {name.removesuffix(suffix): value for name, value in given.items() if name.endswith(suffix)}
+            part, needed = cones(term, own, xi, x, self.power_cones)
+            objective += part
+            constraints += needed
+        if "floor" in given:
+            constraints.append(cp.multiply(given["floor_span"], xi) >= given["floor"])
+        if "cap" in given:
+            constraints.append(cp.multiply(given["cap_span"], xi) <= given["cap"])
+        if "sum" in given:
+            constraints.append(given["sum_span"] @ xi == given["sum"])
+        if isinstance(step.domain, Polytope):
+            for name, rows, _ in _scaled_rows(step.domain):
+                sums = sparse.csr_array(rows) @ cp.multiply(given["row_span"], xi)
+                constraints.append(sums == given[name] if name == "b_eq" else sums <= given[name])
+        return cp.Problem(cp.Minimize(objective), constraints), xi
+
+    def problem_in_p(self) -> cp.Problem:
+        """The problem for a user to hold, with one more variable, "p", for the answer in the step's own units."""
+        problem, xi = self.problem()
+        p = cp.Variable(xi.size, name="p")
+        base, span = (self._number(n, getattr(self.frame, n)) for n in ("base", "span"))
+        return cp.Problem(problem.objective, [p == base + cp.multiply(span, xi), *problem.constraints])
+
+    @property
+    def parametrised(self) -> bool:
+        return self.step.arms <= MOST_PARAMETRISED_ARMS
+
+    def _number(self, name: str, value: Array) -> cp.Expression:
+        if not self.parametrised:
+            return cp.Constant(value)
+        return cp.Parameter(value.shape, name=name, value=value, nonneg=name.startswith("weight"))
+
+    def _bounded(self) -> tuple[bool, bool]:
+        """Are rows needed for the floors, and for the caps? Most cones keep p from being negative anyway."""
+        domain = self.step.domain
+        guarded = any(
+            term.name not in ("euclidean", "clique_barrier", "custom") for term in self.step.regularizer.terms
+        )
+        if isinstance(domain, Simplex):
+            return not (guarded and (domain.plain or not np.any(domain.lower))), domain.capped
+        return (True, True) if domain.name == "box" else (not guarded, False)
+
+
+def _shape_of(term: Term, arms: int) -> Hashable:
+    """What, beside its name, decides a term's cones."""
+    if isinstance(term, CustomRegularizer):
+        return term.expression(arms)
+    return term.clique_of.tobytes() if isinstance(term, CliqueTerm) else getattr(term, "q", None)
+
+
+def _scaled_rows(domain: Polytope) -> Iterator[tuple[str, Array, Array]]:
+    for name, rows, totals in [("b_eq", *domain.equalities), ("b_ub", *domain.inequalities)]:
+        if totals.size:
+            norms = np.abs(rows).max(axis=1)
+            norms[norms == 0] = 1
+            yield name, rows / norms[:, None], totals / norms
+
+
+def posed_problems(posings: list[Posing]) -> list[cp.Problem]:
+    return [posing.problem_in_p() for posing in posings]

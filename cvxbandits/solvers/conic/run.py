@@ -1,0 +1,149 @@
+"""Run the conic solvers on a posed step."""
+
+import threading
+import warnings
+from collections.abc import Hashable
+from functools import cache
+from typing import Any, NamedTuple
+
+import clarabel
+import cvxpy as cp
+import numpy as np
+from cachetools import LRUCache
+
+from cvxbandits.errors import UnsupportedError
+from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import CustomRegularizer, Tsallis, TsallisShannon
+from cvxbandits.solvers.conic.compiled import CompiledProblem
+from cvxbandits.solvers.conic.cones import require_small_fraction
+from cvxbandits.solvers.conic.pose import Posing
+from cvxbandits.solvers.conic.scaling import SMALLEST, Frame
+from cvxbandits.validation import Array, choice
+
+SOLVERS = ("CLARABEL", "SCS", "ECOS")
+MOST_MODELS = 40
+MODELS_AGREE = 1e-4
+
+# Refinement supplies the last digits, so Clarabel first runs for speed, and again with care if it stalls.
+_QUICK = {
+    "iterative_refinement_enable": False,
+    "equilibrate_enable": False,
+    "presolve_enable": False,
+    "chordal_decomposition_enable": False,
+    "linesearch_backtrack_step": 0.93,
+    "tol_ktratio": 1e-3,
+}
+MANY_ARMS = 50  # from here on the gap is shared by so many that a looser one leaves each as accurate
+_CAREFUL = {
+    "tol_gap_abs": 1e-11,
+    "tol_gap_rel": 1e-11,
+    "tol_feas": 1e-10,
+    "max_step_fraction": 0.8,
+    "min_switch_step_length": 1e-3,
+    "min_terminate_step_length": 1e-6,
+}
+OPTIONS: dict[str, dict[str, Any]] = {
+    "CLARABEL": _CAREFUL,
+    "SCS": {"eps_abs": 1e-7, "eps_rel": 1e-7, "max_iters": 5000},
+    "ECOS": {"max_iters": 200},
+}
+
+PROBLEMS: LRUCache[Hashable, Any] = LRUCache(maxsize=64)
+_LOCK = threading.RLock()
+
+
+class Answer(NamedTuple):
+    """A solver's own answer, and the problems that it solved to get there."""
+
+    p: Array
+    solver: str
+    posings: list[Posing]
+
+
+def solver_order(step: Step, solver: str | None) -> list[str]:
+    """The solver that was asked for, and then those to fall back on."""
+    if solver is None:
+        return list(SOLVERS)
+    first = choice(solver, SOLVERS, "solver")
+    if first == "ECOS":
+        if not _installed("ECOS"):
+            raise UnsupportedError("solver: ECOS is not installed; it comes with the extra `ecos`")
+        for term in step.regularizer.terms:
+            if isinstance(term, Tsallis):
+                require_small_fraction(term.q)
+            elif isinstance(term, CustomRegularizer):
+                expression = term.expression(step.arms)
+                expression.in_terms_of(expression.p, power_cones=False)
+    return [first, *(other for other in SOLVERS if other != first)]
+
+
+def conic_answer(step: Step, frame: Frame, solvers: list[str], careful: bool = False) -> Answer | None:
+    """The answer of the first solver that has one."""
+    modelled = [term for term in step.regularizer.terms if isinstance(term, TsallisShannon)]
+    for solver in solvers:
+        posings, model = [], frame.size
+        for _ in range(MOST_MODELS):
+            posings.append(Posing(step, frame, model, power_cones=solver != "ECOS"))
+            xi = run(posings[-1], solver, careful)
+            if xi is None or not np.isfinite(xi).all():
+                break
+            p = frame.base + frame.span * xi
+            if len(posings) == MOST_MODELS or all(_drift(term, model, p) < MODELS_AGREE for term in modelled):
+                return Answer(p, solver, posings)
+            model = np.maximum(p, 0)
+    return None
+
+
+def _drift(term: TsallisShannon, model: Array, p: Array) -> float:
+    """About how far the answer p would move if the term were modelled at p itself."""
+    p = np.maximum(p, SMALLEST)
+    masses, entropies = term.masses(p), term.entropies(p)
+    tilt = (masses / term.masses(model) - 1)[term.clique_of] * (
+        np.log(p / masses[term.clique_of]) + entropies[term.clique_of]
+    )
+    lift = (entropies - term.entropies(model)) / (term.alpha + entropies)
+    return float((p * (np.abs(tilt) / 2 + 2 * np.abs(lift)[term.clique_of])).max())
+
+
+def run(posing: Posing, solver: str, careful: bool = False) -> Array | None:
+    """The solver's value of ξ, or None if it fails."""
+    values = posing.values()
+    if not _installed(solver) or not np.isfinite(np.concatenate(list(values.values()))).all():
+        return None
+    key, known = (posing.structure(), solver), PROBLEMS if posing.parametrised else {}
+    if solver == "CLARABEL":
+        with _LOCK:
+            try:
+                compiled = known.get(key) or known.setdefault(key, CompiledProblem(*posing.problem()))
+            except (cp.SolverError, ValueError):  # cvxpy cannot compile every expression that its rules allow
+                return None
+        tolerance = 1e-4 if posing.step.arms >= MANY_ARMS else 1e-6
+        xi = None if careful else compiled.solve(values, _clarabel_settings(tolerance))
+        return compiled.solve(values, _clarabel_settings(None)) if xi is None else xi
+    with _LOCK, warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # of inaccuracy, which refinement is there to remove
+        try:
+            problem, variable = known.get(key) or known.setdefault(key, posing.problem())
+            for parameter in problem.parameters():
+                parameter.value = values[parameter.name()]
+            problem.solve(solver=solver, warm_start=False, canon_backend=cp.COO_CANON_BACKEND, **OPTIONS[solver])
+        except (cp.SolverError, ValueError):
+            return None
+        return variable.value if problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE) else None
+
+
+@cache
+def _installed(solver: str) -> bool:
+    return solver != "ECOS" or solver in cp.installed_solvers()
+
+
+@cache
+def _clarabel_settings(tolerance: float | None) -> Any:
+    """Settings for speed at this tolerance, or with none for care."""
+    options = _CAREFUL
+    if tolerance is not None:
+        options = _QUICK | {"tol_gap_abs": tolerance, "tol_feas": tolerance / 2, "tol_gap_rel": tolerance / 1000}
+    settings = clarabel.DefaultSettings()
+    for name, value in {"verbose": False, "max_threads": 1, **options}.items():
+        setattr(settings, name, value)
+    return settings

@@ -1,0 +1,194 @@
+"""Choose the units in which a step is posed.
+
+A conic solver is accurate only where numbers are near 1. A `Frame` changes variables and shifts the
+objective to get there. Every frame poses the same problem, so a poor one costs accuracy and nothing else.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxbandits.problem.balls import linear_costs, precision
+from cvxbandits.problem.domains import Box, Polytope, Simplex
+from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import CliqueBarrier, Separable, Term, TsallisShannon
+from cvxbandits.problem.terms.base import total
+from cvxbandits.validation import Array
+
+SMALLEST = 1e-150
+
+
+class Frame(NamedTuple):
+    """p = base + span∘ξ, with the objective (⟨costs, p⟩ + R(p))/unit.
+
+    `size` is the expected magnitude of p, by which the cones are scaled. `costs` differ from the
+    step's by multiples of the equality rows, which adds a constant to the objective.
+    """
+
+    base: Array
+    span: Array
+    size: Array
+    costs: Array
+    unit: float
+
+
+def is_separable(step: Step) -> bool:
+    terms = step.regularizer.terms
+    return isinstance(step.domain, Simplex | Box) and all(isinstance(term, Separable) for term in terms)
+
+
+def log_derivatives(term: Separable, log_p: Array) -> tuple[Array, Array]:
+    """w f′(p) and w p f″(p) as functions of ln p, which still serve when p has underflowed."""
+    if term.q == 1:
+        return term.weight * (log_p + 1), np.full(log_p.shape, term.weight)
+    power = term.weight * np.exp((term.q - 1) * log_p)
+    if type(term.weight) is not float:
+        power[term.weight == 0] = 0
+    return power / (term.q - 1), power
+
+
+def rough_costs(step: Step, offset: float | None = None) -> Array:
+    """`linear_costs` in doubles. On the simplex they are less `offset`, by default the smallest loss."""
+    losses = step.losses
+    if isinstance(step.domain, Simplex):
+        losses = losses - (losses.min() if offset is None else offset)
+    if not step.is_mirror:
+        return losses
+    if step.previous is not None and is_separable(step):
+        costs = losses - step.regularizer.gradient(step.previous)
+    elif is_separable(step):
+        costs = losses - total(log_derivatives(t, step.log_previous)[0] for t in step.regularizer.terms)  # type: ignore[arg-type]
+    else:
+        with precision(128):
+            shifted = Step.unchecked(losses, step.regularizer, step.domain, step.previous, step.log_previous)
+            costs = linear_costs(shifted).astype(float)
+    return np.where(np.isfinite(costs), costs, 0.0)
+
+
+def ceiling(step: Step) -> Array:
+    """The most that each arm can hold."""
+    lower, upper = step.domain.bounds(step.arms)
+    if not isinstance(step.domain, Simplex):
+        return upper
+    return np.minimum(upper, lower + max(step.domain.total - lower.sum(), 0.0))
+
+
+def marginal_arm(step: Step, slopes: Array, top: Array) -> int:
+    """The arm that completes the total when arms are filled to `top` in the order of their `slopes`."""
+    assert isinstance(step.domain, Simplex)
+    if not step.domain.capped:
+        return int(slopes.argmin())
+    lower = step.domain.bounds(step.arms)[0]
+    order = np.argsort(slopes)
+    filled = np.cumsum((top - lower)[order])
+    return int(order[min(np.searchsorted(filled, (step.domain.total - lower.sum()) * (1 - 1e-13)), step.arms - 1)])
+
+
+def first_frame(step: Step) -> Frame:
+    """A frame from the step's data alone."""
+    costs = rough_costs(step)
+    terms = step.regularizer.terms
+    known = all(isinstance(term, Separable | TsallisShannon | CliqueBarrier) for term in terms)
+    if not (known and isinstance(step.domain, Simplex | Box)):
+        inside = np.array(step.domain.standard_form(step.arms).inside[: step.arms], dtype=float)
+        size = np.where(step.domain.bounds(step.arms)[1] == 0, SMALLEST, np.abs(inside).max() or 1.0)
+        if isinstance(step.domain, Polytope):
+            costs = costs - _spanned(step.domain, costs, size, size)
+        return Frame(np.zeros(step.arms), size, size, costs, max(float(np.max(term.weight)) for term in terms))
+    top = ceiling(step)
+    slopes = costs + total(_slopes_at_top(term, top) for term in terms)
+    multiplier = slopes[marginal_arm(step, slopes, top)] if isinstance(step.domain, Simplex) else 0.0
+    guess = _guess(terms, top, np.maximum(slopes - multiplier, 0))
+    if isinstance(step.domain, Simplex) and not step.domain.capped and guess.min() >= 0:
+        for term in (term for term in terms if isinstance(term, TsallisShannon)):
+            for _ in range(3):  # the shares inside a clique depend on its mass, so the masses must be near right
+                masses, whole = term.masses(guess), guess.sum()
+                give = 2 * (masses**1.5).sum() / (term.weight * term.alpha)
+                multiplier -= max(whole * (np.sqrt(whole / step.domain.total) - 1) / give, 0.0)
+                guess = _guess(terms, top, np.maximum(slopes - multiplier, 0))
+        guess = guess * (step.domain.total / guess.sum())
+    return frame_around(step, guess, costs - multiplier, slopes - multiplier if is_separable(step) else None)
+
+
+def frame_around(step: Step, guess: Array, costs: Array, slopes_at_top: Array | None = None) -> Frame:
+    """A frame for a minimiser near `guess`, given costs from which the multipliers have been taken out."""
+    lower, upper = step.domain.bounds(step.arms)
+    floor = np.where(lower == 0, SMALLEST, lower)
+    point = np.maximum(np.minimum(guess, upper), floor)
+    size = np.abs(point)
+    if not (steep := step.regularizer.steep(step.arms)).all():
+        lone = step.regularizer if isinstance(step.regularizer, CliqueBarrier) else None
+        size = np.where(steep, size, max(size.max(), SMALLEST) if lone is None else lone.masses(size)[lone.clique_of])
+    if isinstance(step.domain, Simplex) and step.domain.plain and slopes_at_top is not None:
+        unit = float((step.regularizer.hessian(point).diagonal * size * size).max())
+        return Frame(lower, size, size, costs, unit)
+    hessian = step.regularizer.hessian(point)
+    curvature = hessian.diagonal if hessian.diagonal.all() else hessian.whole_diagonal()
+    push = costs + step.regularizer.gradient(point)
+    sunk = (point == floor) & (push > 0)
+    raised = (point == upper) & (push < 0)
+    energy = np.nan_to_num(curvature * size * size, posinf=0.0)
+    inner = energy[~(sunk | raised)]
+    unit = float((inner.max() if inner.size else 0) or energy.max() or np.abs(costs * size).max() or 1)
+    pinned = sunk | raised
+    # An arm pressed against a bound is measured from it, in units that make the pressure near 1.
+    span = np.where(pinned, np.fmin(size, unit / np.abs(push)), size)
+    base = np.where(raised, upper, np.where(sunk, lower, 0.0))
+    return Frame(base, span, size, costs, unit)
+
+
+def _slopes_at_top(term: Term, top: Array) -> Array:
+    """The derivative along each arm when it alone is at its ceiling."""
+    if isinstance(term, TsallisShannon | CliqueBarrier):
+        mass = np.maximum(np.maximum.reduceat(top[term.order], term.starts[:-1]), SMALLEST)[term.clique_of]
+        return -term.weight * (term.alpha / (2 * np.sqrt(mass)) if isinstance(term, TsallisShannon) else 1 / mass)
+    return term.gradient(np.where(top == 0, SMALLEST, top))
+
+
+def _guess(terms: tuple[Term, ...], top: Array, deficit: Array) -> Array:
+    """How far each arm must fall from its ceiling if the most yielding term alone absorbs its `deficit`."""
+    guesses = []
+    for term in terms:
+        if isinstance(term, Separable):
+            if term.q == 2:
+                guesses.append(top - deficit / term.weight)
+                continue
+            drop = deficit * top ** (1 - term.q) / term.weight
+            guesses.append(top * (np.exp(-drop) if term.q == 1 else (1 + (1 - term.q) * drop) ** (1 / (term.q - 1))))
+            continue
+        assert isinstance(term, TsallisShannon | CliqueBarrier)
+        least = np.minimum.reduceat(deficit[term.order], term.starts[:-1])[term.clique_of]
+        if isinstance(term, CliqueBarrier):
+            guesses.append(top / (1 + least * top / term.weight) * (deficit == least))
+            continue
+        mass = top / (1 + 2 * least * np.sqrt(top) / (term.weight * term.alpha)) ** 2
+        barrier = sum(other.weight for other in terms if isinstance(other, CliqueBarrier))
+        mass = np.fmax(mass, top * barrier / (barrier + least * top))
+        shares = np.exp((least - deficit) * np.sqrt(mass) / term.weight)
+        guesses.append(mass * shares / term.masses(shares)[term.clique_of])
+    return np.fmax.reduce(guesses) if len(guesses) > 1 else guesses[0]
+
+
+def frame_at_minimiser(step: Step, p: Array) -> Frame:
+    """The best frame, for when the first was not good enough."""
+    lower, upper = step.domain.bounds(step.arms)
+    costs = rough_costs(step)
+    inward = np.where(p == upper, np.nextafter(p, lower), np.where((p < SMALLEST) & (lower == 0), SMALLEST, p))
+    slopes = np.nan_to_num(costs + step.regularizer.gradient(inward))
+    room = np.minimum(p - lower, upper - p)
+    if isinstance(step.domain, Polytope):
+        costs = costs - _spanned(step.domain, slopes, p, p)
+    elif isinstance(step.domain, Simplex):
+        capped = p > upper * (1 - 1e-9)
+        costs = costs - (
+            slopes[capped].max() if capped.any() and room.max() < 1e-9 * p.max() else slopes[room.argmax()]
+        )
+    return frame_around(step, p, costs)
+
+
+def _spanned(domain: Polytope, slopes: Array, weights: Array, p: Array) -> Array:
+    """The part of the slopes that multiples of the equality rows explain, with the rows tight at p helping."""
+    tight = domain.A_ub[np.isclose(domain.A_ub @ p, domain.b_ub, rtol=1e-9, atol=0)]
+    rows = np.concatenate([domain.A_eq, tight])
+    multipliers = np.linalg.lstsq((rows * weights).T, np.clip(slopes * weights, -1e300, 1e300))[0]
+    return multipliers[: len(domain.A_eq)] @ domain.A_eq

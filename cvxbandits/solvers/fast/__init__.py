@@ -1,0 +1,68 @@
+"""The fast engine: closed forms and root-finds in numba. It shares no solving code with the oracle."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvxbandits.problem.domains import Simplex
+from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import LogBarrier, Shannon, Tsallis
+from cvxbandits.solution import Solution
+from cvxbandits.solvers.fast import closed_forms
+from cvxbandits.solvers.fast.general import solve_general
+from cvxbandits.validation import Array
+
+
+class _WithoutLogarithms(Solution):
+    """A solution whose `log_p` is worked out only if it is asked for."""
+
+    def __init__(self, p: Array, step: Step) -> None:
+        self.p = p
+        self._step = step
+
+    @cached_property
+    def log_p(self) -> Array:
+        log_p = np.log(np.maximum(self.p, 1e-300))
+        if self.p.min() < 1e-300:
+            np.copyto(log_p, _general(self._step).log_p, where=self.p < 1e-300)
+        return log_p
+
+
+def solve(step: Step) -> Solution:
+    """The minimiser of each step of a batch, without a proof."""
+    term, losses, domain = step.regularizer, step.losses, step.domain
+    if type(domain) is not Simplex or not domain.plain:
+        return _general(step)
+    p = np.empty(losses.shape)
+    mirror = step.previous is not None or step.log_previous is not None
+    if type(term) is Shannon and (type(term.weight) is float or term.weight.shape[-1] == 1):
+        if not mirror:
+            if closed_forms.shannon(losses, _by_row(term.weight, losses), p):
+                return _WithoutLogarithms(p, step)
+        else:
+            log_previous = step.log_previous if step.previous is None else np.log(step.previous)
+            log_p = np.empty(losses.shape)
+            if closed_forms.shannon_mirror(losses, _by_row(term.weight, losses), log_previous, p, log_p):
+                return Solution(p, log_p)
+    elif type(term) is Tsallis and term.q == 0.5 and type(term.weight) is float and not mirror:
+        if closed_forms.tsallis_half(losses, term.weight, p):
+            return _WithoutLogarithms(p, step)
+    elif type(term) is LogBarrier and step.log_previous is None:  # noqa: SIM102
+        if closed_forms.log_barrier(losses, _by_row(term.weight, losses), step.previous, p):
+            return _WithoutLogarithms(p, step)
+    return _general(step)
+
+
+def _general(step: Step) -> Solution:
+    with np.errstate(all="ignore"):
+        return Solution(*solve_general(step))
+
+
+def _by_row(weight: Any, losses: Array) -> Any:
+    if type(weight) is float:
+        return weight
+    width = weight.shape[-1]
+    rows = np.empty((*losses.shape[:-1], width))
+    rows[...] = weight
+    return rows.reshape(-1, width)

@@ -1,0 +1,157 @@
+"""One arm's answer to a price.
+
+A separable term with f″ = p^(q−2) has the derivative g(u) = w·e^(au)/a at u = ln p, with a = q − 1.
+For a near 0 the constant w/a is kept apart, in the cost, and g(u) = w·expm1(au)/a.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxbandits.solvers.fast.arithmetic import add, fma, inner_kernel, kernel, safeguard
+from cvxbandits.validation import Array
+
+NEAR_SHANNON = 1 / 64
+MOST_ITERATIONS = 2500  # halving reaches any double in fewer
+
+
+class Arms(NamedTuple):
+    """One row of a step, and the work arrays for its answer. Costs are the unevaluated sums high + low."""
+
+    exponents: Array  # (terms,)
+    weights: Array  # (terms, arms)
+    high: Array
+    low: Array
+    lower: Array
+    upper: Array
+    log_lower: Array
+    log_upper: Array
+    p: Array
+    log_p: Array
+    compliance: Array  # dp/d(price), 0 where a bound holds the arm
+
+
+@kernel
+def derivative(a: float, u: float) -> tuple[float, float]:
+    """g(u) and g′(u) for weight 1."""
+    if a == 0:
+        return u, 1.0
+    if abs(a) < NEAR_SHANNON:
+        excess = math.expm1(a * u)
+        return excess / a, math.exp(a * u)
+    power = math.exp(a * u)
+    return power / a, power
+
+
+@kernel
+def fill_costs(arms: Arms, losses: Array, previous: Array, log_previous: Array, mirror: bool) -> None:
+    """The losses, plus the constants kept out of g for FTRL, or less g(previous) for a mirror step."""
+    for i in range(len(losses)):
+        high, low = losses[i], 0.0
+        for t, a in enumerate(arms.exponents):
+            w = arms.weights[t, i]
+            if w == 0 or (mirror and arms.upper[i] == arms.lower[i]):
+                continue
+            if not mirror:
+                if abs(a) < NEAR_SHANNON:
+                    constant = w / a if a else w
+                    high, low = add(high, low + (fma(-constant, a, w) / a if a else 0.0), constant)
+            elif a == -1 and previous[i] > 0:
+                ratio = w / previous[i]
+                high, low = add(high, low + fma(-ratio, previous[i], w) / previous[i], ratio)
+            else:
+                g = previous[i] if a == 1 else derivative(a, log_previous[i])[0]
+                high, low = add(high, low - fma(w, g, -w * g), -w * g)
+        arms.high[i], arms.low[i] = add(high, 0.0, low)
+
+
+@inner_kernel
+def lower_costs(arms: Arms, start: int, end: int, amount: float) -> None:
+    for i in range(start, end):
+        high, low = add(arms.high[i], arms.low[i], -amount)
+        arms.high[i], arms.low[i] = add(high, 0.0, low)
+
+
+@inner_kernel
+def price_of(arms: Arms, i: int, p: float) -> float:
+    """The price, less the arm's cost, at which it would take p."""
+    price = 0.0
+    for t in range(len(arms.exponents)):
+        if arms.weights[t, i]:
+            a = arms.exponents[t]
+            price += arms.weights[t, i] * (p if a == 1 else derivative(a, math.log(p))[0])
+    return price
+
+
+@inner_kernel
+def respond(arms: Arms, i: int, price: float, price_low: float, entropy: float) -> float:
+    """Set the arm to the p at which Σ g + entropy·ln p = price + price_low, within its bounds.
+
+    Returns the rounding error of p where that is known, which is for the square alone.
+    """
+    terms, a, w, squares_only = int(entropy > 0), 0.0, entropy, entropy == 0
+    for t in range(len(arms.exponents)):
+        if arms.weights[t, i]:
+            terms, a, w = terms + 1, arms.exponents[t], w + arms.weights[t, i]
+            squares_only = squares_only and a == 1
+    if squares_only:
+        price, price_low = add(price, 0.0, price_low)
+        p = price / w
+        arms.p[i] = min(max(p, arms.lower[i]), arms.upper[i])
+        arms.log_p[i] = np.nan  # left to the caller
+        arms.compliance[i] = 1 / w if abs(arms.p[i] - p) <= 1e-15 * abs(p) else 0.0
+        w_high = w_low = 0.0  # the sum of several weights is rounded too
+        for t in range(len(arms.exponents)):
+            w_high, w_low = add(w_high, w_low, arms.weights[t, i])
+        return (fma(-p, w, price) + price_low - p * w_low) / w if arms.p[i] == p else 0.0
+    price += price_low
+    if terms > 1:
+        u, stiffness = _root(arms, i, price, entropy)
+    elif a == 0:
+        u, stiffness = price / w, w
+    elif abs(a) < NEAR_SHANNON:
+        stiffness = w + a * price
+        u = math.log1p(a * price / w) / a if stiffness > 0 else np.inf
+    else:
+        stiffness = a * price
+        u = math.log(stiffness / w) / a if stiffness > 0 else np.inf
+    arms.log_p[i] = clipped = min(max(u, arms.log_lower[i]), arms.log_upper[i])
+    if clipped <= arms.log_lower[i] + 1e-14:  # within rounding of a bound is on it
+        arms.p[i] = arms.lower[i]
+    else:
+        arms.p[i] = arms.upper[i] if clipped >= arms.log_upper[i] - 1e-14 else math.exp(u)
+    arms.compliance[i] = arms.p[i] / stiffness if abs(clipped - u) < 1e-13 else 0.0
+    return 0.0
+
+
+@inner_kernel
+def _root(arms: Arms, i: int, price: float, entropy: float) -> tuple[float, float]:
+    """u and Σ g′(u) for a sum of terms, by a safeguarded Newton's method from the arm's last value."""
+    low, high, earlier, last = -np.inf, arms.log_upper[i] + 1, np.inf, np.inf
+    u = arms.log_p[i] if math.isfinite(arms.log_p[i]) else arms.log_upper[i]
+    stiffness = 1.0
+    for _ in range(MOST_ITERATIONS):
+        excess, stiffness, bend, size = entropy * u - price, entropy, 0.0, abs(price)
+        for t in range(len(arms.exponents)):
+            if arms.weights[t, i]:
+                a = arms.exponents[t]
+                g, slope = derivative(a, u)
+                excess += arms.weights[t, i] * g
+                stiffness += arms.weights[t, i] * slope
+                bend += arms.weights[t, i] * slope * a
+                size += abs(arms.weights[t, i] * g)
+        step = -excess / stiffness
+        if abs(step) < 1e-8 or (abs(excess) <= 2e-16 * size < np.inf):
+            return u + step, stiffness
+        low, high = (low, u) if excess > 0 else (u, high)
+        if high < arms.log_lower[i] - 1e-3 or low > arms.log_upper[i] + 1e-3:
+            return (-np.inf if excess > 0 else np.inf), stiffness
+        bend /= stiffness
+        if abs(bend * step) > 1e-3 and bend * step > -1:  # follow the local power law, not the tangent
+            step = math.log1p(bend * step) / bend
+        guess = safeguard(u, step, low, high, earlier, 1.0)
+        if guess == u:
+            break
+        u, earlier, last = guess, last, guess - u
+    return u, stiffness

@@ -1,0 +1,98 @@
+"""Refine an ordinary step on the simplex in doubles, which is many times quicker than `refine`.
+
+It is Newton's method with an active set, multiplicative in p, and last corrections from residuals
+in balls. It gives up on anything awkward, and like `refine` it is not trusted.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import chain
+
+import numpy as np
+
+from cvxbandits.problem.balls import balls, midpoints
+from cvxbandits.problem.domains import Simplex
+from cvxbandits.problem.terms.base import Curvature
+from cvxbandits.proof.program import Program
+from cvxbandits.solvers.conic.scaling import rough_costs
+from cvxbandits.validation import Array
+
+LEAST_P = 1e-14
+BITS = 320
+CORRECTIONS = 2  # cancellation can leave doubles with 12 digits, and then one correction may not decide the rounding
+REACH = 2.0**-70
+
+
+def polish(program: Program, start: Array) -> Iterator[Array]:
+    """Strictly feasible points, the first right to over 20 digits and each better. Call it at `BITS` bits."""
+    step, domain, regularizer = program.step, program.step.domain, program.step.regularizer
+    if not isinstance(domain, Simplex) or not regularizer.steep(step.arms).all():
+        return
+    lower, upper = domain.bounds(step.arms)
+    costs = rough_costs(step)
+    p = np.minimum(np.maximum(start, np.maximum(lower, 2 * LEAST_P)), upper)
+    side = (p <= lower * 1.001).astype(int) - (p >= upper * 0.999)  # +1 on a floor, −1 on a cap
+    size = np.inf
+    for _ in range(15):
+        free = side == 0
+        p = np.where(free, p, np.where(side > 0, lower, upper))
+        if not (free.any() and p.min() > LEAST_P):
+            return
+        if size > 1e-4 and (newton := _factorised(regularizer.hessian(p), free)) is None:
+            return
+        assert newton is not None
+        slopes = costs + regularizer.gradient(p)
+        changes, multiplier = newton(slopes, domain.total - p.sum())
+        pulls = changes / p
+        p = p * np.exp(np.minimum(pulls, 3))
+        size = abs(pulls).max()
+        stopped = ((p < lower).astype(int) - (p > upper)) * free
+        released = (side * (slopes + multiplier) < 0) & (size < 1e-2)
+        if released.any() or stopped.any():
+            side, size = np.where(released, 0, side + stopped), np.inf
+        elif size < 1e-10:
+            break
+    else:
+        return
+
+    if (newton := _factorised(regularizer.hessian(p), free)) is None:
+        return
+    program.choose_basis(np.minimum(p - lower, upper - p))
+    x = balls(p)
+    for _ in range(CORRECTIONS):
+        gradient = program.gradient(x)
+        residuals = (gradient - gradient[(p * free).argmax()]).astype(float)
+        x = midpoints(x + newton(residuals, float(domain.total - x.sum()))[0])
+        yield midpoints(x + side * REACH**3)
+
+
+def _factorised(hessian: Curvature, free: Array) -> Callable[[Array, float], tuple[Array, float]] | None:
+    """Newton's step and the multiplier, as a function of the slopes and of what the sum lacks.
+
+    Each matrix of rank one gets an unknown of its own, as the sum does, so the system stays sparse.
+    """
+    from scipy.sparse import csc_array
+    from scipy.sparse.linalg import splu
+
+    arms, outers = len(free), hessian.outers
+    size = arms + len(outers) + 1
+    scale = free / np.sqrt(hessian.diagonal)
+    rows = np.fromiter(chain(*(outer.indices for outer in outers), range(arms)), np.int32)
+    entries = np.fromiter(chain(*(outer.entries for outer in outers), [1.0] * arms), float) * scale[rows]
+    columns = np.repeat(np.arange(arms, size, dtype=np.int32), [*(len(outer.indices) for outer in outers), arms])
+    diagonal = np.concatenate([np.ones(arms), [-1 / outer.coefficient for outer in outers], [0]])
+    each = np.arange(size, dtype=np.int32)
+    rows, columns = np.concatenate([rows, columns, each]), np.concatenate([columns, rows, each])
+    entries, order = np.concatenate([entries, entries, diagonal]), np.lexsort((rows, columns))
+    if not np.isfinite(entries).all():
+        return None
+    starts = np.searchsorted(columns[order], np.arange(size + 1)).astype(np.int32)
+    try:
+        factors = splu(csc_array((entries[order], rows[order], starts), (size, size)), "NATURAL", diag_pivot_thresh=0.0)
+    except RuntimeError:  # singular
+        return None
+
+    def newton(slopes: Array, lack: float) -> tuple[Array, float]:
+        unknowns = factors.solve(np.concatenate([-slopes * scale, np.zeros(len(outers)), [lack]]))
+        return unknowns[:arms] * scale, float(unknowns[-1])
+
+    return newton
