@@ -35,6 +35,7 @@ from .experiments.results import Result as Result
 from .experiments.simulate import compare as compare
 from .experiments.simulate import simulate as simulate
 from .experiments.simulate import sweep as sweep
+from .export import certificate as certificate
 from .graphs import FeedbackGraph as FeedbackGraph
 from .learners import FTRL as FTRL
 from .learners import LEARNERS as LEARNERS

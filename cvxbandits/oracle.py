@@ -1,4 +1,4 @@
-"""Solve a step by a conic solver, then refine and prove the answer."""
+"""The oracle: solve a step's cvxpy problem, refine and prove the answer, and hold the two against each other."""
 
 from functools import partial
 
@@ -7,6 +7,7 @@ import numpy as np
 from cvxbandits.errors import ProofError
 from cvxbandits.problem.step import Step
 from cvxbandits.solution import Solution
+from cvxbandits.solvers.conic.agreement import confirm_custom_terms, confirm_none_better
 from cvxbandits.solvers.conic.pose import posed_problems
 from cvxbandits.solvers.conic.run import Answer, conic_answer, solver_order
 from cvxbandits.solvers.conic.scaling import first_frame, frame_at_minimiser
@@ -27,30 +28,35 @@ def solve(step: Step, solver: str | None = None, certify: bool = True) -> Soluti
     if certify:  # a correctly rounded number is within half the gap to the next double
         solution.certified = True
         solution.error_bound = max(float(np.spacing(np.abs(p).max())) / 2, 5e-324)
-    answers = [answer for _, answer in rows if answer is not None]
-    if len(answers) == len(rows):
+    answers = [answer for _, answer in rows]
+    solution.pose = partial(posed_problems, [posing for answer in answers for posing in answer.posings])
+    if failures := [failure for answer in answers for failure in answer.failures]:
+        solution.solver_failures = tuple(dict.fromkeys(failures))
+    else:
         solution.conic_p = np.array([answer.p for answer in answers]).reshape(shape)
-        solution.solver = ", ".join(dict.fromkeys(answer.solver for answer in answers))
-        solution.pose = partial(posed_problems, [posing for answer in answers for posing in answer.posings])
+        solution.solver = ", ".join(dict.fromkeys(str(answer.solver) for answer in answers))
     return solution
 
 
-def _unproved(step: Step, solvers: list[str]) -> tuple[Proof, Answer | None]:
+def _unproved(step: Step, solvers: list[str]) -> tuple[Proof, Answer]:
     answer = conic_answer(step, first_frame(step), solvers, careful=True)
-    if answer is None:
-        raise ProofError("no conic solver found a minimiser; the problem may be unbounded")
-    return Proof(answer.p, np.log(answer.p)), answer
+    if answer.p is None:
+        raise ProofError(f"no conic solver has an answer. {'; '.join(answer.failures)}")
+    return Proof(answer.p, np.log(answer.p), step), answer
 
 
-def _proved(step: Step, solvers: list[str]) -> tuple[Proof, Answer | None]:
+def _proved(step: Step, solvers: list[str]) -> tuple[Proof, Answer]:
     frame = first_frame(step)
     answer = conic_answer(step, frame, solvers[:1])
-    proof = prove(step, frame.size if answer is None else answer.p)
+    proof = prove(step, frame.size if answer.p is None else answer.p)
+    confirm_custom_terms(proof.step, proof.p)
 
-    def error(answer: Answer | None) -> float:
-        return np.inf if answer is None else float(np.abs(answer.p - proof.p).max())
+    def error(answer: Answer) -> float:
+        return np.inf if answer.p is None else float(np.abs(answer.p - proof.p).max())
 
     if error(answer) > CONIC_ERROR:
         again = conic_answer(step, frame_at_minimiser(step, proof.p), solvers, careful=True)
-        answer = again if error(again) < error(answer) else answer
+        if min(error(answer), error(again)) > CONIC_ERROR:
+            confirm_none_better(proof.step, proof.p, [each.p for each in (answer, again) if each.p is not None])
+        answer = answer if error(answer) < error(again) else again
     return proof, answer

@@ -23,13 +23,15 @@ class Solution:
 
     certified    true only with a proof that each entry of `p` is the correctly rounded double
     error_bound  a proved bound on the largest |p_i − p*_i|; infinite without a proof
-    conic_p      the conic solver's own answer, and `solver` its name; None if no solver answered
+    conic_p      the conic solver's own answer, and `solver` its name; None if no solver answered, and then
+                 `solver_failures` says what each reported
     """
 
     certified = False
     error_bound = math.inf
     conic_p: Array | None = None
     solver: str | None = None
+    solver_failures: tuple[str, ...] = ()
     pose: Callable[[], list[cp.Problem]] | None = None
 
     def __init__(self, p: Array, log_p: Array | None = None) -> None:
@@ -63,6 +65,8 @@ class Solution:
 
     def standing(self) -> str:
         proof = f"certified, error at most {self.error_bound:.1e}" if self.certified else "not certified"
+        if self.solver_failures:
+            return f"{proof}, no conic answer ({'; '.join(self.solver_failures)})"
         return proof + (f", conic solve by {self.solver}" if self.solver else "")
 
     def __repr__(self) -> str:

@@ -15,6 +15,7 @@ from cvxbandits.errors import InputError, ProofError
 COMMANDS = {
     "solve": "print the true minimiser of each step record",
     "check": "judge step records that carry an answer, or a trace",
+    "verify": "check the certificates that `solve --certificate` wrote",
     "bounds": "measure the papers' inequalities along a trace",
     "vectors": "write test vectors for other languages",
     "run": "run an experiment file",
@@ -26,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="cvxbandits",
         description="A certified oracle for online learning.",
-        epilog="Exit status: 0 done or match, 1 mismatch, 2 bad input, 3 inconclusive or not provable.",
+        epilog="Exit status: 0 done or match, 1 mismatch or rejected, 2 bad input, 3 inconclusive or not provable.",
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():

@@ -2,8 +2,6 @@
 
 import argparse
 import math
-import sys
-from contextlib import redirect_stdout
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,9 +10,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--solver", metavar="NAME", help="Clarabel (the default), SCS or ECOS")
     parser.add_argument("--uncertified", action="store_true", help="print the conic answer, with no proof")
     parser.add_argument("--json", action="store_true", help="print one JSON line a step")
+    parser.add_argument(
+        "--certificate", action="store_true", help="print each step as a JSON record with a proof for `verify`"
+    )
 
 
 def run(options: argparse.Namespace) -> int:
+    import cvxbandits
     from cvxbandits.engines import solve
     from cvxbandits.errors import InputError, located
     from cvxbandits.formats.files import name_of, text_lines
@@ -22,13 +24,16 @@ def run(options: argparse.Namespace) -> int:
     from cvxbandits.formats.steps import step_records
     from cvxbandits.text import label, table
 
+    if options.certificate and (options.engine == "fast" or options.uncertified):
+        raise InputError("--certificate: only the oracle's certified answers have one")
     count = 0
     with located(name_of(options.file)):
         for count, record in enumerate(step_records(json_records(text_lines(options.file))), 1):
-            with located(f"line {record.line}"), redirect_stdout(sys.stderr):  # SCS prints its warnings
+            with located(f"line {record.line}"):
                 solution = solve(record.step, options.engine, solver=options.solver, certify=not options.uncertified)
+                proved = cvxbandits.certificate(record.step, solution.p) if options.certificate else {}
             conic_p = None if solution.conic_p is None else solution.conic_p.tolist()
-            if options.json:
+            if options.json or options.certificate:
                 fields = {
                     "id": record.id,
                     "p": solution.p.tolist(),
@@ -37,7 +42,7 @@ def run(options: argparse.Namespace) -> int:
                     "conic_p": conic_p,
                     "solver": solution.solver,
                 }
-                print(json_line(fields), end="", flush=True)  # a program may wait for each answer
+                print(json_line(fields | proved), end="", flush=True)  # a program may wait for each answer
                 continue
             columns = {"arm": list(range(record.step.arms)), "p": solution.p.tolist()}
             if conic_p is not None:

@@ -91,7 +91,8 @@ def _least_in(domain: Domain, totals: Array) -> Array:
             np.pad(totals, [(0, 0), (0, len(form.lower) - len(lower))]), axis=0, return_inverse=True
         )
         bounds = np.column_stack([form.lower, form.upper])
-        found = [linprog(cost, A_eq=form.rows, b_eq=form.totals, bounds=bounds) for cost in costs]
+        equal, sums = form.rows.astype(float), form.totals.astype(float)
+        found = [linprog(cost, A_eq=equal, b_eq=sums, bounds=bounds) for cost in costs]
         least = np.array([answer.fun if answer.success else -np.inf for answer in found])[rows.ravel()]
     if not np.isfinite(least).all():
         raise InputError("domain: it is unbounded, so no point of it is best and regret has no meaning")

@@ -23,7 +23,7 @@ class _Generic(Learner):
     loss_range = ANY_FINITE
 
     def configure(self, regularizer: Any, domain: Any, eta: Any, estimator: Any, gamma: Any, graph: Any) -> None:
-        self.regularizer = _regularizer(regularizer)
+        self.regularizer = _regularizer(regularizer, self.arms)
         self.domain = (
             SIMPLEX if domain is None else domain if isinstance(domain, Domain) else domain_from_record(domain)
         )
@@ -80,7 +80,7 @@ class FTRL(_Generic, FollowTheLeader):
     ) -> None:
         super().__init__(arms, **options)
         self.configure(regularizer, domain, eta, estimator, gamma, graph)
-        self.fixed = None if fixed is None else _regularizer(fixed)
+        self.fixed = None if fixed is None else _regularizer(fixed, self.arms)
         Step(np.zeros(self.arms), self.step_for(self.total).regularizer, self.domain)  # for its checks
 
     def learn(self, losses: Array, p: Array) -> None:
@@ -144,5 +144,5 @@ class OMD(_Generic):
         return Guarantee(statement, "the three-point identity", {"a constant rate": not self.eta.power})
 
 
-def _regularizer(value: Any) -> Regularizer:
-    return value if isinstance(value, Regularizer) else regularizer_from_record(value)
+def _regularizer(value: Any, arms: int) -> Regularizer:
+    return (value if isinstance(value, Regularizer) else regularizer_from_record(value)).for_arms(arms)

@@ -1,4 +1,4 @@
-"""Ball arithmetic on NumPy object arrays.
+"""Balls and fractions on NumPy object arrays.
 
 A ball is a midpoint and a radius, and every operation on balls encloses the exact result. A
 comparison of balls is true only if it holds for all their points.
@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from flint import arb, ctx, fmpq
 
-from cvxbandits.problem.step import Step
 from cvxbandits.validation import Array
 
 balls = np.frompyfunc(arb, 1, 1)
@@ -19,6 +18,7 @@ midpoints = np.frompyfunc(arb.mid, 1, 1)
 lower_ends = np.frompyfunc(arb.lower, 1, 1)
 upper_ends = np.frompyfunc(arb.upper, 1, 1)
 ZERO = arb(0)
+EXACT_BITS = 2200  # enough to add any doubles without rounding
 
 _LOCK = threading.RLock()
 
@@ -45,20 +45,29 @@ def rounded_ends(enclosure: Array) -> tuple[Array, Array]:
     return low, high
 
 
-def rational(value: float | Fraction | arb) -> fmpq:
+def rational(value: float | Fraction | fmpq | arb) -> fmpq:
     """The exact value of a double or a fraction, or the midpoint of a ball."""
+    if isinstance(value, fmpq):
+        return value
     return value.mid().fmpq() if isinstance(value, arb) else fmpq(*value.as_integer_ratio())
+
+
+def fraction(value: float | Fraction | fmpq | arb) -> Fraction:
+    """`rational` as Python's own fraction, which is slower but can be compared with doubles."""
+    exact = rational(value)
+    return Fraction(int(exact.p), int(exact.q))
+
+
+rationals: Any = np.frompyfunc(rational, 1, 1)
+fractions: Any = np.frompyfunc(fraction, 1, 1)
+
+
+def around(values: Array) -> Array:
+    """`balls` for an array that may hold fractions beside its doubles."""
+    if values.dtype != object:
+        return balls(values)
+    return balls([value if isinstance(value, float) else rational(value) for value in values])
 
 
 def nearest_double(value: fmpq) -> float:
     return int(value.p) / int(value.q)  # Python rounds this correctly, ties to even
-
-
-def linear_costs(step: Step, convert: Any = balls) -> Array:
-    """The c for which the objective is ⟨c, p⟩ + R(p) up to a constant: the losses, less ∇R(previous)."""
-    costs = convert(step.losses)
-    if step.previous is not None:
-        return costs - step.regularizer.gradient(convert(step.previous))
-    if step.log_previous is not None:
-        return costs - step.regularizer.gradient(np.exp(convert(step.log_previous)))
-    return costs

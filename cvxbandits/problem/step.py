@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import cvxbandits
 from cvxbandits.errors import InputError, located
 from cvxbandits.limits import MAX_ARMS
-from cvxbandits.problem.domains import Domain, Simplex, domain_from_record
-from cvxbandits.problem.terms import Regularizer, Term, combined, regularizer_from_record
+from cvxbandits.problem.domains import Box, Domain, Simplex, domain_from_record
+from cvxbandits.problem.terms import CustomRegularizer, Regularizer, Separable, Term, combined, regularizer_from_record
 from cvxbandits.validation import Array, keys, numbers, require, shown
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 SIMPLEX = Simplex()
 FORMAT = 1
+# What a test vector, or a line that `solve` wrote, holds beside its step.
+OTHER_KEYS = ["id", "p", "expected", "format", "kind", "flags", "tolerance"]
+OTHER_KEYS += ["certified", "error_bound", "conic_p", "solver", "certificate"]
 
 
 class Step:
@@ -78,11 +85,51 @@ class Step:
     def is_mirror(self) -> bool:
         return self.previous is not None or self.log_previous is not None
 
+    @property
+    def is_separable(self) -> bool:
+        """Do the arms interact through nothing but their sum?"""
+        terms = self.regularizer.terms
+        return isinstance(self.domain, Simplex | Box) and all(isinstance(term, Separable) for term in terms)
+
+    def problem(self) -> cp.Problem:
+        """The step as a textbook writes it: a new cvxpy problem in one variable, "p".
+
+        It has the step's own optimal value, and its first constraint is the domain's equality, if there is one.
+        A Tsallis–Shannon term has no form in cvxpy, so the step is solved and the term modelled at the minimiser.
+
+        >>> from cvxbandits import Shannon
+        >>> problem = Step([0, 0], Shannon()).problem()
+        >>> print(f"{problem.solve():.4f}", problem.var_dict["p"].value.round(3))
+        -0.6931 [0.5 0.5]
+        """
+        from cvxbandits.problem.textbook import textbook_problem  # loads cvxpy
+
+        if self.batch:
+            raise InputError(f"a problem is one step, and this is a batch of {self.batch}; use rows()")
+        step = self.row()
+        modelled = any(term.modelled for term in step.regularizer.terms)
+        # Where the model is built is no part of its meaning, so the point comes through the public interface.
+        return textbook_problem(step, cvxbandits.solve(step).p if modelled else None)
+
+    def anchor(self, convert: Callable[[Array], Array]) -> Array:
+        """The previous point of a mirror step, as the kind of number that `convert` makes."""
+        if self.log_previous is not None:
+            return np.exp(convert(self.log_previous))
+        assert self.previous is not None
+        return convert(self.previous)
+
+    def linear_costs(self, convert: Callable[[Array], Array]) -> Array:
+        """The c for which the objective is ⟨c, p⟩ + R(p) up to a constant: the losses, less ∇R(previous)."""
+        costs = convert(self.losses)
+        return costs - self.regularizer.gradient(self.anchor(convert)) if self.is_mirror else costs
+
     def row(self, index: int | tuple[int, ...] = ()) -> Step:
         """One step of the batch, without its terms of weight 0."""
-        if not self.batch and all(type(term.weight) is float and term.weight for term in self.regularizer.terms):
+        regularizer = self.regularizer.for_arms(self.arms)  # in case the step was made unchecked
+        weighted_alike = all(type(term.weight) is float and term.weight for term in regularizer.terms)
+        if weighted_alike and regularizer is self.regularizer and not self.batch:
             return self
-        terms = [term.reweighted(self._row_weight(term, index)) for term in self.regularizer.terms]
+        terms = [term.reweighted(self._row_weight(term, index)) for term in regularizer.terms]
         weighted = combined(term for term in terms if type(term.weight) is not float or term.weight)
         previous, log_previous = (None if p is None else p[index] for p in (self.previous, self.log_previous))
         return Step.unchecked(self.losses[index], weighted, self.domain, previous, log_previous)
@@ -100,8 +147,7 @@ class Step:
     @staticmethod
     def from_record(record: Mapping[str, Any]) -> Step:
         """The step that a record describes; see docs/formats.md."""
-        optional = ["domain", "previous", "log_previous", "id", "p", "expected", "format", "kind", "flags", "tolerance"]
-        fields = keys(record, ["losses", "regularizer"], optional)
+        fields = keys(record, ["losses", "regularizer"], ["domain", "previous", "log_previous", *OTHER_KEYS])
         if fields.get("format", FORMAT) != FORMAT:
             raise InputError(f"format: this release reads version {FORMAT}, got {shown(fields['format'])}")
         losses = numbers(fields["losses"], "losses")
@@ -148,16 +194,18 @@ class Step:
             if point.shape != shape:
                 setattr(self, field, np.broadcast_to(point, shape).copy())
         with located("domain"):
-            self.domain.check(self.arms)
+            self.domain.bounds(self.arms)
 
     def _check_meaning(self) -> None:
         lower, upper = self.domain.bounds(self.arms)
         zero = (lower == 0) & (upper == 0)
         any_zero, any_negative = zero.any(), lower.min() < 0
         covered: Any = False
-        for position, term in enumerate(self.regularizer.terms):
+        terms = list(self.regularizer.terms)
+        for position, given in enumerate(terms):
             with located(f"regularizer[{position}]"):
-                term.check(self.losses.shape)
+                given.check(self.losses.shape)
+                term = terms[position] = given.for_arms(self.arms)
             weighted = np.greater(term.weight, 0)
             covered = covered | weighted
             if any_negative and not term.signed(self.arms):
@@ -171,6 +219,11 @@ class Step:
         if not covered.all():
             arm = np.argwhere(~np.atleast_1d(covered))[0, -1]
             raise InputError(f"regularizer: every term has weight 0 on arm {arm}; one must be positive")
+        if any(isinstance(term, CustomRegularizer) for term in terms):
+            from cvxbandits.problem.region import check_region
+
+            self.regularizer = combined(terms)
+            check_region(self)
 
     def __repr__(self) -> str:
         points = "".join(f", {field}={point!r}" for field, point in self._previous_by_field().items())

@@ -1,15 +1,21 @@
-"""A step as a convex program in ball arithmetic, with its equalities solved for a basis."""
+"""A step as a convex program in ball arithmetic, with its equations solved for a basis."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-from flint import arb, ctx, fmpq, fmpq_mat
+from flint import arb, ctx, fmpq
 
 from cvxbandits.errors import InputError
-from cvxbandits.problem.balls import ZERO, balls, linear_costs, rational
+from cvxbandits.problem.balls import ZERO, around, balls, rationals
+from cvxbandits.problem.domains.interior import echelon
+from cvxbandits.problem.region import region_of
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms.base import Curvature
+from cvxbandits.problem.terms import CustomRegularizer, combined
+from cvxbandits.problem.terms.base import Curvature, added, like, total
 from cvxbandits.validation import Array
+
+BASIS_SLACK = 8  # a basis is kept until another variable has this many times the room of a basic one
 
 
 class Equation(NamedTuple):
@@ -21,95 +27,143 @@ class Equation(NamedTuple):
     total: fmpq
 
 
+class _Numbers(NamedTuple):
+    """The program's data as balls at one precision."""
+
+    bits: int
+    costs: Array
+    lower: Array
+    upper: Array
+
+
 class Program:
     """Minimise f(x) subject to linear equations and bounds; x holds the arms and then any slack variables.
 
-    The arithmetic runs at the precision in force. Fixed coordinates may have no derivative, so only
+    The arithmetic runs at the precision in force. Fixed variables may have no derivative, so only
     the entries at `free` are meaningful.
     """
 
     def __init__(self, step: Step) -> None:
         self.step, self.arms = step, step.arms
-        self.form = form = step.domain.standard_form(step.arms)
-        self.lower, self.upper = balls(form.lower), balls(form.upper)
-        self.free = np.flatnonzero(form.lower < form.upper)
+        self.form, self.tapes = region_of(step)
+        self.size = len(self.form.lower)
+        self.fixed = self.form.lower == self.form.upper
+        self.free = np.flatnonzero(~self.fixed)
+        terms = step.regularizer.terms
+        weights = [term.weight for term in terms if isinstance(term, CustomRegularizer)]
+        self._custom = list(zip(self.tapes, weights, strict=True))
+        built_in = [term for term in terms if not isinstance(term, CustomRegularizer)]
+        self._built_in = [combined(built_in)] if built_in else []
         self.equations: list[Equation] = []
-        self._precision = 0
+        self._data: _Numbers | None = None
+        self._rows: tuple[int, list[Array]] = (0, [])
+
+    # The constraints
+
+    @property
+    def lower(self) -> Array:
+        return self._numbers().lower
+
+    @property
+    def upper(self) -> Array:
+        return self._numbers().upper
 
     def choose_basis(self, room: Array) -> None:
         """Solve the equations for the variables with the most room, so that small ones keep their digits."""
-        if self.equations and all((room[row.others] <= 8 * room[row.basic]).all() for row in self.equations):
+        if self.equations and all((room[row.others] <= BASIS_SLACK * room[row.basic]).all() for row in self.equations):
             return
         form = self.form
         order = np.array(sorted(self.free.tolist(), key=room.__getitem__, reverse=True), dtype=int)
-        fixed = np.flatnonzero((form.lower == form.upper) & (form.lower != 0))
-        matrix = []
-        for row, total in zip(form.rows, form.totals, strict=True):
-            rest = rational(total) - sum(rational(row[j]) * rational(form.lower[j]) for j in fixed)
-            matrix.append([*map(rational, row[order].tolist()), rest])
-        reduced, rank = fmpq_mat(matrix).rref() if matrix else (fmpq_mat([]), 0)
-        self.equations, self._precision = [], 0
-        for *entries, total in reduced.tolist()[:rank]:
-            pivot, *rest = (position for position, entry in enumerate(entries) if entry)
-            coefficients = np.array([entries[position] for position in rest], dtype=object)
-            self.equations.append(Equation(int(order[pivot]), order[rest], coefficients, total))
-
-    def _refresh(self) -> None:
-        if self._precision != ctx.prec:
-            self._precision = ctx.prec
-            self._costs = self._padded(linear_costs(self.step))
-            self._costs[self.form.lower == self.form.upper] = ZERO
-            if not all(map(arb.is_finite, self._costs)):
-                raise InputError(
-                    "previous: the regularizer has no gradient there. If mirror descent has rounded onto a bound, "
-                    "use FTRL, which needs no previous point"
-                )
-            self._rows = [balls(row.coefficients) for row in self.equations]
+        fixed = np.flatnonzero(self.fixed & (form.lower != 0))
+        totals = rationals(form.totals) - rationals(form.rows[:, fixed]).dot(rationals(form.lower[fixed]))
+        self.equations, self._rows = [], (0, [])
+        for row, pivot in zip(*echelon(np.column_stack([rationals(form.rows[:, order]), totals])), strict=True):
+            rest = pivot + 1 + np.flatnonzero(row[pivot + 1 : -1])
+            self.equations.append(Equation(int(order[pivot]), order[rest], row[rest], row[-1]))
 
     def rows(self) -> list[dict[int, arb]]:
-        self._refresh()
+        """Each equation's coefficients by variable."""
         return [
             {row.basic: arb(1), **dict(zip(row.others.tolist(), entries, strict=True))}
-            for row, entries in zip(self.equations, self._rows, strict=True)
+            for row, entries in zip(self.equations, self._coefficients(), strict=True)
         ]
 
     def completed(self, x: Array) -> Array:
         """x with its basic variables replaced by balls that hold the values which the equations give them."""
-        self._refresh()
-        x = np.where(self.form.lower == self.form.upper, self.lower, x)
-        for row, entries in zip(self.equations, self._rows, strict=True):
+        x = np.where(self.fixed, self.lower, x)
+        for row, entries in zip(self.equations, self._coefficients(), strict=True):
             x[row.basic] = arb(row.total) - entries.dot(x[row.others])
+        return x
+
+    def completed_exactly(self, x: Array) -> Array:
+        """`completed` in rational numbers."""
+        x = rationals(np.where(self.fixed, self.form.lower, x))
+        for row in self.equations:
+            x[row.basic] = row.total - row.coefficients.dot(x[row.others])
         return x
 
     def reduced(self, gradient: Array) -> Array:
         """The gradient less the multiples of the equations that make it 0 at the basic variables."""
-        self._refresh()
         result = gradient.copy()
-        for row, entries in zip(self.equations, self._rows, strict=True):
+        for row, entries in zip(self.equations, self._coefficients(), strict=True):
             result[row.others] -= entries * gradient[row.basic]
             result[row.basic] = ZERO
         return result
 
     def strictly_inside(self, x: Array) -> bool:
+        """Is every free variable strictly between its bounds, and x in the domain of every custom term?"""
         free = self.free
-        return bool((x[free] > self.lower[free]).all() and (x[free] < self.upper[free]).all())
+        return bool((x[free] > self.lower[free]).all() and (x[free] < self.upper[free]).all()) and self.in_domain(x)
+
+    def in_domain(self, x: Array) -> bool:
+        """The custom terms' straight margins are among the bounds and equations, which leaves the curved ones."""
+        return all(margin >= 0 for tape in self.tapes for margin in tape.curved_margins(x))
+
+    # The objective
 
     def value(self, x: Array) -> arb:
-        self._refresh()
-        return self._costs.dot(x) + self.step.regularizer.value(x[: self.arms])
+        built_in = sum(part.value(x[: self.arms]) for part in self._built_in)
+        return self._numbers().costs.dot(x) + built_in + sum(tape.value(x) * w for tape, w in self._custom)
 
-    def gradient(self, x: Array) -> Array:
-        self._refresh()
-        return self._costs + self._padded(self.step.regularizer.gradient(x[: self.arms]))
+    def gradient(self, x: Array, convert: Callable[[Any], Array] | None = None) -> Array:
+        """For numbers other than balls, `convert` turns the step's doubles into their kind."""
+        costs = self._numbers().costs if convert is None else self._padded(self.step.linear_costs(convert))
+        built_in = [self._padded(part.gradient(x[: self.arms])) for part in self._built_in]
+        return total([costs, *built_in, *(tape.gradient(x) * w for tape, w in self._custom)])
 
     def hessian(self, x: Array) -> Curvature:
-        diagonal, outers = self.step.regularizer.hessian(x[: self.arms])
-        return Curvature(self._padded(diagonal), outers)
+        built_in = [part.hessian(x[: self.arms]) for part in self._built_in]
+        return self._added(built_in, [tape.hessian(x).times(w) for tape, w in self._custom])
 
     def hessian_floor(self, lower: Array, upper: Array) -> Curvature:
-        diagonal, outers = self.step.regularizer.hessian_floor(lower[: self.arms], upper[: self.arms])
-        return Curvature(self._padded(diagonal), outers)
+        built_in = [part.hessian_floor(lower[: self.arms], upper[: self.arms]) for part in self._built_in]
+        return self._added(built_in, [tape.hessian_floor(lower, upper).times(w) for tape, w in self._custom])
+
+    def steep(self) -> Array:
+        """The variables whose derivative falls to −∞ as they fall to 0."""
+        built_in = [np.pad(part.steep(self.arms), (0, self.size - self.arms)) for part in self._built_in]
+        return np.logical_or.reduce([*built_in, *(tape.steep() for tape in self.tapes)])
+
+    def _added(self, built_in: list[Curvature], custom: list[Curvature]) -> Curvature:
+        return added([*(Curvature(self._padded(diagonal), outers) for diagonal, outers in built_in), *custom])
 
     def _padded(self, values: Array) -> Array:
-        slacks = len(self.lower) - self.arms
-        return np.concatenate([values, np.full(slacks, ZERO)]) if slacks else values
+        slacks = self.size - self.arms
+        return np.concatenate([values, np.full(slacks, like(values, 0.0))]) if slacks else values
+
+    def _coefficients(self) -> list[Array]:
+        if self._rows[0] != ctx.prec:
+            self._rows = ctx.prec, [balls(row.coefficients) for row in self.equations]
+        return self._rows[1]
+
+    def _numbers(self) -> _Numbers:
+        if self._data is None or self._data.bits != ctx.prec:
+            costs = self._padded(self.step.linear_costs(balls))
+            costs[self.fixed] = ZERO
+            if not all(map(arb.is_finite, costs)):
+                raise InputError(
+                    "previous: the regularizer has no gradient there. If mirror descent has rounded onto a bound, "
+                    "use FTRL, which needs no previous point"
+                )
+            self._data = _Numbers(ctx.prec, costs, around(self.form.lower), around(self.form.upper))
+        return self._data

@@ -12,15 +12,15 @@ from cvxbandits.validation import Array
 MOST_ITERATIONS = 40  # in each stage
 
 
-def balanced(table: Array, basis: list[int], logs: Array, pulls: Array, give: Array) -> Array | None:
-    """The new logarithms, or None. `table` is [A | −b], reduced on `basis`, and `give` is 1/stiffness."""
-    logs, pulls, give = (np.append(vector, 0.0) for vector in (logs, pulls, give))  # the constant is e⁰
+def balanced(table: Array, basis: list[int], logs: Array, pulls: Array, compliance: Array) -> Array | None:
+    """The new logarithms, or None. `table` is [A | −b], reduced on `basis`, and `compliance` is 1/stiffness."""
+    logs, pulls, compliance = (np.append(vector, 0.0) for vector in (logs, pulls, compliance))  # the constant is e⁰
     # The pulls are applied in growing stages, each starting along the line of the last.
     done, stage, slope = 0.0, 1 / max(np.abs(pulls).max(), 1.0), pulls
     for _ in range(300):
         stage = min(stage, 1 - done)
         last = done + stage >= 1
-        moved = _settled(table, basis, logs + stage * slope, give, 1e-9 if last else 0.05)
+        moved = _settled(table, basis, logs + stage * slope, compliance, 1e-9 if last else 0.05)
         if moved is None:
             stage /= 4
         elif last:
@@ -30,7 +30,7 @@ def balanced(table: Array, basis: list[int], logs: Array, pulls: Array, give: Ar
     return None
 
 
-def _settled(table: Array, basis: list[int], logs: Array, give: Array, tolerance: float) -> Array | None:
+def _settled(table: Array, basis: list[int], logs: Array, compliance: Array, tolerance: float) -> Array | None:
     """Newton's method on the differences between the two sides."""
     for _ in range(MOST_ITERATIONS):
         _rebase(table, basis, logs)
@@ -39,7 +39,7 @@ def _settled(table: Array, basis: list[int], logs: Array, give: Array, tolerance
             return None
         if np.abs(excess).max() < tolerance + 1e-14 * np.abs(logs).max():
             return logs
-        directions = table * give
+        directions = table * compliance
         try:
             change = np.linalg.solve(shares @ directions.T, -excess) @ directions
         except np.linalg.LinAlgError:

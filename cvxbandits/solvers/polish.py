@@ -6,31 +6,41 @@ in balls. It gives up on anything awkward, and like `refine` it is not trusted.
 
 from collections.abc import Callable, Iterator
 from itertools import chain
+from typing import Any
 
 import numpy as np
+from flint import arb
 
-from cvxbandits.problem.balls import balls, midpoints
+from cvxbandits.problem.balls import ZERO, balls, midpoints
 from cvxbandits.problem.domains import Simplex
+from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms.base import Curvature
+from cvxbandits.proof.gap import Witness
 from cvxbandits.proof.program import Program
-from cvxbandits.solvers.conic.scaling import rough_costs
+from cvxbandits.solvers.rough import rough_costs
 from cvxbandits.validation import Array
 
-LEAST_P = 1e-14
+LEAST_P = 1e-14  # a smaller p is lost in the rounding of the sum
 BITS = 320
 CORRECTIONS = 2  # cancellation can leave doubles with 12 digits, and then one correction may not decide the rounding
-REACH = 2.0**-70
+REACH = 2.0**-70  # wider than the error after a correction, and well inside the rounding of the least p that matters
+NEAR_BOUND = 1e-3  # a conic solver leaves an arm about this far, relatively, from the bound that holds it
 
 
-def polish(program: Program, start: Array) -> Iterator[Array]:
+def applies(step: Step) -> bool:
+    return isinstance(step.domain, Simplex) and bool(step.regularizer.steep(step.arms).all())
+
+
+def witnesses(program: Program, start: Array) -> Iterator[Witness]:
     """Strictly feasible points, the first right to over 20 digits and each better. Call it at `BITS` bits."""
-    step, domain, regularizer = program.step, program.step.domain, program.step.regularizer
-    if not isinstance(domain, Simplex) or not regularizer.steep(step.arms).all():
+    step, regularizer = program.step, program.step.regularizer
+    domain: Any = step.domain
+    if program.size > step.arms or program.free.size < step.arms:
         return
-    lower, upper = domain.bounds(step.arms)
+    lower, upper = program.form.lower.astype(float), program.form.upper.astype(float)
     costs = rough_costs(step)
     p = np.minimum(np.maximum(start, np.maximum(lower, 2 * LEAST_P)), upper)
-    side = (p <= lower * 1.001).astype(int) - (p >= upper * 0.999)  # +1 on a floor, −1 on a cap
+    side = (p <= lower * (1 + NEAR_BOUND)).astype(int) - (p >= upper * (1 - NEAR_BOUND))  # +1 on a floor, −1 on a cap
     size = np.inf
     for _ in range(15):
         free = side == 0
@@ -62,7 +72,7 @@ def polish(program: Program, start: Array) -> Iterator[Array]:
         gradient = program.gradient(x)
         residuals = (gradient - gradient[(p * free).argmax()]).astype(float)
         x = midpoints(x + newton(residuals, float(domain.total - x.sum()))[0])
-        yield midpoints(x + side * REACH**3)
+        yield Witness(midpoints(x + side * REACH**3), np.full(step.arms, ZERO), np.full(step.arms, arb(REACH)))
 
 
 def _factorised(hessian: Curvature, free: Array) -> Callable[[Array, float], tuple[Array, float]] | None:

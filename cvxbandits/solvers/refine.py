@@ -1,103 +1,128 @@
 """Refine any step to any accuracy, by Newton's method at a rising precision.
 
-Every iterate is feasible. A variable whose derivative falls to −∞ at 0 is *soft*: it never reaches
-that bound, and moves multiplicatively. Every other bound is kept off by a primal-dual barrier of
-weight μ, which shrinks as the iterates close in. Nothing here is trusted: `certify` has the last word.
+Every iterate is feasible. Bounds are kept off by a primal-dual barrier of weight μ, which shrinks as the iterates
+close in. The quick way lets μ fall in every step, and gives steep variables no barrier but long moves. The
+`cautious` way is the textbook barrier method: it has a barrier on everything, and μ falls only on the central path.
 """
 
 import math
-from fractions import Fraction
 
 import numpy as np
 from flint import arb, ctx
 
 from cvxbandits.errors import InputError, ProofError
-from cvxbandits.problem.balls import ZERO, balls, midpoints, rational
-from cvxbandits.problem.terms.base import Curvature
-from cvxbandits.proof.elimination import Elimination
+from cvxbandits.problem.balls import ZERO, midpoints
+from cvxbandits.problem.terms.base import Curvature, added
+from cvxbandits.proof.gap import Witness
 from cvxbandits.proof.program import Program
-from cvxbandits.solvers.balance import balanced
+from cvxbandits.solvers import steep
+from cvxbandits.solvers.elimination import Elimination
+from cvxbandits.solvers.start import room
 from cvxbandits.validation import Array
 
-UNDERFLOW_BITS = 1800  # the accuracy at which the certificate can tell that a coordinate rounds to 0
+UNDERFLOW = arb(2) ** -1080  # all that is smaller rounds to 0
+TINY = 1e-280  # well above that, and above what barriers leave of an arm that is proved to be smaller
+UNDERFLOW_BITS = 1800  # an accuracy at which the certificate can tell so
 MOST_BITS = 8000
 LONGEST_CUT = 256  # bits by which μ may fall at once; more can drag an arm that caps feed far below its true size
-MOST_EFFORT = 30_000  # Newton steps, with a shortened or very precise one counted as several
+MOST_EFFORT = 3000  # in full Newton steps; a shortened or very precise one counts as several
+TO_BOUND = 64  # a step leaves at least this fraction, 1/64, of the distance to a bound, unless μ says that less is due
+STRAIGHT = 1e-3  # below this relative change a straight step is as good as a curved one
+MOST_HALVINGS = 200
+RUNAWAY = 1e30  # an iterate that has grown by this factor when Newton's method gives up has no minimiser to go to
+
+
+class Stalled(ProofError):
+    """Newton's method makes no more progress."""
 
 
 class Refinement:
-    """The iterate x. Bound b keeps the distance z_b = sign_b (x[arm_b] − bound_b) positive, and has dual s_b."""
+    """The iterate x. Bound b keeps the distance z_b = sign_b (x[variable_b] − bound_b) positive, and has dual s_b."""
 
-    def __init__(self, program: Program, start: Array) -> None:
-        self.program = program
+    def __init__(self, program: Program, x: Array, cautious: bool = False) -> None:
+        self.program, self.x, self.cautious = program, x, cautious
         form, free = program.form, program.free
-        steep = np.zeros(len(form.lower), dtype=bool)
-        steep[: program.arms] = program.step.regularizer.steep(program.arms)
-        soft = (steep & (form.lower == 0))[free]
-        floors, caps = free[~soft], free[np.isfinite(form.upper[free])]
-        self.soft = free[soft]
-        self.arm = np.concatenate([floors, caps])
+        self._can_be_steep = free[(program.steep() & (form.lower == 0))[free]]
+        self.steep = free[:0] if cautious else self._can_be_steep
+        floors, caps = np.setdiff1d(free, self.steep), free[form.upper[free] < np.inf]
+        self.variable = np.concatenate([floors, caps])
         self.sign = np.repeat([1, -1], [len(floors), len(caps)]).astype(object)
-        self.bound = np.concatenate([program.lower[floors], program.upper[caps]])
-        self.x = self._feasible(start)
-        # A tiny cap gets a barrier in proportion, which would otherwise push a soft variable out of sight.
-        tiny = (self.sign < 0) & np.isin(self.arm, self.soft) & (self.bound < max(self.x) * 1e-12)
-        self.share = midpoints(np.where(tiny, self.bound / max(self.x) * 1e12, arb(1)))
-        self._first_size = max(abs(self.x))
-        self.stride = math.inf  # the largest relative move of a soft variable in the last step
-        self.accuracy = 0  # the bits gained so far
-        self._effort, self._cut, self._leapt = 0, 4, False
+        self._barriers = [tape.barrier() for tape in program.tapes if tape.curved and cautious]
+        # A tiny cap gets a barrier in proportion, which would otherwise push a steep variable out of sight.
+        bound, least = self._bounds(), max(x) * 1e-12
+        tiny = (self.sign < 0) & np.isin(self.variable, self.steep) & (bound < least)
+        self.share = midpoints(np.where(tiny, bound / least, arb(1)))
+        self._first_size = max(abs(x))
+        self.stride = math.inf  # the largest relative move of a steep variable in the last step
+        self.accuracy = 0  # the bits gained so far, in the objective
+        self._effort, self._cut, self._balanced = 0.0, 4, False
+        self._off_path = 1  # steps since the iterate was last on the central path
 
-        slopes = midpoints(program.reduced(program.gradient(self.x)))
-        energy = [e for e in (program.hessian(self.x).diagonal * self.x * self.x)[free] if e > 0]
-        pushes = [abs(e) for e in (slopes * self.x)[free] if abs(e) > 0]
+        slopes = midpoints(program.reduced(program.gradient(x)))
+        energy = [e for e in (program.hessian(x).diagonal * x * x)[free] if e > 0]
+        pushes = [abs(e) for e in (slopes * x)[free] if abs(e) > 0]
         self.unit = max(energy or pushes or [arb(1)]).mid()  # the scale of the objective
         self._range = _bits(max([*pushes, *abs(slopes[free]), self.unit]) / min(self.unit, arb(1)))
-        self._range += max((_bits(abs(bound)) for bound in self.bound), default=0)
-        self.mu = self.unit * 2.0**-20
-        self.s = midpoints(np.maximum(self.mu * self.share / self.distances(self.x), self.sign * slopes[self.arm]))
+        self._range += max(map(_bits, abs(bound)), default=0)
+        self.mu = max([*pushes, self.unit]).mid() if cautious else self.unit * 2.0**-20
+        self.s = midpoints(self.mu * self.share / self.distances(x))
+        if not cautious:
+            self.s = midpoints(np.maximum(self.s, self.sign * slopes[self.variable]))
 
     def distances(self, x: Array) -> Array:
-        return self.sign * (x[self.arm] - self.bound)
+        return self.sign * (x[self.variable] - self._bounds())
 
     def forces(self, sizes: Array) -> Array:
         """The vector that pushes each variable off each of its bounds by the given amounts."""
         result = np.full(len(self.x), ZERO)
-        np.add.at(result, self.arm, self.sign * sizes)
+        np.add.at(result, self.variable, self.sign * sizes)
         return result
+
+    def witness(self) -> Witness:
+        """The error in x is about the square root of that in the objective, so the box is safely wider."""
+        half_width = (arb(2) ** (-self.accuracy // 4) * max(abs(self.x)).max(self._first_size)).mid()
+        reach, tiny = np.full(len(self.x), half_width), self._can_be_steep
+        reach[tiny] = np.minimum(half_width, np.maximum(self.x[tiny], UNDERFLOW))  # their curvature grows as they fall
+        return Witness(self.x, self.forces(self.s), reach)
 
     def advance(self) -> None:
         """Take one Newton step. This sets the precision, so call it inside `precision`."""
         self._prepare()
-        program, x, s, soft = self.program, self.x, self.s, self.soft
+        program, x, s, soft = self.program, self.x, self.s, self.steep
         z, targets = self.distances(x), self.mu * self.share  # on the central path z∘s = targets
-        slopes = midpoints(program.reduced(program.gradient(x) - self.forces(targets / z)))
-        hessian, barrier = program.hessian(x), self.forces(self.sign * s / z)
-        curvature = hessian.whole_diagonal()
+        gradient = sum((tape.gradient(x) * self.mu for tape in self._barriers), program.gradient(x))
+        slopes = midpoints(program.reduced(gradient - self.forces(targets / z)))
+        hessian = added([program.hessian(x), *(tape.hessian(x).times(self.mu) for tape in self._barriers)])
+        curvature, barrier = hessian.whole_diagonal(), self.forces(self.sign * s / z)
         stiffness = (curvature + barrier) * x
-        # An ordinary step follows each leap, to mend what its model leaves out.
-        self._leapt = not self._leapt and self._leap(slopes, stiffness)
-        if self._leapt:
+        # An ordinary step follows each balancing, to mend what its model leaves out.
+        self._balanced = not self._balanced and self._balance(slopes, stiffness)
+        if self._balanced:
             return
 
-        # A soft variable can give up no more than it holds, however hard it is pushed.
+        # A steep variable can give up no more than it holds, however hard it is pushed.
         damping = np.where(slopes[soft] > stiffness[soft], slopes[soft], ZERO)
         diagonal = hessian.diagonal + barrier
         diagonal[soft] += damping / x[soft]
         direction = self._direction(Curvature(diagonal, hessian.outers), slopes)
+        decrement = abs(slopes[program.free].dot(direction[program.free]))
         length = self._search(direction, direction[soft] / x[soft] * (1 + damping / stiffness[soft]), curvature)
-        duals = s + length * ((targets - s * self.sign * direction[self.arm]) / z - s)
+        duals = s + length * ((targets - s * self.sign * direction[self.variable]) / z - s)
         self.s = midpoints(np.where(duals > 0, duals, np.minimum(s, targets / self.distances(self.x)) / 16))
-        self._assess(x, length, abs(slopes[program.free].dot(direction[program.free])))
+        self._assess(x, length, decrement)
+
+    def _bounds(self) -> Array:
+        return np.where(self.sign > 0, self.program.lower[self.variable], self.program.upper[self.variable])
 
     def _prepare(self) -> None:
         """Choose μ, the precision and the basis for the next step."""
-        wanted = 2 * self.accuracy
-        if self.s.size:
+        if self.cautious:
+            self.mu = self.mu if self._off_path else self.mu * arb(2) ** -self._cut
+        elif self.s.size:
             self.mu = ((self.distances(self.x) * self.s / self.share).sum() / self.s.size * arb(2) ** -self._cut).mid()
-            wanted = max(wanted, _bits(self.unit / self.mu))
+        wanted = max(2 * self.accuracy, _bits(self.unit / self.mu) if self.s.size else 0)
         ctx.prec = max(ctx.prec, 64 * (2 + (2 * wanted + 2 * self._range) // 64))
-        self.program.choose_basis(self._room(self.x))
+        self.program.choose_basis(room(self.program, self.x, self.steep))
         self.x = midpoints(self.program.completed(self.x))
 
     def _direction(self, hessian: Curvature, slopes: Array) -> Array:
@@ -108,155 +133,120 @@ class Refinement:
         direction = np.full(len(self.x), ZERO)
         direction[free] = midpoints(list(system.solve(dict(zip(free, -slopes[free], strict=True))).values()))
         if not all(map(arb.is_finite, direction)):
-            raise ProofError("Newton's step is not finite: the problem is unbounded, or not smooth at its minimiser")
+            self._refuse_if_unbounded(self._first_size * RUNAWAY)
+            raise Stalled("Newton's step is not finite")
         return direction
 
     def _assess(self, before: Array, length: arb, decrement: arb) -> None:
         """Estimate the accuracy after a step, decide how far μ may fall next, and give up if it is hopeless."""
-        soft = self.x[self.soft]
-        smooth = length == 1 and not ((soft > 2 * before[self.soft]) & (soft * self.unit > self.mu / 1024)).any()
-        self._effort += (4 if smooth else 40) + (ctx.prec // 2048) ** 2
-        if (abs(self.x) > (1.7e308 if self._effort <= MOST_EFFORT else self._first_size * 1e30)).any():
-            raise InputError("the problem is unbounded: the objective keeps falling as p grows")
+        soft = self.x[self.steep]
+        rising = (soft > 2 * before[self.steep]) & (soft * self.unit > self.mu / 1024)  # and large enough to matter
+        smooth = length == 1 and not rising.any()
+        self._effort += (1 if smooth else 4 if self.cautious else 20) + (ctx.prec // 4096) ** 2
+        self._refuse_if_unbounded(arb(np.finfo(float).max))
         if self._effort > MOST_EFFORT:
-            raise ProofError("Newton's method does not converge; the problem may be unbounded, or flat")
+            self._refuse_if_unbounded(self._first_size * RUNAWAY)
+            raise Stalled("Newton's method does not converge")
         error = decrement * (min(self.stride, 1.0) ** 2 if smooth and soft.size else 1)
         error += (self.distances(self.x) * self.s).sum()
         self.accuracy = min(_bits(self.unit / error) if error > 0 else MOST_BITS, ctx.prec // 2, MOST_BITS)
         if self.stride:  # the objective does not feel underflowed variables, which must catch up
             self.accuracy = min(self.accuracy, UNDERFLOW_BITS + 4 * _bits(1 / arb(self.stride)))
-        longer = min(4 * self._cut, self.accuracy + 8, LONGEST_CUT)
-        self._cut = longer if smooth else max(self._cut // 2 * (length > 0.1), 1)
+        longer = min(self.accuracy + 8, LONGEST_CUT)
+        if not self.cautious:
+            self._cut = min(4 * self._cut, longer) if smooth else max(self._cut // 2 * (length > 0.1), 1)
+        elif smooth and decrement < self.mu:  # back on the path; the next cut depends on how long that took
+            self._cut = min(2 * self._cut, longer) if self._off_path < 5 else max(self._cut // 2, 2)
+            self._off_path = 0
+        else:
+            self._off_path += 1
+
+    def _refuse_if_unbounded(self, size: arb) -> None:
+        if (self.x > size)[self.program.form.upper == np.inf].any():
+            raise InputError("the problem is unbounded: the objective keeps falling as p grows")
 
     def _search(self, direction: Array, undamped: Array, curvature: Array) -> arb:
         """Move as far along the step as lowers the barrier objective, and return that fraction.
 
-        The first try lets soft variables fall by their `undamped` relative steps.
+        If steep variables have far to go, a first try lets them fall by their `undamped` pulls.
         """
-        program, x, soft = self.program, self.x, self.soft
+        program, x, soft = self.program, self.x, self.steep
         z = self.distances(x)
-        nearest = np.minimum(z / 64, self.mu * self.share / (8 * self.s))
+        nearest = np.minimum(z / TO_BOUND, self.mu * self.share / (8 * self.s))
         pulls = direction[soft] / x[soft]
-        bold = np.minimum(undamped, pulls)
-        far = abs(bold.astype(float)) > 1e-3
-        exponents = self._exponents(soft[far], curvature)
+        longest = np.minimum(undamped, pulls)
+        far = abs(longest.astype(float)) > STRAIGHT
+        powers = steep.exponents(program, x, soft[far], curvature)
         merit = self._merit(x)
         basics = [row.basic for row in program.equations]
-        overshoot = max(map(_bits, abs(direction[basics]) / (64 * abs(x[basics]))), default=0)
-        for halvings in range(-1 if far.any() else 0, 200):
+        overshoot = max(map(_bits, abs(direction[basics]) / (TO_BOUND * abs(x[basics]))), default=0)
+        for halvings in range(-1 if far.any() else 0, MOST_HALVINGS):
+            first_try = halvings < 0
             length = arb(2) ** -(0 if halvings <= 0 else halvings + overshoot)
             trial = x + direction * length
             if far.any():
-                curved = _scaled(x[soft[far]], (bold if halvings < 0 else length * pulls)[far], exponents)
-                straight = (halvings >= 0) & (pulls[far] < 0) & (trial[soft[far]] > 0)
+                curved = steep.along_power_laws(x[soft[far]], (longest if first_try else length * pulls)[far], powers)
+                straight = (not first_try) & (pulls[far] < 0) & (trial[soft[far]] > 0)
                 trial[soft[far]] = np.where(straight, trial[soft[far]], curved)
-            # On the first try, a variable that loses nearly all its distance is taken to be pressed on the bound.
-            crossed = self.distances(trial) < (z / 64 if halvings < 0 and self._cut > 16 else nearest)
-            trial[self.arm[crossed]] = (self.bound + self.sign * nearest)[crossed]
+            # While μ falls fast, a variable that loses nearly all its distance is taken to be pressed on the bound.
+            crossed = self.distances(trial) < (z / TO_BOUND if first_try and self._cut > 16 else nearest)
+            trial[self.variable[crossed]] = (self._bounds() + self.sign * nearest)[crossed]
             trial = midpoints(program.completed(midpoints(trial)))
             if self._improves(trial, merit):
                 relative = abs((np.log(trial[soft] / x[soft]) if far.any() else pulls).astype(float))
                 self.x, self.stride = trial, float(relative.max(initial=0.0))
                 return length
-        raise ProofError("Newton's method is stuck: the minimiser may lie where the regularizer is not smooth")
+        raise Stalled("no step lowers the objective")
 
-    def _leap(self, slopes: Array, stiffness: Array) -> bool:
-        """Go to the minimiser of the local model if that is entropy, is far away and has several equations."""
-        program, x, free = self.program, self.x, self.program.free
-        if len(program.equations) < 2 or len(self.soft) < (free < program.arms).sum():
+    def _balance(self, slopes: Array, stiffness: Array) -> bool:
+        """Try a long step of all the variables together, if one is called for. Returns whether one was found."""
+        program, x = self.program, self.x
+        if not steep.needs_balancing(program, x, self.steep, slopes, stiffness):
             return False
-        pulls = (-slopes / stiffness)[free].astype(float)
-        far = self.soft[abs(pulls[: len(self.soft)]) > 4]
-        if not (far.size and np.isfinite(pulls).all() and abs(self._exponents(far, stiffness / x)).max() < 0.1):
+        if (trial := steep.balanced_point(program, x, slopes, stiffness, self.unit)) is None:
             return False
-        position = dict(zip(free.tolist(), range(len(free)), strict=True))
-        table = np.zeros((len(program.equations), len(free) + 1))
-        for entries, row, equation in zip(table, program.rows(), program.equations, strict=True):
-            entries[[*map(position.__getitem__, row), -1]] = [*map(float, row.values()), -float(arb(equation.total))]
-        basis = [position[row.basic] for row in program.equations]
-        logs = balanced(table, basis, np.log(x[free]).astype(float), pulls, (self.unit / stiffness[free]).astype(float))
-        if logs is None:
-            return False
-        trial = x.copy()
-        trial[free] = midpoints(np.exp(balls(logs)))
-        program.choose_basis(self._room(trial))
+        program.choose_basis(room(program, trial, self.steep))
         trial = midpoints(program.completed(trial))
         if self._improves(trial, self._merit(x)):
             self.x = trial
         return True
 
     def _improves(self, trial: Array, merit: arb) -> bool:
-        if not ((self.distances(trial) > 0).all() and (trial[self.soft] > 0).all()):
+        if not ((self.distances(trial) > 0).all() and (trial[self.steep] > 0).all() and self.program.in_domain(trial)):
             return False
         change = self._merit(trial) - merit
-        return change.is_finite() and not change > self.unit * arb(2) ** (32 - ctx.prec)
+        return change.is_finite() and not change > self.unit * arb(2) ** (32 - ctx.prec)  # 32 bits for rounding
 
     def _merit(self, x: Array) -> arb:
-        return self.program.value(x) - self.mu * self.share.dot(np.log(self.distances(x)))
-
-    def _exponents(self, variables: Array, curvature: Array) -> Array:
-        """The a for which x·f″ grows like x^a: 0 for entropy, −1 for a barrier."""
-        if not variables.size:
-            return np.empty(0)
-        halved = self.x.copy()
-        halved[variables] /= 2
-        ratios = (2 * curvature[variables] / self.program.hessian(halved).whole_diagonal()[variables]).astype(float)
-        return np.clip(np.nan_to_num(np.log2(ratios)), -4, 1)
-
-    def _room(self, x: Array) -> Array:
-        room = np.full(len(x), arb.pos_inf())
-        room[self.soft] = x[self.soft] * 64  # in the basis a soft variable can follow the bounds' slack down
-        np.minimum.at(room, self.arm, midpoints(self.distances(x)))
-        return room
-
-    def _feasible(self, start: Array) -> Array:
-        """The start, drawn towards the middle of the domain until it is strictly feasible."""
-        program, form = self.program, self.program.form
-        inside = np.array([arb(rational(Fraction(value))).mid() for value in form.inside], dtype=object)
-        slacks = (form.totals - form.rows[:, : program.arms] @ start) @ form.rows[:, program.arms :]
-        point = balls(np.clip(np.nan_to_num(np.concatenate([start, slacks]), posinf=0.0), form.lower, form.upper))
-        self.x = inside
-        for share in [1e-12, 1e-9, 1e-7, 1e-5, 1e-3, 0.03, 0.5, 1.0]:
-            x = midpoints(point + (inside - point) * share)
-            program.choose_basis(self._room(x))
-            x = program.completed(x)
-            if program.strictly_inside(x) and program.value(x).is_finite():
-                return midpoints(x)
-        raise ProofError("found no point of the domain at which the regularizer is finite")
+        barrier = sum(tape.value(x) for tape in self._barriers) - self.share.dot(np.log(self.distances(x)))
+        return self.program.value(x) + self.mu * barrier
 
     def release_bounds(self) -> None:
-        """Drop the bounds whose barrier alone keeps underflowed soft variables from their true size."""
-        released = []
+        """Drop the barriers that alone keep underflowed steep variables from their true size."""
+        self.cautious, self._barriers, self._effort, self.stride = False, [], 0, math.inf
+        self.steep = self._can_be_steep
+        self._drop(np.flatnonzero((self.sign > 0) & np.isin(self.variable, self.steep)).tolist())
+        released, space = [], room(self.program, self.x, self.steep)
+        self.program.choose_basis(space)
+        near = np.flatnonzero(self.distances(self.x) < TINY)
         for row in self.program.equations:
-            if self._room(self.x)[row.basic] < arb(2) ** -1075:
+            if space[row.basic] < TINY:  # the row has only tiny terms, and bounds feed its steep ones
                 entries = {row.basic: 1, **dict(zip(row.others.tolist(), row.coefficients, strict=True))}
-                side = {entries[j] > 0 for j in self.soft if j in entries}
-                feeding = [
-                    b for b, j in enumerate(self.arm) if j in entries and {self.sign[b] * entries[j] < 0} == side
-                ]
-                near = [b for b in feeding if self.distances(self.x)[b] < arb(2) ** -1075]
-                released += sorted(near, key=lambda b: (self.s[b] / abs(arb(entries[self.arm[b]]))).mid())[:1]
-        self.soft = np.setdiff1d(self.soft, self.arm[released])
-        for name in ("arm", "sign", "bound", "share", "s"):
-            setattr(self, name, np.delete(getattr(self, name), released))
+                side = {entries[j] > 0 for j in self.steep if j in entries}
+                pushed = {b: entries[self.variable[b]] for b in near if self.variable[b] in entries}
+                feeding = [b for b, entry in pushed.items() if {self.sign[b] * entry < 0} == side]
+                released += sorted(feeding, key=lambda b: (self.s[b] / abs(arb(pushed[b]))).mid())[:1]
+        self.steep = np.setdiff1d(self.steep, self.variable[released])
+        self._drop(released)
 
-
-def _scaled(x: Array, pulls: Array, exponents: Array) -> Array:
-    """Where soft variables go if the local law x·f″ ∝ x^a holds all the way: x (1 + a·pull)^(1/a)."""
-    moved = []
-    for start, pull, a in zip(x, midpoints(pulls), exponents.tolist(), strict=True):
-        least = arb(1e-10) if abs(a) < 0.01 else arb(2) ** (-ctx.prec // 2)  # a is measured, and a small one less well
-        change = pull if abs(a) < 1e-13 else (1 + a * pull).max(least).log() / a
-        depth = -start.log()
-        if pull > 0:  # rise no further than the linear step, √x or e⁻¹⁰⁰, whichever is highest
-            change = change.min(pull.log1p().max(depth / 2).max(depth - 100))
-        else:  # fall in stages, since another term may take over on the way
-            change = change.max(-(depth * (depth if abs(a) < 1e-13 else 2)).max(arb(1000)))
-        moved.append(start * change.mid().exp())
-    return np.array(moved, dtype=object)
+    def _drop(self, bounds: list[int]) -> None:
+        for name in ("variable", "sign", "share", "s"):
+            setattr(self, name, np.delete(getattr(self, name), bounds))
 
 
 def _bits(ratio: arb) -> int:
     """About log₂ of the ratio, and at least 0."""
+    if not ratio.is_finite():
+        return 0
     mantissa, exponent = ratio.mid().man_exp()
     return max(int(mantissa.bit_length() + exponent), 0)

@@ -1,33 +1,38 @@
-"""From a point near the minimiser to the correctly rounded minimiser."""
+"""From a point near the minimiser to the correctly rounded minimiser.
 
+The solvers propose witnesses, from the quickest to the most general, until a certificate accepts one. Every answer
+that leaves this module was returned by `cvxbandits.proof`.
+"""
+
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb, ctx, fmpq
 
 from cvxbandits.errors import ProofError, UnsupportedError
 from cvxbandits.limits import MAX_ORACLE_ARMS
-from cvxbandits.problem.balls import ZERO, precision, rounded_ends
+from cvxbandits.problem.balls import fraction, midpoints, nearest_double, precision, rational, rounded_ends
 from cvxbandits.problem.step import Step
-from cvxbandits.proof import ties
-from cvxbandits.proof.certify import certify
+from cvxbandits.proof import gap, ties
 from cvxbandits.proof.program import Program
-from cvxbandits.solvers import polish
-from cvxbandits.solvers.conic.scaling import is_separable
-from cvxbandits.solvers.quadratic import prove_quadratic
-from cvxbandits.solvers.refine import MOST_BITS, UNDERFLOW_BITS, Refinement
-from cvxbandits.solvers.separable import certify_logarithms, prove_separable
+from cvxbandits.solvers import multiplier, polish
+from cvxbandits.solvers.refine import MOST_BITS, UNDERFLOW_BITS, Refinement, Stalled
+from cvxbandits.solvers.start import DEEP, NEAR, feasible_near
 from cvxbandits.validation import Array, shown
 
-FIRST_ATTEMPT = 110  # bits of accuracy in the objective
+FIRST_ATTEMPT = 130  # bits of accuracy in the objective, which is about twice those in p
+NORMAL = 1e-300  # below this, the logarithm of a rounded p may have lost digits
+UNPROVED = "for the unproved conic answer, solve with certify=False"
 
 
 class Proof(NamedTuple):
-    """A minimiser and its logarithm."""
+    """A minimiser and its logarithm, with the step as it was read."""
 
     p: Array
     log_p: Array
+    step: Step
 
 
 def check_size(step: Step) -> None:
@@ -41,29 +46,81 @@ def prove(step: Step, start: Array) -> Proof:
     `step` is a single step without terms of weight 0, as `Step.row` gives.
     """
     with np.errstate(all="ignore"):
-        if is_separable(step) and (proof := prove_separable(step, start)):
-            return Proof(*proof)
-        if is_separable(step) and (p := prove_quadratic(step, start)) is not None:
-            return Proof(p, np.log(p))
-        if (p := _prove_polished(step, start)) is not None:
-            return Proof(p, np.log(p))
-        with precision(_first_precision(step)):
-            return _prove_general(Program(step), start)
+        proof = _by_bracket(step, start) or _by_polishing(step, start) or _by_refinement(step, start)
+        if (domain := step.domain.read_for(proof.p)) is step.domain:
+            return proof
+        step = Step.unchecked(step.losses, step.regularizer, domain, step.previous, step.log_previous)
+        return _by_refinement(step, proof.p)
 
 
-def prove_near(step: Step, log_p: Array) -> Proof:
-    """`prove` for each row of a batch, from the logarithms of answers that are right to about twelve digits."""
+def prove_near(step: Step, log_p: Array) -> tuple[Array, Array]:
+    """The proved p and ln p of each row of a batch, from the logarithms of answers that are right to twelve digits."""
     if step.batch:
         proofs = [prove_near(row, logs) for row, logs in zip(step.rows(), log_p.reshape(-1, step.arms), strict=True)]
-        return Proof(*(np.reshape(part, log_p.shape) for part in zip(*proofs, strict=True)))
+        p, log_p = (np.reshape(part, log_p.shape) for part in zip(*proofs, strict=True))
+        return p, log_p
     step = step.row()
     with np.errstate(all="ignore"):
-        if is_separable(step) and (proof := certify_logarithms(step, log_p)):
-            return Proof(*proof)
-        return prove(step, np.nan_to_num(np.exp(log_p)))
+        proof = _from_estimate(step, multiplier.estimate_at(step, log_p)) if multiplier.is_steep(step) else None
+        return (proof or prove(step, np.nan_to_num(np.exp(log_p))))[:2]
 
 
-def _first_precision(step: Step) -> int:
+def _by_bracket(step: Step, start: Array) -> Proof | None:
+    if multiplier.is_steep(step):
+        estimate = multiplier.newton(step, start)
+        return None if estimate is None else _from_estimate(step, estimate)
+    if multiplier.is_straight(step) and (exact := multiplier.exact_minimiser(step, start)) is not None:
+        p = np.array([nearest_double(value) for value in exact]) + 0.0
+        return Proof(p, np.log(p), step)
+    return None
+
+
+def _from_estimate(step: Step, estimate: multiplier.Estimate) -> Proof | None:
+    with precision(multiplier.BITS):
+        tangents, *claim = multiplier.bracket(step, estimate)
+        if (enclosure := tangents.enclose(*claim)) is None:
+            return None
+        low, high = rounded_ends(enclosure)
+    if not (low == high).all():
+        return None
+    return Proof(high, np.where(estimate.log_p < multiplier.TINY, estimate.log_p, np.log(high)), step)
+
+
+def _by_polishing(step: Step, start: Array) -> Proof | None:
+    if not polish.applies(step):
+        return None
+    with precision(polish.BITS):
+        program = Program(step)
+        for witness in polish.witnesses(program, start):
+            enclosure = gap.enclose(program, witness).balls
+            if enclosure is not None and (p := _rounded(program, enclosure, witness)) is not None:
+                return Proof(p, np.log(p), step)
+    return None
+
+
+def _by_refinement(step: Step, start: Array) -> Proof:
+    with precision(first_precision(step)):
+        program = Program(step)
+        if not program.free.size:
+            if not program.in_domain(program.lower):
+                raise ProofError("the domain's only point is outside the domain of the custom term")
+            p = program.form.lower[: step.arms].astype(float) + 0.0
+            return Proof(p, np.log(p), step)
+        reason = "the certificate accepts no point"
+        for iterate in iterates(program, start):
+            witness = iterate.witness()
+            enclosure, flat = gap.enclose(program, witness)
+            if enclosure is None:
+                if arms := [arm for arm in flat if arm < step.arms]:
+                    reason = f"the minimiser is not unique, or has no curvature, at arms {shown(arms)}"
+            elif (p := _rounded(program, enclosure, witness)) is not None:
+                return Proof(p, _logarithms(iterate, p), step)
+            else:
+                reason = "a coordinate is too close to halfway between two doubles to round it"
+        raise ProofError(f"{reason} (tried up to {ctx.prec} bits); {UNPROVED}")
+
+
+def first_precision(step: Step) -> int:
     """Enough bits to tell the bounds apart from the points between them, and the losses from each other."""
     bounds = np.abs(np.concatenate(step.domain.bounds(step.arms)))
     previous = np.empty(0) if step.previous is None else step.previous
@@ -71,67 +128,82 @@ def _first_precision(step: Step) -> int:
     return 192 + int(np.ptp(exponents))
 
 
-def _prove_polished(step: Step, start: Array) -> Array | None:
-    with precision(polish.BITS):
-        program = Program(step)
-        for point in polish.polish(program, start) if program.free.size == step.arms else ():
-            enclosure = certify(program, point, np.full(step.arms, ZERO), arb(polish.REACH)).enclosure
-            if enclosure is not None and (p := _rounded(program, enclosure)) is not None:
-                return p
-    return None
+def iterates(program: Program, start: Array) -> Iterator[Refinement]:
+    """The iterate, each time that it is accurate enough for another attempt at a proof. Call it inside `precision`."""
+    bits = ctx.prec
+    for cautious in (False, True):
+        ctx.prec = bits
+        iterate, attempt = Refinement(program, _feasible(program, start, cautious), cautious), FIRST_ATTEMPT
+        try:
+            while iterate.accuracy < MOST_BITS and ctx.prec < 8 * MOST_BITS:
+                iterate.advance()
+                if iterate.accuracy >= attempt:
+                    attempt = min(iterate.accuracy + iterate.accuracy // 4, UNDERFLOW_BITS)
+                    yield iterate
+            return
+        except Stalled as error:
+            if cautious:
+                where = "; the minimiser may lie where the custom term is not smooth" if program.tapes else ""
+                raise ProofError(f"{error}{where}; {UNPROVED}") from None
 
 
-def _prove_general(program: Program, start: Array) -> Proof:
-    if not program.free.size:
-        point = program.form.lower[: program.arms] + 0.0
-        return Proof(point, np.log(point))
-    iterate = Refinement(program, start)
-    attempt = FIRST_ATTEMPT
-    reason: object = None
-    while iterate.accuracy < MOST_BITS and ctx.prec < 8 * MOST_BITS:
-        iterate.advance()
-        if iterate.accuracy < attempt:
-            continue
-        attempt = min(iterate.accuracy + iterate.accuracy // 4, UNDERFLOW_BITS)
-        reach = (arb(2) ** (-iterate.accuracy // 3)).max(arb(iterate.stride if iterate.stride < 1e-3 else 0) ** 3).mid()
-        enclosure, flat = certify(program, iterate.x, iterate.forces(iterate.s), reach)
-        if enclosure is None:
-            arms = [arm for arm in flat if arm < program.arms]
-            reason = arms and f"the minimiser is not unique, or has no curvature, at arms {shown(arms)}"
-        elif (p := _rounded(program, enclosure)) is not None:
-            return Proof(p, _logarithms(iterate, p))
-        else:
-            reason = "a coordinate is too close to halfway between two doubles to round it"
-    raise ProofError(
-        f"{reason or 'the certificate fails'} (tried up to {ctx.prec} bits); "
-        "for the unproved conic answer, solve with certify=False"
+def _feasible(program: Program, start: Array, deep: bool) -> Array:
+    """Curved margins may exclude both the start and the middle of the domain. Then a conic solver finds a point."""
+    curved = any(tape.curved for tape in program.tapes)
+    x = None if curved and deep else feasible_near(program, start, DEEP if deep else NEAR)
+    if x is None and curved:
+        from cvxbandits.solvers.conic.deepest import deepest_point
+
+        x = feasible_near(program, deepest_point(program.step), DEEP)
+    while x is None and not curved and ctx.prec < MOST_BITS:  # the domain is thinner than the precision
+        ctx.prec *= 2
+        x = feasible_near(program, start, DEEP)
+    if x is None:
+        raise ProofError("the custom term is finite on too thin a part of the domain, if any, to find a point of it")
+    return x
+
+
+def _rounded(program: Program, enclosure: Array, witness: gap.Witness) -> Array | None:
+    low, high = gap.rounded(program, enclosure)
+    if (low == high).all():
+        return high
+    if (p := ties.by_equations(program, enclosure, low, high)) is not None:
+        return p
+    guess = list(map(_simplest, enclosure, program.form.lower, program.form.upper))
+    basics = {row.basic for row in program.equations}
+    if any(value is None and j not in basics for j, value in enumerate(guess)):
+        return None
+    on_bound = np.array([value is not None for value in guess]) & ~(
+        (program.lower < enclosure) & (enclosure < program.upper)
     )
+    duals = midpoints(np.where(on_bound, witness.duals, arb(0)))
+    return ties.by_exact_point(program, np.array([value or fmpq(0) for value in guess]), duals)
 
 
-def _rounded(program: Program, enclosure: Array) -> Array | None:
-    arms, form = program.arms, program.form
-    low, high = (np.clip(end, form.lower, form.upper)[:arms] + 0.0 for end in rounded_ends(enclosure))
-    undecided = np.flatnonzero(low != high)
-    if not undecided.size:
-        return high
-    if (decided := ties.from_equations(program, enclosure, undecided, low, high)) is not None:
-        high[undecided] = decided
-        return high
-    return ties.rational_minimiser(program, enclosure)
+def _simplest(ball: arb, lower: float, upper: float) -> fmpq | None:
+    """A bound that the ball holds, or else a fraction in it that is too simple to be there by chance."""
+    for bound in (lower, upper):
+        if bound < np.inf and ball.overlaps(arb(rational(bound))):
+            return rational(bound)
+    if not ball.rad() > 0:
+        return rational(ball)
+    largest = int(ball.rad().rsqrt().mid().floor().fmpz()) // 4096 + 1  # one ball in 4096² holds such a fraction
+    guess = rational(fraction(ball).limit_denominator(largest))
+    return guess if ball.contains(arb(guess)) else None
 
 
 def _logarithms(iterate: Refinement, p: Array) -> Array:
     """ln p, taken from the iterate where p has underflowed, once that has stopped moving."""
-    log_p = np.log(p)
-    tiny = [arm for arm in iterate.soft if arm < len(p) and p[arm] < 1e-300]
-    if tiny:
+    log_p, program = np.log(p), iterate.program
+    tiny = np.flatnonzero((program.steep() & (program.form.lower == 0) & ~program.fixed)[: len(p)] & (p < NORMAL))
+    if tiny.size:
         log_p[tiny] = np.log(iterate.x[tiny]).astype(float)  # if the rest fails, these are upper bounds
         iterate.release_bounds()
-        with suppress(ProofError):
+        with suppress(Stalled):
             for _ in range(200):
+                iterate.accuracy = 0  # the precision is ample already
+                iterate.advance()
                 if iterate.stride < 1e-12:
                     log_p[tiny] = np.log(iterate.x[tiny]).astype(float)
                     break
-                iterate.accuracy = 0  # the precision is ample already
-                iterate.advance()
     return log_p

@@ -48,8 +48,8 @@ def test_the_known_steps_come_out_bit_for_bit(solver):
 
 
 def test_the_general_proof_alone_gives_the_same_doubles_from_a_poor_start(monkeypatch):
-    monkeypatch.setattr(proof, "prove_separable", lambda step, start: None)
-    monkeypatch.setattr(proof, "_prove_polished", lambda step, start: None)
+    monkeypatch.setattr(proof, "_by_bracket", lambda step, start: None)
+    monkeypatch.setattr(proof, "_by_polishing", lambda step, start: None)
     for record in STEPS:
         step = cb.Step.from_record(record)
         assert proof.prove(step.row(), np.full(step.arms, 1 / step.arms)).p.tolist() == record["expected"], record["id"]
@@ -216,12 +216,24 @@ def test_the_conic_answer_does_not_depend_on_earlier_solves():
 
 
 def test_the_next_solver_answers_when_one_fails(monkeypatch):
-    monkeypatch.setattr(CompiledProblem, "solve", lambda *arguments: None)
+    monkeypatch.setattr(CompiledProblem, "solve", lambda *arguments: ("NumericalError", None))
     solution = cb.solve(cb.Step.from_record(STEPS[2]))
     assert (solution.solver, solution.p.tolist()) == ("SCS", STEPS[2]["expected"])
-    monkeypatch.setattr(conic, "run", lambda *arguments: None)
-    solution = cb.solve(cb.Step.from_record(STEPS[2]))
+
+
+def test_a_failure_of_every_solver_is_reported_in_their_own_words(monkeypatch):
+    def broken(*arguments, **options):
+        raise ValueError("out of cones")
+
+    monkeypatch.setattr(CompiledProblem, "solve", lambda *arguments: ("NumericalError", None))
+    monkeypatch.setattr(cp.Problem, "solve", broken)
+    step = cb.Step.from_record(STEPS[2])
+    solution = cb.solve(step)
     assert (solution.solver, solution.conic_p, solution.p.tolist()) == (None, None, STEPS[2]["expected"])
+    assert "CLARABEL: it ended with the status NumericalError; SCS: ValueError: out of cones" in repr(solution)
+    assert solution.problem.is_dcp()
+    with pytest.raises(cb.ProofError, match=r"NumericalError.*out of cones"):
+        cb.solve(step, certify=False)
 
 
 def test_threads_get_the_same_answers_and_global_state_is_left_alone():
@@ -263,7 +275,7 @@ def test_an_underflowed_arm_that_only_caps_feed_is_proved():
 
 
 def test_ordinary_clique_steps_need_no_full_refinement(monkeypatch):
-    monkeypatch.setattr(proof, "_prove_general", lambda program, start: pytest.fail("polishing was not enough"))
+    monkeypatch.setattr(proof, "_by_refinement", lambda program, start: pytest.fail("polishing was not enough"))
     learner = cb.TsallisShannonFTRL(100, np.arange(100).reshape(20, 5).tolist(), horizon=10_000)
     losses = np.random.default_rng(0).random((30, 100)) * np.geomspace(5, 2000, 30)[:, None]
     step = cb.Step(losses, 10 * learner.regularizer + learner.fixed, learner.domain)

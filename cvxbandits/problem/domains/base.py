@@ -1,24 +1,28 @@
 """What every domain can do."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from fractions import Fraction
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from cvxbandits.validation import Array
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class StandardForm(NamedTuple):
     """A domain as {x : rows · x = totals, lower ≤ x ≤ upper}, with x the arms and then any slack variables.
 
-    `inside` is an exact point of it. Where lower < upper it lies strictly between them; a
-    coordinate that the domain leaves no choice has lower = upper.
+    Every number is exact: a double or a fraction. `inside` is a point of the domain. Where lower < upper it
+    lies strictly between them; a variable that the domain holds on a bound has lower = upper.
     """
 
     rows: Array
     totals: Array
     lower: Array
     upper: Array
-    inside: list[Fraction]
+    inside: Array
 
 
 class Domain(ABC):
@@ -28,15 +32,22 @@ class Domain(ABC):
     parameters: ClassVar[tuple[str, ...]]
 
     @abstractmethod
-    def check(self, arms: int) -> None:
-        """Raise unless the domain has this many arms and at least one point."""
+    def constraints(self, p: cp.Expression) -> list[cp.Constraint]:
+        """The domain in cvxpy, with its equality first."""
 
     @abstractmethod
     def bounds(self, arms: int) -> tuple[Array, Array]:
-        """Each arm's floor and cap, equal where the domain holds the arm at one of them. Do not modify."""
+        """Each arm's floor and cap, equal where the domain holds the arm at one of them. Do not modify.
+
+        Raises unless the domain has this many arms and at least one point.
+        """
 
     @abstractmethod
     def standard_form(self, arms: int) -> StandardForm: ...
+
+    def read_for(self, p: Array) -> Domain:
+        """The domain as it should be read for a minimiser near p. Only rounding can leave a choice."""
+        return self
 
     @abstractmethod
     def to_record(self) -> dict[str, Any]: ...

@@ -1,13 +1,18 @@
 """The box, and the bounds that it shares with the simplex."""
 
+from __future__ import annotations
+
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.problem.domains.base import Domain, StandardForm
 from cvxbandits.validation import Array, numbers, require
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class Bounded(Domain):
@@ -18,8 +23,8 @@ class Bounded(Domain):
         self.upper: Any = np.inf if upper is None else _bound(upper, "upper")
         self._bounds: dict[int, tuple[Array, Array]] = {}
 
-    def check(self, arms: int) -> None:
-        self.bounds(arms)
+    def constraints(self, p: cp.Expression) -> list[cp.Constraint]:
+        return [p >= self.lower, *([p <= self.upper] if np.all(self.upper < np.inf) else [])]
 
     def bounds(self, arms: int) -> tuple[Array, Array]:
         bounds = self._bounds.get(arms)
@@ -53,15 +58,18 @@ class Box(Bounded):
         super().__init__(lower, _bound(upper, "upper"))
 
     def standard_form(self, arms: int) -> StandardForm:
-        lower, upper = self.bounds(arms)
-        inside = [(Fraction(low) + Fraction(high)) / 2 for low, high in zip(lower, upper, strict=True)]
-        return StandardForm(np.empty((0, arms)), np.empty(0), lower, upper, inside)
+        return box_form(*self.bounds(arms))
 
     def to_record(self) -> dict[str, Any]:
         return {"name": self.name} | {key: np.asarray(getattr(self, key)).tolist() for key in self.parameters}
 
     def latex(self) -> str:
         return self._bounds_latex()
+
+
+def box_form(lower: Array, upper: Array) -> StandardForm:
+    middle = [(Fraction(low) + Fraction(high)) / 2 for low, high in zip(lower, upper, strict=True)]
+    return StandardForm(np.empty((0, len(lower))), np.empty(0), lower, upper, np.array(middle))
 
 
 def _bound(value: Any, field: str) -> Any:

@@ -1,111 +1,131 @@
-"""A point deep inside {x ≥ 0 : A x = b}, in exact arithmetic.
+"""A point strictly inside {x > 0 : A x = b}, or a combination of the rows that shows why there is none.
 
-Rounding could not tell an empty set from a thin one, or a coordinate that must be 0 from a small one.
+The table is [A | b], in exact numbers. Such a combination has no negative coefficient and no positive total.
+So either its total is negative and the set is empty, or each variable that it holds must be 0.
 """
 
-from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 from flint import fmpq, fmpq_mat
 
+from cvxbandits.problem.balls import rationals
 from cvxbandits.validation import Array
 
-
-def interior_point(rows: Array, totals: Array) -> list[Fraction] | None:
-    """A point that is positive in every coordinate where any point is, or None if the set is empty."""
-    live = np.ones(rows.shape[1], dtype=bool)
-    while True:  # a row of one sign that adds up to 0 holds all its variables at 0
-        signs = np.sign(rows[totals == 0]) * live
-        held = signs[np.abs(signs.sum(axis=1)) == np.abs(signs).sum(axis=1)].any(axis=0)
-        if not held.any():
-            break
-        live &= ~held
-    found = _from_doubles(rows[:, live], totals)
-    found = _by_pivoting(rows[:, live], totals) if found is None else found
-    if found is None:
-        return None
-    point = np.full(len(live), fmpq(0))
-    point[live] = found
-    return [Fraction(int(value.p), int(value.q)) for value in point]
+ZERO, ONE = fmpq(0), fmpq(1)
+DEEP = 1e-7  # the linear solver's own tolerance: it cannot tell a smaller coordinate from 0
 
 
-def _reduced(rows: Array, totals: Array) -> tuple[Array, list[int]]:
-    """The independent rows of [A | b] in reduced echelon form, and the column of each pivot."""
-    matrix = [[fmpq(*entry.as_integer_ratio()) for entry in row] for row in np.c_[rows, totals].tolist()]
-    reduced, rank = fmpq_mat(len(matrix), rows.shape[1] + 1, [entry for row in matrix for entry in row]).rref()
-    table = np.array(reduced.tolist()[:rank], dtype=object).reshape(rank, rows.shape[1] + 1)
-    return table, [int(np.flatnonzero(row)[0]) for row in table]
+class Finding(NamedTuple):
+    """A point, or else the weight of each row in a combination."""
+
+    point: Array | None
+    weights: Array | None
 
 
-def _from_doubles(rows: Array, totals: Array) -> Array | None:
-    """The point with the largest least coordinate by linear programming, if it stays positive when made exact."""
+def estimate(table: Array) -> Finding:
+    """The point with the largest least coordinate, in doubles; with the dual solution too if it is not deep inside."""
     from scipy.optimize import linprog
 
-    size = rows.shape[1]
-    program = linprog(
-        [0] * size + [-1], A_eq=np.c_[rows, rows.sum(axis=1)], b_eq=totals, bounds=[(0, None)] * size + [(0, 1)]
-    )
-    if not (size and program.success and program.x[-1] > 0):
-        return None
-    order = np.argsort(-program.x[:-1], kind="stable")
-    table, basis = _reduced(rows[:, order], totals)
-    if size in basis:
-        return None
-    point = np.array([fmpq(*value.as_integer_ratio()) for value in (program.x[order] + program.x[-1]).tolist()])
-    point[basis] = fmpq(0)
-    point[basis] = table[:, -1] - table[:, :-1].dot(point)
-    return point[np.argsort(order)] if (point > 0).all() else None
+    if not table[:, :-1].size:
+        return Finding(np.ones(table.shape[1] - 1), None)
+    doubles = table.astype(float)
+    by_row = 1 / _nonzero(abs(doubles[:, :-1]).max(axis=1))
+    doubles *= by_row[:, None]
+    by_column = 1 / _nonzero(abs(doubles).max(axis=0))
+    doubles *= by_column
+    if not np.isfinite(doubles).all():
+        return Finding(None, None)
+    rows, size = doubles[:, :-1], table.shape[1] - 1
+    # x = z + t, with z ≥ 0 and t as large as possible.
+    bounds = [(0, None)] * size + [(None, 1)]
+    program = linprog([0] * size + [-1], A_eq=np.c_[rows, rows.sum(axis=1)], b_eq=doubles[:, -1], bounds=bounds)
+    if not program.success:
+        return Finding(None, None)
+    point = (program.x[:-1] + program.x[-1]) * by_column[:-1] / by_column[-1]
+    duals = np.where(abs(program.eqlin.marginals) > DEEP**2, -program.eqlin.marginals, 0.0)
+    return Finding(point, None if program.x[-1] > DEEP else duals * by_row)
 
 
-def _by_pivoting(rows: Array, totals: Array) -> Array | None:
-    size = rows.shape[1]
-    table, basis = _reduced(rows, totals)
-    if size in basis or not _make_feasible(table, basis):
-        return None
-
-    # Average the vertex and points on its edges, and walk on while that could make more coordinates positive.
-    total, count = np.full(size, fmpq(0)), 0
-    while True:
-        vertex = np.full(size, fmpq(0))
-        vertex[basis] = table[:, -1]
-        total, count = total + vertex, count + 1
-        for column in np.setdiff1d(np.arange(size), basis):
-            lifted = [column, *np.array(basis, dtype=int)[table[:, column] < 0]]
-            if not (total[lifted] == 0).any():
-                continue
-            row = _blocking_row(table, basis, column)
-            length = fmpq(1) if row is None else table[row, -1] / table[row, column] / 2
-            if length:
-                total, count = total + vertex, count + 1
-                total[basis] -= table[:, column] * length
-                total[column] += length
-        zero = total == 0
-        gains = zero.astype(int).astype(object) - table[zero[basis], :-1].sum(axis=0)
-        if not (gains > 0).any():
-            return total / count
-        column = int(np.argmax(gains > 0))  # the first, which is Bland's rule against cycling
-        _pivot(table, basis, _blocking_row(table, basis, column), column)
+def exactly(table: Array, guess: Array | None) -> Finding:
+    """The exact answer: the guess made feasible if it stays positive, and otherwise by the simplex method."""
+    size = table.shape[1] - 1
+    guess = np.zeros(size) if guess is None or not np.isfinite(guess).all() else guess
+    order = np.argsort(-guess, kind="stable")
+    ordered = table[:, [*order, size]]
+    if guess.min(initial=1.0) > 0:
+        reduced, basis = echelon(ordered)
+        if size not in basis:
+            point = rationals(guess[order])
+            point[basis] = ZERO
+            point[basis] = reduced[:, -1] - reduced[:, :-1].dot(point)
+            if (point > 0).all():
+                return Finding(point[np.argsort(order)], None)
+    point, weights = _Tableau(ordered).search()
+    return Finding(None if point is None else point[np.argsort(order)], weights)
 
 
-def _make_feasible(table: Array, basis: list[int]) -> bool:
-    """Pivot until no basic variable is negative, by the least-index rule. False if that is impossible."""
-    while negative := [row for row in range(len(basis)) if table[row, -1] < 0]:
-        row = min(negative, key=basis.__getitem__)
-        columns = np.flatnonzero(table[row, :-1] < 0)
-        if not columns.size:
-            return False
-        _pivot(table, basis, row, int(columns[0]))
-    return True
+def echelon(table: Array) -> tuple[Array, list[int]]:
+    """The independent rows in reduced echelon form, and the column of each pivot."""
+    reduced, rank = fmpq_mat(*table.shape, table.ravel().tolist()).rref()
+    rows = np.array(reduced.entries()[: rank * table.shape[1]], dtype=object).reshape(rank, table.shape[1])
+    return rows, [next(column for column, entry in enumerate(row) if entry) for row in rows]
 
 
-def _blocking_row(table: Array, basis: list[int], column: int) -> int | None:
-    rows = np.flatnonzero(table[:, column] > 0).tolist()
-    return min(rows, key=lambda row: (table[row, -1] / table[row, column], basis[row]), default=None)
+def _nonzero(scales: Array) -> Array:
+    return np.where(scales > 0, scales, 1.0)
 
 
-def _pivot(table: Array, basis: list[int], row: int | None, column: int) -> None:
-    assert row is not None
-    table[row] /= table[row, column]
-    others, used = np.setdiff1d(np.flatnonzero(table[:, column]), row), np.flatnonzero(table[row])
-    table[np.ix_(others, used)] -= np.outer(table[others, column], table[row, used])
-    basis[row] = column
+class _Tableau:
+    """The simplex tableau [A | b | I], whose last block tells which combination of the given rows each row is."""
+
+    def __init__(self, table: Array) -> None:
+        self.size = table.shape[1] - 1
+        rows, basis = echelon(np.c_[table, np.where(np.eye(len(table)), ONE, ZERO)])
+        count = sum(column <= self.size for column in basis)
+        self.rows, self.basis = rows[:count], np.array(basis[:count], dtype=int)
+
+    def search(self) -> Finding:
+        size, rows, basis = self.size, self.rows, self.basis
+        if size in basis:  # the last row says 0 = 1
+            return Finding(None, -rows[-1, size + 1 :])
+        while (negative := np.flatnonzero(rows[:, size] < 0)).size:
+            row = negative[basis[negative].argmin()]  # the least index, which is Bland's rule against cycling
+            columns = np.flatnonzero(rows[row, :size] < 0)
+            if not columns.size:
+                return Finding(None, rows[row, size + 1 :])
+            self._pivot(row, columns[0])
+        point = np.full(size, ZERO)
+        point[basis] = rows[:, size]
+        while (zero := point == 0).any():
+            # Only rows whose basic variable is still 0 can block a move, so pivots among them keep the point.
+            blocking = np.flatnonzero(zero[basis])
+            gains = np.where(zero, ONE, ZERO) - rows[blocking, :size].sum(axis=0)  # of the sum of the zero variables
+            wanted = np.flatnonzero(gains > 0)
+            loose = np.setdiff1d(np.flatnonzero(~zero), basis)
+            tied = loose[(rows[np.ix_(blocking, loose)] != 0).any(axis=0)]
+            if tied.size:  # a positive variable may move either way, so it can take a blocking row for itself
+                self._pivot(next(row for row in blocking if rows[row, tied[0]]), tied[0])
+            elif (rising := wanted[~(rows[np.ix_(blocking, wanted)] > 0).any(axis=0)]).size:
+                self._raise(point, rising)
+            elif wanted.size:
+                stopping = blocking[rows[blocking, wanted[0]] > 0]
+                self._pivot(stopping[basis[stopping].argmin()], wanted[0])
+            else:
+                return Finding(None, rows[blocking, size + 1 :].sum(axis=0))
+        return Finding(point, None)
+
+    def _raise(self, point: Array, columns: Array) -> None:
+        """Raise these variables together, at most half of the way to the first bound."""
+        falls = self.rows[:, columns].sum(axis=1)
+        room = min([ONE, *(point[self.basis][falls > 0] / falls[falls > 0])])
+        length = fmpq(2) ** (room.p.bit_length() - room.q.bit_length() - 2)  # a power of 2 keeps the numbers short
+        point[columns] += length
+        point[self.basis] -= falls * length
+
+    def _pivot(self, row: int, column: int) -> None:
+        rows = self.rows
+        rows[row] /= rows[row, column]
+        others, used = np.setdiff1d(np.flatnonzero(rows[:, column]), row), np.flatnonzero(rows[row])
+        rows[np.ix_(others, used)] -= np.outer(rows[others, column], rows[row, used])
+        self.basis[row] = column

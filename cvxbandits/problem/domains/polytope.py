@@ -1,22 +1,31 @@
 """A domain given by linear equalities and inequalities."""
 
+from __future__ import annotations
+
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.limits import MAX_POLYTOPE_ENTRIES
 from cvxbandits.problem.domains.base import Domain, StandardForm
-from cvxbandits.problem.domains.redundancy import implied_rows
+from cvxbandits.problem.domains.meant import as_meant
 from cvxbandits.validation import Array, numbers
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+    from cvxbandits.problem.domains.reduction import Reduction
+
+SMALL_ROW = 1e-3  # a row that is left out takes on the others' rounding, and loses three digits if it is this small
 
 
 class Polytope(Domain):
     """{p ≥ 0 : A_eq p = b_eq, A_ub p ≤ b_ub}. Either pair may be left out.
 
-    A row that follows from earlier equalities up to rounding is redundant, and is left out. `implied` lists
-    those rows of A_eq and of A_ub, and `equalities` and `inequalities` hold the rest.
+    An entry such as 0.1 or 1/3 is read as that fraction. A row that follows from others up to rounding is left
+    out, and `implied` lists those of A_eq and of A_ub. The order of the rows makes no difference.
     """
 
     name = "polytope"
@@ -34,33 +43,79 @@ class Polytope(Domain):
         entries = (len(self.b_eq) + len(self.b_ub)) * (self.arms + len(self.b_ub))
         if entries > MAX_POLYTOPE_ENTRIES:
             raise InputError(f"rows × (arms + inequalities) may be {MAX_POLYTOPE_ENTRIES:,}, got {entries:,}")
-        self.implied = equal_rows, unequal_rows = implied_rows(np.c_[self.A_eq, self.b_eq], np.c_[self.A_ub, self.b_ub])
-        self.equalities = np.delete(self.A_eq, equal_rows, axis=0), np.delete(self.b_eq, equal_rows)
-        self.inequalities = np.delete(self.A_ub, unequal_rows, axis=0), np.delete(self.b_ub, unequal_rows)
+        self._given = given = np.r_[np.c_[self.A_eq, self.b_eq], np.c_[self.A_ub, self.b_ub]]
+        # Rows are taken in an order of their own. Those with a total come last, and so are the ones to be left out:
+        # their terms are never all tiny.
+        unequal = np.arange(len(given)) >= len(self.b_eq)
+        self.order = np.lexsort([*given.T, np.count_nonzero(given, axis=1), given[:, -1] != 0, unequal])
 
-    def check(self, arms: int) -> None:
-        if arms != self.arms:
-            raise InputError(f"the rows have {self.arms} entries, but there are {arms} arms")
-        self.standard_form(arms)
+    def constraints(self, p: cp.Expression) -> list[cp.Constraint]:
+        equal = [self.A_eq @ p == self.b_eq] if self.b_eq.size else []
+        return [*equal, *([self.A_ub @ p <= self.b_ub] if self.b_ub.size else []), p >= 0]
 
     def bounds(self, arms: int) -> tuple[Array, Array]:
-        return self._form.lower[:arms], self._form.upper[:arms]
+        form = self.standard_form(arms)
+        return form.lower[:arms], form.upper[:arms]
 
     def standard_form(self, arms: int) -> StandardForm:
+        if arms != self.arms:
+            raise InputError(f"the rows have {self.arms} entries, but there are {arms} arms")
         return self._form
 
     @cached_property
-    def _form(self) -> StandardForm:
-        from cvxbandits.problem.domains.interior import interior_point  # loads python-flint
+    def reduction(self) -> Reduction:
+        """The rows in `order`, reduced. Each inequality has a slack variable, in the same order."""
+        from cvxbandits.problem.balls import rationals  # loads python-flint
+        from cvxbandits.problem.domains.reduction import Reduction, widest_rounding
 
-        (A_eq, b_eq), (A_ub, b_ub) = self.equalities, self.inequalities
-        rows = np.block([[A_eq, np.zeros((len(b_eq), len(b_ub)))], [A_ub, np.eye(len(b_ub))]])
-        totals = np.concatenate([b_eq, b_ub])
-        inside = interior_point(rows, totals)
-        if inside is None:
-            raise InputError("the polytope is empty: no p ≥ 0 satisfies all its rows")
-        upper = np.array([np.inf if value else 0.0 for value in inside])
-        return StandardForm(rows, totals, np.zeros(len(inside)), upper, inside)
+        equalities, rows = len(self.b_eq), self._given[self.order]
+        slacks = np.where(self.order < equalities, -1, self.arms - 1 + np.cumsum(self.order >= equalities))
+        doubles = np.c_[rows[:, :-1], np.eye(len(rows))[:, self.order >= equalities], rows[:, -1]]
+        values, places = np.unique(doubles, return_inverse=True)
+        table = rationals(list(map(as_meant, values.tolist())))[places].reshape(doubles.shape)
+        names = [f"A_eq[{row}]" if row < equalities else f"A_ub[{row - equalities}]" for row in self.order]
+        with np.errstate(all="ignore"):
+            return Reduction(table, names, slacks, widest_rounding(doubles))
+
+    @cached_property
+    def _form(self) -> StandardForm:
+        from cvxbandits.problem.balls import fractions
+
+        reduction = self.reduction
+        table, upper = reduction.table[reduction.kept], np.where(reduction.live, np.inf, 0.0)
+        return StandardForm(table[:, :-1], table[:, -1], np.zeros(len(upper)), upper, fractions(reduction.inside))
+
+    @property
+    def implied(self) -> tuple[list[int], list[int]]:
+        rows, equalities = sorted(self.order[~self.reduction.kept].tolist()), len(self.b_eq)
+        return [row for row in rows if row < equalities], [row - equalities for row in rows if row >= equalities]
+
+    @cached_property
+    def equalities(self) -> tuple[Array, Array]:
+        """A_eq and b_eq without the implied rows."""
+        return np.delete(self.A_eq, self.implied[0], axis=0), np.delete(self.b_eq, self.implied[0])
+
+    @cached_property
+    def inequalities(self) -> tuple[Array, Array]:
+        """A_ub and b_ub without the implied rows."""
+        return np.delete(self.A_ub, self.implied[1], axis=0), np.delete(self.b_ub, self.implied[1])
+
+    def read_for(self, p: Array) -> Polytope:
+        """If a row that was left out for its rounding has only tiny terms at p, leave out a large one instead."""
+        rounded = [each for each in self.reduction.combinations if each.row is not None and not each.exact]
+        if not rounded:
+            return self
+        rows = abs(self._given[self.order])
+        sizes = rows @ np.append(p, 1.0)
+        terms = [(abs(each.weights.astype(float)) * sizes, each.row) for each in rounded]
+        if all(weighted[row] >= SMALL_ROW * weighted.max() for weighted, row in terms):
+            return self
+        other = Polytope(self.A_eq, self.b_eq, self.A_ub, self.b_ub)
+        other.order = self.order[np.argsort(sizes / np.maximum(rows.max(axis=1), 5e-324), kind="stable")]
+        return other
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Polytope:
+        return self  # it never changes, and its reduction is costly
 
     def to_record(self) -> dict[str, Any]:
         given = {key: getattr(self, key).tolist() for key in self.parameters if getattr(self, key).size}

@@ -1,19 +1,31 @@
 """The simplex, with floors, caps and any total."""
 
+from __future__ import annotations
+
 from collections import Counter
+from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.problem.domains.base import StandardForm
-from cvxbandits.problem.domains.box import Bounded
+from cvxbandits.problem.domains.box import Bounded, box_form
+from cvxbandits.problem.domains.meant import as_meant
 from cvxbandits.validation import Array, number
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+ROUNDING = Fraction(1, 2**51)  # relative: four roundings of each bound, as when they were divided by their sum
 
 
 class Simplex(Bounded):
-    """{p : Σ p_i = total, lower ≤ p ≤ upper}. The m-sets are `Simplex(upper=1, total=m)`."""
+    """{p : Σ p_i = total, lower ≤ p ≤ upper}. The m-sets are `Simplex(upper=1, total=m)`.
+
+    Floors or caps that were meant to add up to the total, such as ten of 0.1, are the domain's only point.
+    """
 
     name = "simplex"
     parameters = ("lower", "upper", "total")
@@ -24,30 +36,27 @@ class Simplex(Bounded):
         self.capped = upper is not None
         self.plain = self.total == 1 and not self.capped and not np.any(self.lower)  # just the distributions
 
+    def constraints(self, p: cp.Expression) -> list[cp.Constraint]:
+        return [p.sum() == self.total, *super().constraints(p)]
+
     def _checked_bounds(self, arms: int) -> tuple[Array, Array]:
         lower, upper = super()._checked_bounds(arms)
         for field, bound, sign in [("lower", lower, 1), ("upper", upper, -1)][: 1 + self.capped]:
-            excess = sign * (_exact_sum(bound) - Fraction(self.total))
-            if excess == 0:
+            excess = sign * (exact_sum(bound) - Fraction(self.total))
+            within_rounding = abs(excess) <= ROUNDING * exact_sum(abs(bound))
+            if within_rounding and (excess >= 0 or exact_sum(bound, as_meant) == as_meant(self.total)):
                 return bound, bound
             if excess > 0:
-                side = "more" if sign > 0 else "less"
                 raise InputError(
-                    f"{field}: the domain is empty, since the {arms} bounds, as doubles, add up to "
-                    f"{float(min(excess, Fraction(1e308))):.3g} {side} than the total of {self.total:g}"
+                    f"{field}: the domain is empty, since the {arms} bounds add up to "
+                    f"{float(min(excess, Fraction(1e308))):.3g} {'more' if sign > 0 else 'less'} "
+                    f"than the total of {self.total:g}"
                 )
         return lower, upper
 
     def standard_form(self, arms: int) -> StandardForm:
         lower, upper = self.bounds(arms)
-        spare = Fraction(self.total) - _exact_sum(lower)
-        limits = list(zip(lower.tolist(), upper.tolist(), strict=True))
-        kinds = Counter(limits)
-        room = {(low, high): spare if high == np.inf else Fraction(high) - Fraction(low) for low, high in kinds}
-        share = spare and spare / sum(room[kind] * count for kind, count in kinds.items())
-        inside = {kind: Fraction(kind[0]) + share * room[kind] for kind in kinds}
-        point = [inside[kind] for kind in limits]
-        return StandardForm(np.ones((1, arms)), np.array([self.total]), lower, upper, point)
+        return box_form(lower, upper) if lower is upper else simplex_form(lower, upper, self.total)
 
     def to_record(self) -> dict[str, Any]:
         given = {"lower": np.any(self.lower), "upper": self.capped, "total": self.total != 1}
@@ -57,5 +66,22 @@ class Simplex(Bounded):
         return rf"\textstyle\sum_i p_i = {self.total:g},\ " + self._bounds_latex()
 
 
-def _exact_sum(values: Array) -> Fraction:
-    return sum((Fraction(value) * count for value, count in Counter(values.tolist()).items()), Fraction(0))
+def simplex_form(lower: Array, upper: Array, total: float) -> StandardForm:
+    """The form, taken exactly. Every arm gets the same share of the room between its bounds."""
+    spare = Fraction(total) - exact_sum(lower)
+    limits = list(zip(lower.tolist(), upper.tolist(), strict=True))
+    kinds = Counter(limits)
+    room = {(low, high): 2 * spare if high == np.inf else Fraction(high) - Fraction(low) for low, high in kinds}
+    whole = sum(room[kind] * count for kind, count in kinds.items())
+    if not 0 <= spare <= whole:
+        raise InputError("the bounds cannot add up to the total")
+    if spare in (0, whole):
+        return box_form(upper, upper) if spare else box_form(lower, lower)
+    inside = {kind: Fraction(kind[0]) + spare / whole * room[kind] for kind in kinds}
+    return StandardForm(
+        np.ones((1, len(lower))), np.array([total]), lower, upper, np.array([inside[k] for k in limits])
+    )
+
+
+def exact_sum(values: Array, read: Callable[[Any], Fraction] = Fraction) -> Fraction:
+    return sum((read(value) * count for value, count in Counter(values.tolist()).items()), Fraction(0))

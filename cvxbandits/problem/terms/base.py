@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.limits import MAX_TERMS
 from cvxbandits.validation import Array, numbers, require
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class Outer(NamedTuple):
@@ -39,6 +42,9 @@ class Curvature(NamedTuple):
                 diagonal[index] += coefficient * entry * entry
         return diagonal
 
+    def times(self, factor: Any) -> Curvature:
+        return Curvature(self.diagonal * factor, [Outer(size * factor, *rest) for size, *rest in self.outers])
+
     def dense(self) -> Array:
         matrix = np.diag(self.diagonal)
         for coefficient, indices, entries in self.outers:
@@ -57,6 +63,18 @@ class Regularizer(ABC):
 
     @abstractmethod
     def __mul__(self, factor: Any) -> Regularizer: ...
+
+    @abstractmethod
+    def expression(self, p: cp.Expression) -> cp.Expression:
+        """The function in cvxpy. This is its meaning, and every other formula must agree with it."""
+
+    def model(self, p: cp.Expression, at: Array) -> cp.Expression:
+        """An expression with the function's value and gradient at `at`. It differs only for a `modelled` term."""
+        return self.expression(p)
+
+    def for_arms(self, arms: int) -> Self:
+        """The regularizer as a step of this size holds it. From then on nothing outside can change it."""
+        return self
 
     @abstractmethod
     def value(self, p: Array) -> Any: ...
@@ -106,6 +124,7 @@ class Term(Regularizer):
     name: ClassVar[str]
     parameters: ClassVar[tuple[str, ...]] = ()
     per_arm: ClassVar[bool] = False  # may the weight differ between arms?
+    modelled: ClassVar[bool] = False  # does cvxpy have only a `model` of it?
     weight: Any
 
     def __init__(self, weight: Any = 1.0) -> None:
@@ -146,6 +165,10 @@ class Term(Regularizer):
         if len(own) > len(shape) or any(a not in (1, b) for a, b in zip(own[::-1], shape[::-1], strict=False)):
             got = f"{own[0]} entries" if len(own) == 1 else f"shape {own}"
             raise InputError(f"weight: expected a number or one for each of the {shape[-1]} arms, got {got}")
+
+    def signature(self) -> Hashable:
+        """Equal for terms of one kind whose expressions differ only in their weights."""
+        return repr([getattr(self, key) for key in self.parameters])
 
     def signed(self, arms: int) -> bool:
         """May p be negative?"""
@@ -188,6 +211,16 @@ class Sum(Regularizer):
     def __mul__(self, factor: Any) -> Regularizer:
         return Sum(term * factor for term in self._terms)
 
+    def expression(self, p: cp.Expression) -> cp.Expression:
+        return total(term.expression(p) for term in self._terms)
+
+    def model(self, p: cp.Expression, at: Array) -> cp.Expression:
+        return total(term.model(p, at) for term in self._terms)
+
+    def for_arms(self, arms: int) -> Sum:
+        terms = tuple(term.for_arms(arms) for term in self._terms)
+        return self if terms == self._terms else Sum(terms)
+
     def value(self, p: Array) -> Any:
         return sum(term.value(p) for term in self._terms)
 
@@ -195,10 +228,10 @@ class Sum(Regularizer):
         return total(term.gradient(p) for term in self._terms)
 
     def hessian(self, p: Array) -> Curvature:
-        return _added([term.hessian(p) for term in self._terms])
+        return added([term.hessian(p) for term in self._terms])
 
     def hessian_floor(self, lower: Array, upper: Array) -> Curvature:
-        return _added([term.hessian_floor(lower, upper) for term in self._terms])
+        return added([term.hessian_floor(lower, upper) for term in self._terms])
 
     def steep(self, arms: int) -> Array:
         return np.logical_or.reduce([term.steep(arms) for term in self._terms])
@@ -216,8 +249,8 @@ def combined(terms: Iterable[Term]) -> Regularizer:
     return whole.terms[0] if len(whole.terms) == 1 else whole
 
 
-def total(arrays: Iterable[Array]) -> Array:
-    first, *rest = arrays
+def total(parts: Iterable[Any]) -> Any:
+    first, *rest = parts
     return sum(rest, first)
 
 
@@ -231,7 +264,7 @@ def x_log_x(p: Array) -> Array:
     return p * np.log(np.where(p == 0, like(p, 1.0), p))
 
 
-def _added(parts: list[Curvature]) -> Curvature:
+def added(parts: list[Curvature]) -> Curvature:
     return Curvature(total(part.diagonal for part in parts), [o for part in parts for o in part.outers])
 
 

@@ -1,6 +1,8 @@
 """The logarithmic barrier on clique masses."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -8,12 +10,20 @@ from cvxbandits.problem.terms.base import Curvature, Outer, like
 from cvxbandits.problem.terms.cliques import CliqueTerm
 from cvxbandits.validation import Array
 
+if TYPE_CHECKING:
+    import cvxpy as cp
+
 
 class CliqueBarrier(CliqueTerm):
     """−w Σ_k ln s_k, the term Φ of Erez and Koren."""
 
     name = "clique_barrier"
     parameters = ("cliques",)
+
+    def expression(self, p: cp.Expression) -> cp.Expression:
+        import cvxpy as cp
+
+        return -self.weight * cp.sum(cp.log(self.members @ p))
 
     def value(self, p: Array) -> Any:
         return -(np.log(self.masses(p)) * self.weight).sum(axis=-1)

@@ -1,5 +1,6 @@
 """The terms that are built on a partition of the arms into cliques."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,16 @@ class CliqueTerm(Term):
     def masses(self, p: Array) -> Array:
         """The sum of p over each clique, of shape (..., cliques)."""
         return np.add.reduceat(p[..., self.order], self.starts[:-1], axis=-1)
+
+    @property
+    def members(self) -> Any:
+        """The sparse matrix that takes p to the masses."""
+        from scipy import sparse
+
+        return sparse.csr_array((np.ones(len(self.order)), self.order, self.starts))
+
+    def signature(self) -> Hashable:
+        return self.clique_of.tobytes()
 
     def check(self, shape: tuple[int, ...]) -> None:
         super().check(shape)

@@ -1,10 +1,17 @@
 """Half the squared Euclidean norm."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from cvxbandits.problem.terms.base import like
 from cvxbandits.problem.terms.separable import Separable
 from cvxbandits.validation import Array
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class Euclidean(Separable):
@@ -12,6 +19,11 @@ class Euclidean(Separable):
 
     name = "euclidean"
     q = 2.0
+
+    def expression(self, p: cp.Expression) -> cp.Expression:
+        import cvxpy as cp
+
+        return self._weighted(p, cp.square) / 2
 
     def f(self, p: Array) -> Array:
         return p * p / 2

@@ -1,9 +1,16 @@
 """The logarithmic barrier."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from cvxbandits.problem.terms.separable import Separable
 from cvxbandits.validation import Array
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class LogBarrier(Separable):
@@ -11,6 +18,11 @@ class LogBarrier(Separable):
 
     name = "log_barrier"
     q = 0.0
+
+    def expression(self, p: cp.Expression) -> cp.Expression:
+        import cvxpy as cp
+
+        return -self._weighted(p, cp.log)
 
     def f(self, p: Array) -> Array:
         return -np.log(p)

@@ -1,12 +1,18 @@
 """The terms that treat each arm on its own."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxbandits.problem.terms.base import Curvature, Term, like
 from cvxbandits.validation import Array
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class Separable(Term):
@@ -39,6 +45,13 @@ class Separable(Term):
 
     def steep(self, arms: int) -> Array:
         return np.full(arms, self.q <= 1) & (self.weight > 0)
+
+    def _weighted(self, p: cp.Expression, f: Callable[[cp.Expression], cp.Expression]) -> cp.Expression:
+        """Σ w_i f(p_i) in cvxpy. An arm of weight 0 is left out, so that f does not restrict it."""
+        if np.size(self.weight) == 1:
+            return f(p).sum() if self.weight == 1 else np.asarray(self.weight).item() * f(p).sum()
+        arms = np.flatnonzero(self.weight)
+        return self.weight @ f(p) if len(arms) == p.size else self.weight[arms] @ f(p[arms])
 
     def _where_weighted(self, values: Array) -> Array:
         """An arm of weight 0 takes no part in the term, even where f is infinite."""

@@ -1,10 +1,17 @@
 """Negative Shannon entropy."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from cvxbandits.problem.terms.base import like, x_log_x
 from cvxbandits.problem.terms.separable import Separable
 from cvxbandits.validation import Array
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class Shannon(Separable):
@@ -12,6 +19,11 @@ class Shannon(Separable):
 
     name = "shannon"
     q = 1.0
+
+    def expression(self, p: cp.Expression) -> cp.Expression:
+        import cvxpy as cp
+
+        return -self._weighted(p, cp.entr)
 
     def f(self, p: Array) -> Array:
         return x_log_x(p)

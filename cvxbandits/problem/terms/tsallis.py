@@ -1,6 +1,8 @@
 """Negative Tsallis entropy."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -8,6 +10,9 @@ from cvxbandits.errors import InputError
 from cvxbandits.problem.terms.base import like
 from cvxbandits.problem.terms.separable import Separable
 from cvxbandits.validation import Array, number
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class Tsallis(Separable):
@@ -21,6 +26,12 @@ class Tsallis(Separable):
         self.q = number(q, "q")
         if not 0 < self.q < 1:
             raise InputError(f"q: expected a number strictly between 0 and 1, got {self.q!r}")
+
+    def expression(self, p: cp.Expression) -> cp.Expression:
+        import cvxpy as cp
+
+        q = self.q  # unless it is told otherwise, cvxpy replaces an exponent by a nearby fraction
+        return -self._weighted(p, lambda x: cp.power(x, q, approx=q == 0.5)) / (q * (1 - q))
 
     def f(self, p: Array) -> Array:
         q = like(p, self.q)

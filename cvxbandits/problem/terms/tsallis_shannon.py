@@ -1,14 +1,19 @@
 """The Tsallis–Shannon regularizer of Erez and Koren."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxbandits.errors import InputError
+from cvxbandits.errors import InputError, UnsupportedError
 from cvxbandits.problem.terms.base import Curvature, Outer, like, x_log_x
 from cvxbandits.problem.terms.cliques import CliqueTerm
 from cvxbandits.validation import Array, number
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class TsallisShannon(CliqueTerm):
@@ -20,6 +25,7 @@ class TsallisShannon(CliqueTerm):
 
     name = "tsallis_shannon"
     parameters = ("cliques", "alpha")
+    modelled = True
 
     def __init__(self, cliques: Any, alpha: float, weight: Any = 1.0) -> None:
         super().__init__(cliques, weight)
@@ -35,6 +41,21 @@ class TsallisShannon(CliqueTerm):
     def entropies(self, p: Array) -> Array:
         """The entropy H of the shares inside each clique."""
         return -self.masses(x_log_x(self._shares(p)))
+
+    def expression(self, p: cp.Expression) -> cp.Expression:
+        raise UnsupportedError("tsallis_shannon has no known form within cvxpy's rules; use model(p, at)")
+
+    def model(self, p: cp.Expression, at: Array) -> cp.Expression:
+        """With s̄ and H̄ the masses and entropies at `at`: w Σ_k (Σ p_i ln(p_i/s) + H̄ s)/√s̄ − (α + H̄) √s.
+
+        It has the true value and gradient at `at`, and the true curvature along each s.
+        """
+        import cvxpy as cp
+
+        masses, s, entropies = self.masses(at), self.members @ p, self.entropies(at)
+        scales = np.divide(1, np.sqrt(masses), out=np.zeros(len(masses)), where=masses > 0)
+        inside = self.members @ cp.rel_entr(p, s[self.clique_of]) + cp.multiply(entropies, s)
+        return self.weight * (scales @ inside - (self.alpha + entropies) @ cp.sqrt(s))
 
     def value(self, p: Array) -> Any:
         return -(np.sqrt(self.masses(p)) * (self.entropies(p) + self.alpha) * self.weight).sum(axis=-1)

@@ -66,8 +66,8 @@ class CompiledProblem:
         p, q, a, b = self._ends
         return Matrix(*self._p, flat[:p]), flat[p:q], Matrix(*self._a, flat[q:a]), flat[a:b]
 
-    def solve(self, values: Mapping[str, Array], settings: Any) -> Array | None:
-        """The variable's value, or None if Clarabel finds none."""
+    def solve(self, values: Mapping[str, Array], settings: Any) -> tuple[Any, Array | None]:
+        """Clarabel's status, and the variable's value if it has found one."""
         quadratic, costs, matrix, totals = self.data(values)
         with self._lock:
             if settings is self._settings and self._solver.is_data_update_allowed():
@@ -77,8 +77,8 @@ class CompiledProblem:
                 self._settings = None if settings.equilibrate_enable else settings  # its scaling would go stale
             solution = self._solver.solve()
         if solution.status not in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
-            return None
-        return np.array(solution.x[self._answer])
+            return solution.status, None
+        return solution.status, np.array(solution.x[self._answer])
 
 
 def _pattern(

@@ -1,15 +1,16 @@
-"""Each term as cones.
+"""Each term as well-scaled cones.
 
-`coefficients` gives a term's numbers in a frame, and `cones` builds its part of the problem from
-cvxpy parameters with the same names. Most terms are written in x = p/size, which is near 1.
+`coefficients` gives a term's numbers in a frame, and `cones` builds its part of the problem from cvxpy parameters
+with the same names. The built-in terms are written in x = p/size, which is near 1. That is only a speed-up: any
+other term is posed by its own `expression`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from fractions import Fraction
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
 from cvxbandits.errors import UnsupportedError
 from cvxbandits.problem.terms import (
@@ -28,72 +29,126 @@ from cvxbandits.validation import Array
 
 LARGEST_DENOMINATOR = 1024  # cvxpy's own limit when it turns a power into second-order cones
 
-
-def coefficients(term: Term, frame: Frame, model: Array) -> tuple[Array | float, dict[str, Array]]:
-    """What the term adds to the costs, and the values of its parameters.
-
-    `model` is the point at which Tsallis–Shannon, which has no DCP form, is matched by a model that has.
-    """
-    weight, size = term.weight / frame.unit, frame.size
-    if isinstance(term, Shannon):
-        return term.weight * np.log(size), {"weight": weight * size}
-    if isinstance(term, Tsallis):
-        return 0.0, {"weight": weight / (term.q * (1 - term.q)) * size**term.q}
-    if isinstance(term, LogBarrier):
-        return 0.0, {"weight": np.full(size.shape, weight)}
-    if isinstance(term, Euclidean):
-        return term.weight * frame.base, {"weight": weight / 2 * frame.span**2}
-    if isinstance(term, CustomRegularizer):
-        return 0.0, {"weight": np.array([weight]), "base": frame.base, "span": frame.span}
-    assert isinstance(term, CliqueTerm)
-    masses = term.masses(size)
-    shares = size / masses[term.clique_of]
-    if isinstance(term, CliqueBarrier):
-        return 0.0, _mass_coefficients(term, frame, masses) | {"weight": np.full(masses.shape, weight)}
-    assert isinstance(term, TsallisShannon)
-    # With s̄ and H̄ the masses and entropies of `model`, a clique contributes
-    #     Σ rel_entr(p_i, s)/√s̄ − (α + H̄) √s + H̄ s/√s̄,
-    # which has the true gradient at `model`, and the true curvature along s.
-    root = np.sqrt(np.maximum(term.masses(model), SMALLEST))[term.clique_of]
-    entropies = term.entropies(model)
-    return term.weight * (np.log(shares) + entropies[term.clique_of]) / root, {
-        **_mass_coefficients(term, frame, masses),
-        "weight": weight * size / root,
-        "root_weight": weight * (term.alpha + entropies) * np.sqrt(masses),
-    }
+Coefficients = tuple[Array | float, dict[str, Array]]
+Posed = tuple[cp.Expression, list[cp.Constraint]]
+Given = Mapping[str, cp.Parameter]
 
 
-def cones(
-    term: Term, given: Mapping[str, cp.Parameter], xi: cp.Variable, x: cp.Expression, power_cones: bool
-) -> tuple[cp.Expression, list[cp.Constraint]]:
-    """The term's part of the objective, and the cones that define it."""
-    weight, ones = given["weight"], np.ones(xi.size)
-    if isinstance(term, Euclidean):
-        return cp.sum(cp.multiply(weight, cp.square(xi))), []
-    t = cp.Variable(weight.shape, name=f"t_{term.name}")
-    if isinstance(term, CustomRegularizer):
-        p = term.expression(xi.size).variable()
-        expression = term.expression(xi.size).in_terms_of(p, power_cones)
-        return weight @ t, [p == given["base"] + cp.multiply(given["span"], xi), t >= cp.sum(expression)]
-    if isinstance(term, Shannon):
-        return weight @ t, [cp.ExpCone(-t, x, ones)]  # t ≥ x ln x
-    if isinstance(term, Tsallis):
-        return -(weight @ t), [_below_power(t, x, term.q, power_cones)]
-    if isinstance(term, LogBarrier):
-        return weight @ t, [cp.ExpCone(-t, ones, x)]  # t ≥ −ln x
-    assert isinstance(term, CliqueTerm)
-    members = sparse.csr_array((ones, (term.clique_of, np.arange(xi.size))))
-    s = cp.Variable(members.shape[0], name="s")
-    masses = s == given["mass_base"] + members @ cp.multiply(given["mass_span"], xi)
-    if isinstance(term, CliqueBarrier):
-        return weight @ t, [masses, cp.ExpCone(-t, np.ones(s.size), s)]
-    root = cp.Variable(s.size, name="root")
-    entropy = cp.ExpCone(-t, x, members.T @ s)  # t ≥ x ln(x/s)
-    return weight @ t - given["root_weight"] @ root, [
-        masses,
-        entropy,
-        _below_power(root, s, 0.5, power_cones),
-    ]
+class Cones:
+    """The way to pose any term, which the subclasses improve on."""
+
+    keeps_positive = False  # do the cones alone keep every p from being negative?
+
+    def structure(self, term: Any) -> Hashable:
+        """Equal for terms whose cones differ only in the values of their parameters."""
+        return type(term), term.signature(), np.asarray(self._shape(term).weight).tobytes()
+
+    def coefficients(self, term: Any, frame: Frame, model: Array) -> Coefficients:
+        """What the term adds to the costs, and the values of its parameters. `model` is where it is modelled."""
+        return 0.0, {"weight": np.array([np.max(term.weight) / frame.unit]), "base": frame.base, "span": frame.span}
+
+    def cones(self, term: Any, given: Given, xi: cp.Variable, x: cp.Expression, power_cones: bool) -> Posed:
+        """The term's part of the objective, and the cones that define it."""
+        t, p = _epigraph(term, given), cp.Variable(xi.size, name="argument", nonneg=not term.signed(xi.size))
+        if isinstance(term, CustomRegularizer):
+            expression = term.reading(xi.size).in_terms_of(p, power_cones)
+        else:
+            expression = self._shape(term).expression(p)
+        return given["weight"] @ t, [p == given["base"] + cp.multiply(given["span"], xi), t >= expression]
+
+    def _shape(self, term: Term) -> Term:
+        return term.reweighted(term.weight / np.max(term.weight))
+
+
+class _Scaled(Cones):
+    keeps_positive = True
+
+    def structure(self, term: Term) -> Hashable:
+        return type(term), term.signature()
+
+
+class _Shannon(_Scaled):
+    def coefficients(self, term: Shannon, frame: Frame, model: Array) -> Coefficients:
+        return term.weight * np.log(frame.size), {"weight": term.weight / frame.unit * frame.size}
+
+    def cones(self, term: Shannon, given: Given, xi: cp.Variable, x: cp.Expression, power_cones: bool) -> Posed:
+        t = _epigraph(term, given)
+        return given["weight"] @ t, [cp.ExpCone(-t, x, np.ones(x.size))]  # t ≥ x ln x
+
+
+class _Tsallis(_Scaled):
+    def coefficients(self, term: Tsallis, frame: Frame, model: Array) -> Coefficients:
+        return 0.0, {"weight": term.weight / frame.unit / (term.q * (1 - term.q)) * frame.size**term.q}
+
+    def cones(self, term: Tsallis, given: Given, xi: cp.Variable, x: cp.Expression, power_cones: bool) -> Posed:
+        t = _epigraph(term, given)
+        return -(given["weight"] @ t), [_below_power(t, x, term.q, power_cones)]
+
+
+class _LogBarrier(_Scaled):
+    def coefficients(self, term: LogBarrier, frame: Frame, model: Array) -> Coefficients:
+        return 0.0, {"weight": np.full(frame.size.shape, term.weight / frame.unit)}
+
+    def cones(self, term: LogBarrier, given: Given, xi: cp.Variable, x: cp.Expression, power_cones: bool) -> Posed:
+        t = _epigraph(term, given)
+        return given["weight"] @ t, [cp.ExpCone(-t, np.ones(x.size), x)]  # t ≥ −ln x
+
+
+class _Euclidean(_Scaled):
+    keeps_positive = False
+
+    def coefficients(self, term: Euclidean, frame: Frame, model: Array) -> Coefficients:
+        return term.weight * frame.base, {"weight": term.weight / frame.unit / 2 * frame.span**2}
+
+    def cones(self, term: Euclidean, given: Given, xi: cp.Variable, x: cp.Expression, power_cones: bool) -> Posed:
+        return cp.sum(cp.multiply(given["weight"], cp.square(xi))), []
+
+
+class _CliqueBarrier(_Scaled):
+    keeps_positive = False
+
+    def coefficients(self, term: CliqueBarrier, frame: Frame, model: Array) -> Coefficients:
+        return 0.0, _mass_coefficients(term, frame) | {"weight": np.full(len(term.cliques), term.weight / frame.unit)}
+
+    def cones(self, term: CliqueBarrier, given: Given, xi: cp.Variable, x: cp.Expression, power_cones: bool) -> Posed:
+        t, (s, masses) = _epigraph(term, given), _masses(term, given, xi)
+        return given["weight"] @ t, [masses, cp.ExpCone(-t, np.ones(s.size), s)]
+
+
+class _TsallisShannon(_Scaled):
+    """`TsallisShannon.model`, scaled."""
+
+    def coefficients(self, term: TsallisShannon, frame: Frame, model: Array) -> Coefficients:
+        weight, masses, entropies = term.weight / frame.unit, term.masses(frame.size), term.entropies(model)
+        shares = frame.size / masses[term.clique_of]
+        root = np.sqrt(np.maximum(term.masses(model), SMALLEST))[term.clique_of]
+        return term.weight * (np.log(shares) + entropies[term.clique_of]) / root, {
+            **_mass_coefficients(term, frame),
+            "weight": weight * frame.size / root,
+            "root_weight": weight * (term.alpha + entropies) * np.sqrt(masses),
+        }
+
+    def cones(self, term: TsallisShannon, given: Given, xi: cp.Variable, x: cp.Expression, power_cones: bool) -> Posed:
+        t, (s, masses) = _epigraph(term, given), _masses(term, given, xi)
+        root = cp.Variable(s.size, name="root")
+        entropy = cp.ExpCone(-t, x, term.members.T @ s)  # t ≥ x ln(x/s)
+        objective = given["weight"] @ t - given["root_weight"] @ root
+        return objective, [masses, entropy, _below_power(root, s, 0.5, power_cones)]
+
+
+_ANY = Cones()
+_SCALED: dict[type, Cones] = {
+    Shannon: _Shannon(),
+    Tsallis: _Tsallis(),
+    LogBarrier: _LogBarrier(),
+    Euclidean: _Euclidean(),
+    CliqueBarrier: _CliqueBarrier(),
+    TsallisShannon: _TsallisShannon(),
+}
+
+
+def cones_for(term: Term) -> Cones:
+    return _SCALED.get(type(term), _ANY)
 
 
 def require_small_fraction(q: float) -> Fraction:
@@ -107,6 +162,10 @@ def require_small_fraction(q: float) -> Fraction:
     return fraction
 
 
+def _epigraph(term: Term, given: Given) -> cp.Variable:
+    return cp.Variable(given["weight"].shape, name=f"t_{term.name}")
+
+
 def _below_power(t: cp.Variable, x: cp.Expression, q: float, power_cones: bool) -> cp.Constraint:
     """t ≤ x^q."""
     if power_cones:
@@ -114,5 +173,12 @@ def _below_power(t: cp.Variable, x: cp.Expression, q: float, power_cones: bool) 
     return t <= cp.power(x, require_small_fraction(q), max_denom=LARGEST_DENOMINATOR)
 
 
-def _mass_coefficients(term: CliqueTerm, frame: Frame, masses: Array) -> dict[str, Array]:
+def _mass_coefficients(term: CliqueTerm, frame: Frame) -> dict[str, Array]:
+    masses = term.masses(frame.size)
     return {"mass_base": term.masses(frame.base) / masses, "mass_span": frame.span / masses[term.clique_of]}
+
+
+def _masses(term: CliqueTerm, given: Given, xi: cp.Variable) -> tuple[cp.Variable, cp.Constraint]:
+    """The scaled masses, and the constraint that defines them."""
+    s = cp.Variable(len(term.cliques), name="s")
+    return s, s == given["mass_base"] + term.members @ cp.multiply(given["mass_span"], xi)

@@ -13,8 +13,7 @@ from scipy import sparse
 
 from cvxbandits.problem.domains import Polytope, Simplex
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import CliqueTerm, CustomRegularizer, Term
-from cvxbandits.solvers.conic.cones import coefficients, cones
+from cvxbandits.solvers.conic.cones import cones_for
 from cvxbandits.solvers.conic.scaling import Frame
 from cvxbandits.validation import Array
 
@@ -35,7 +34,7 @@ class Posing(NamedTuple):
         values = {"x_base": frame.base / frame.size, "x_span": frame.span / frame.size}
         costs = frame.costs
         for position, term in enumerate(step.regularizer.terms):
-            extra, own = coefficients(term, frame, self.model)
+            extra, own = cones_for(term).coefficients(term, frame, self.model)
             costs = costs + extra
             values.update((f"{name}_{position}", value) for name, value in own.items())
         values["cost"] = costs * frame.span / frame.unit
@@ -58,7 +57,7 @@ class Posing(NamedTuple):
     def structure(self) -> Hashable:
         """Equal for posings whose problems differ only in the values of their parameters."""
         step, domain = self.step, self.step.domain
-        terms = tuple((term.name, _shape_of(term, step.arms)) for term in step.regularizer.terms)
+        terms = tuple(cones_for(term).structure(term) for term in step.regularizer.terms)
         rows = (
             (domain.equalities[0].tobytes(), domain.inequalities[0].tobytes())
             if isinstance(domain, Polytope)
@@ -76,7 +75,7 @@ class Posing(NamedTuple):
         for position, term in enumerate(step.regularizer.terms):
             suffix = f"_{position}"
             own = {name.removesuffix(suffix): value for name, value in given.items() if name.endswith(suffix)}
-            part, needed = cones(term, own, xi, x, self.power_cones)
+            part, needed = cones_for(term).cones(term, own, xi, x, self.power_cones)
             objective += part
             constraints += needed
         if "floor" in given:
@@ -110,19 +109,10 @@ class Posing(NamedTuple):
     def _bounded(self) -> tuple[bool, bool]:
         """Are rows needed for the floors, and for the caps? Most cones keep p from being negative anyway."""
         domain = self.step.domain
-        guarded = any(
-            term.name not in ("euclidean", "clique_barrier", "custom") for term in self.step.regularizer.terms
-        )
+        guarded = any(cones_for(term).keeps_positive for term in self.step.regularizer.terms)
         if isinstance(domain, Simplex):
             return not (guarded and (domain.plain or not np.any(domain.lower))), domain.capped
         return (True, True) if domain.name == "box" else (not guarded, False)
-
-
-def _shape_of(term: Term, arms: int) -> Hashable:
-    """What, beside its name, decides a term's cones."""
-    if isinstance(term, CustomRegularizer):
-        return term.expression(arms)
-    return term.clique_of.tobytes() if isinstance(term, CliqueTerm) else getattr(term, "q", None)
 
 
 def _scaled_rows(domain: Polytope) -> Iterator[tuple[str, Array, Array]]:

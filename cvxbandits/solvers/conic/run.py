@@ -1,10 +1,12 @@
 """Run the conic solvers on a posed step."""
 
+import sys
 import threading
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import clarabel
 import cvxpy as cp
@@ -52,12 +54,17 @@ PROBLEMS: LRUCache[Hashable, Any] = LRUCache(maxsize=64)
 _LOCK = threading.RLock()
 
 
-class Answer(NamedTuple):
-    """A solver's own answer, and the problems that it solved to get there."""
+class SolverFailure(Exception):
+    """A solver gave no answer. The message says what it reported."""
 
-    p: Array
-    solver: str
+
+class Answer(NamedTuple):
+    """A solver's own answer and the problems that it solved to get there, or else each solver's failure."""
+
+    p: Array | None
+    solver: str | None
     posings: list[Posing]
+    failures: list[str]
 
 
 def solver_order(step: Step, solver: str | None) -> list[str]:
@@ -72,26 +79,29 @@ def solver_order(step: Step, solver: str | None) -> list[str]:
             if isinstance(term, Tsallis):
                 require_small_fraction(term.q)
             elif isinstance(term, CustomRegularizer):
-                expression = term.expression(step.arms)
-                expression.in_terms_of(expression.p, power_cones=False)
+                reading = term.reading(step.arms)
+                reading.in_terms_of(reading.variable(), power_cones=False)
     return [first, *(other for other in SOLVERS if other != first)]
 
 
-def conic_answer(step: Step, frame: Frame, solvers: list[str], careful: bool = False) -> Answer | None:
+def conic_answer(step: Step, frame: Frame, solvers: list[str], careful: bool = False) -> Answer:
     """The answer of the first solver that has one."""
     modelled = [term for term in step.regularizer.terms if isinstance(term, TsallisShannon)]
+    failures: list[str] = []
     for solver in solvers:
         posings, model = [], frame.size
-        for _ in range(MOST_MODELS):
-            posings.append(Posing(step, frame, model, power_cones=solver != "ECOS"))
-            xi = run(posings[-1], solver, careful)
-            if xi is None or not np.isfinite(xi).all():
-                break
-            p = frame.base + frame.span * xi
-            if len(posings) == MOST_MODELS or all(_drift(term, model, p) < MODELS_AGREE for term in modelled):
-                return Answer(p, solver, posings)
-            model = np.maximum(p, 0)
-    return None
+        try:
+            while True:
+                posings.append(Posing(step, frame, model, power_cones=solver != "ECOS"))
+                p = frame.base + frame.span * run(posings[-1], solver, careful)
+                if not np.isfinite(p).all():
+                    raise SolverFailure(f"{solver}: its answer is not finite")
+                if len(posings) == MOST_MODELS or all(_drift(term, model, p) < MODELS_AGREE for term in modelled):
+                    return Answer(p, solver, posings, [])
+                model = np.maximum(p, 0)
+        except SolverFailure as failure:
+            failures.append(str(failure))
+    return Answer(None, None, [Posing(step, frame, frame.size, power_cones=True)], list(dict.fromkeys(failures)))
 
 
 def _drift(term: TsallisShannon, model: Array, p: Array) -> float:
@@ -105,31 +115,64 @@ def _drift(term: TsallisShannon, model: Array, p: Array) -> float:
     return float((p * (np.abs(tilt) / 2 + 2 * np.abs(lift)[term.clique_of])).max())
 
 
-def run(posing: Posing, solver: str, careful: bool = False) -> Array | None:
-    """The solver's value of ξ, or None if it fails."""
+def run(posing: Posing, solver: str, careful: bool = False) -> Array:
+    """The solver's value of ξ."""
     values = posing.values()
-    if not _installed(solver) or not np.isfinite(np.concatenate(list(values.values()))).all():
-        return None
+    if not np.isfinite(np.concatenate(list(values.values()))).all():
+        raise SolverFailure("the scaled problem's numbers overflow doubles")
     key, known = (posing.structure(), solver), PROBLEMS if posing.parametrised else {}
     if solver == "CLARABEL":
         with _LOCK:
-            try:
-                compiled = known.get(key) or known.setdefault(key, CompiledProblem(*posing.problem()))
-            except (cp.SolverError, ValueError):  # cvxpy cannot compile every expression that its rules allow
-                return None
+            if (compiled := known.get(key)) is None:
+                with _guarded(solver):
+                    compiled = known[key] = CompiledProblem(*posing.problem())
         tolerance = 1e-4 if posing.step.arms >= MANY_ARMS else 1e-6
-        xi = None if careful else compiled.solve(values, _clarabel_settings(tolerance))
-        return compiled.solve(values, _clarabel_settings(None)) if xi is None else xi
-    with _LOCK, warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # of inaccuracy, which refinement is there to remove
-        try:
+        for settings in [None] if careful else [tolerance, None]:
+            status, xi = compiled.solve(values, _clarabel_settings(settings))
+            if xi is not None:
+                return xi
+        raise SolverFailure(f"{solver}: it ended with the status {status}")
+    with _LOCK:
+        with _guarded(solver):
             problem, variable = known.get(key) or known.setdefault(key, posing.problem())
             for parameter in problem.parameters():
                 parameter.value = values[parameter.name()]
-            problem.solve(solver=solver, warm_start=False, canon_backend=cp.COO_CANON_BACKEND, **OPTIONS[solver])
-        except (cp.SolverError, ValueError):
-            return None
-        return variable.value if problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE) else None
+        run_problem(problem, solver)
+        return variable.value
+
+
+def run_problem(problem: cp.Problem, solver: str) -> None:
+    """Solve through cvxpy, or raise `SolverFailure`."""
+    if not _installed(solver):
+        raise SolverFailure(f"{solver}: it is not installed")
+    with _guarded(solver):
+        problem.solve(solver=solver, warm_start=False, canon_backend=cp.COO_CANON_BACKEND, **OPTIONS[solver])
+    if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
+        raise SolverFailure(f"{solver}: it ended with the status {problem.status}")
+
+
+@contextmanager
+def _guarded(solver: str) -> Iterator[None]:
+    """Keep cvxpy and its solvers quiet, and turn what they raise into a failure that quotes it."""
+    with _LOCK, warnings.catch_warnings(), redirect_stdout(_OtherThreads(sys.stdout)):  # type: ignore[type-var]
+        warnings.simplefilter("ignore")  # of inaccuracy, which refinement is there to remove
+        try:
+            yield
+        except Exception as error:  # cvxpy cannot compile every expression that its rules allow
+            raise SolverFailure(f"{solver}: {type(error).__name__}: {' '.join(str(error).split())}") from error
+
+
+class _OtherThreads:
+    """A stream that drops what this thread writes. SCS prints its warnings to `sys.stdout` whatever it is told."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._thread = stream, threading.get_ident()
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() == self._thread else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 @cache

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxbandits.problem.balls import linear_costs, precision
 from cvxbandits.problem.domains import Box, Polytope, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import CliqueBarrier, Separable, Term, TsallisShannon
 from cvxbandits.problem.terms.base import total
+from cvxbandits.solvers.rough import ceiling, marginal_arm, rough_costs
 from cvxbandits.validation import Array
 
 SMALLEST = 1e-150
@@ -30,58 +30,6 @@ class Frame(NamedTuple):
     size: Array
     costs: Array
     unit: float
-
-
-def is_separable(step: Step) -> bool:
-    terms = step.regularizer.terms
-    return isinstance(step.domain, Simplex | Box) and all(isinstance(term, Separable) for term in terms)
-
-
-def log_derivatives(term: Separable, log_p: Array) -> tuple[Array, Array]:
-    """w f′(p) and w p f″(p) as functions of ln p, which still serve when p has underflowed."""
-    if term.q == 1:
-        return term.weight * (log_p + 1), np.full(log_p.shape, term.weight)
-    power = term.weight * np.exp((term.q - 1) * log_p)
-    if type(term.weight) is not float:
-        power[term.weight == 0] = 0
-    return power / (term.q - 1), power
-
-
-def rough_costs(step: Step, offset: float | None = None) -> Array:
-    """`linear_costs` in doubles. On the simplex they are less `offset`, by default the smallest loss."""
-    losses = step.losses
-    if isinstance(step.domain, Simplex):
-        losses = losses - (losses.min() if offset is None else offset)
-    if not step.is_mirror:
-        return losses
-    if step.previous is not None and is_separable(step):
-        costs = losses - step.regularizer.gradient(step.previous)
-    elif is_separable(step):
-        costs = losses - total(log_derivatives(t, step.log_previous)[0] for t in step.regularizer.terms)  # type: ignore[arg-type]
-    else:
-        with precision(128):
-            shifted = Step.unchecked(losses, step.regularizer, step.domain, step.previous, step.log_previous)
-            costs = linear_costs(shifted).astype(float)
-    return np.where(np.isfinite(costs), costs, 0.0)
-
-
-def ceiling(step: Step) -> Array:
-    """The most that each arm can hold."""
-    lower, upper = step.domain.bounds(step.arms)
-    if not isinstance(step.domain, Simplex):
-        return upper
-    return np.minimum(upper, lower + max(step.domain.total - lower.sum(), 0.0))
-
-
-def marginal_arm(step: Step, slopes: Array, top: Array) -> int:
-    """The arm that completes the total when arms are filled to `top` in the order of their `slopes`."""
-    assert isinstance(step.domain, Simplex)
-    if not step.domain.capped:
-        return int(slopes.argmin())
-    lower = step.domain.bounds(step.arms)[0]
-    order = np.argsort(slopes)
-    filled = np.cumsum((top - lower)[order])
-    return int(order[min(np.searchsorted(filled, (step.domain.total - lower.sum()) * (1 - 1e-13)), step.arms - 1)])
 
 
 def first_frame(step: Step) -> Frame:
@@ -103,11 +51,11 @@ def first_frame(step: Step) -> Frame:
         for term in (term for term in terms if isinstance(term, TsallisShannon)):
             for _ in range(3):  # the shares inside a clique depend on its mass, so the masses must be near right
                 masses, whole = term.masses(guess), guess.sum()
-                give = 2 * (masses**1.5).sum() / (term.weight * term.alpha)
-                multiplier -= max(whole * (np.sqrt(whole / step.domain.total) - 1) / give, 0.0)
+                compliance = 2 * (masses**1.5).sum() / (term.weight * term.alpha)
+                multiplier -= max(whole * (np.sqrt(whole / step.domain.total) - 1) / compliance, 0.0)
                 guess = _guess(terms, top, np.maximum(slopes - multiplier, 0))
         guess = guess * (step.domain.total / guess.sum())
-    return frame_around(step, guess, costs - multiplier, slopes - multiplier if is_separable(step) else None)
+    return frame_around(step, guess, costs - multiplier, slopes - multiplier if step.is_separable else None)
 
 
 def frame_around(step: Step, guess: Array, costs: Array, slopes_at_top: Array | None = None) -> Frame:
@@ -125,15 +73,15 @@ def frame_around(step: Step, guess: Array, costs: Array, slopes_at_top: Array | 
     hessian = step.regularizer.hessian(point)
     curvature = hessian.diagonal if hessian.diagonal.all() else hessian.whole_diagonal()
     push = costs + step.regularizer.gradient(point)
-    sunk = (point == floor) & (push > 0)
-    raised = (point == upper) & (push < 0)
+    floored = (point == floor) & (push > 0)
+    capped = (point == upper) & (push < 0)
     energy = np.nan_to_num(curvature * size * size, posinf=0.0)
-    inner = energy[~(sunk | raised)]
+    inner = energy[~(floored | capped)]
     unit = float((inner.max() if inner.size else 0) or energy.max() or np.abs(costs * size).max() or 1)
-    pinned = sunk | raised
+    pinned = floored | capped
     # An arm pressed against a bound is measured from it, in units that make the pressure near 1.
     span = np.where(pinned, np.fmin(size, unit / np.abs(push)), size)
-    base = np.where(raised, upper, np.where(sunk, lower, 0.0))
+    base = np.where(capped, upper, np.where(floored, lower, 0.0))
     return Frame(base, span, size, costs, unit)
 
 

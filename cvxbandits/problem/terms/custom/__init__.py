@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxbandits.errors import InputError, UnsupportedError
-from cvxbandits.problem.terms.base import Curvature, Outer, Term
+from cvxbandits.problem.terms.base import Curvature, Term, like
 from cvxbandits.validation import Array, shown
 
 if TYPE_CHECKING:
-    from cvxbandits.problem.terms.custom.expression import UserExpression
+    import cvxpy as cp
+
+    from cvxbandits.problem.terms.custom.reading import Reading
 
 
 class CustomRegularizer(Term):
     """w·f(p), where `function` takes a cvxpy variable and returns a convex scalar expression.
 
-    The variable is declared nonnegative only if convexity needs that. Values and derivatives come from the
-    expression's tree, so the oracle certifies the answer like any other.
+    The function is read each time a step or a learner is made, which then keeps that reading. As in cvxpy, the
+    expression's own domain restricts p. The variable is declared nonnegative only if convexity needs that. Values
+    and derivatives come from the expression's tree, so the oracle certifies the answer like any other.
 
     >>> import cvxpy as cp, cvxbandits as cb
     >>> entropy = cb.CustomRegularizer(lambda p: -cp.sum(cp.entr(p)))
@@ -34,49 +37,61 @@ class CustomRegularizer(Term):
         if not callable(function):
             raise InputError(f"expected a function such as lambda p: cp.sum_squares(p), got {shown(function)}")
         self.function = function
-        self._expressions: dict[int, UserExpression] = {}  # shared by reweighted copies
+        self._kept: Reading | None = None
+        self._latest: list[Reading | None] = [None]  # shared by reweighted copies, to save work
 
-    def expression(self, arms: int) -> UserExpression:
-        from cvxbandits.problem.terms.custom.expression import UserExpression  # loads cvxpy
+    def reading(self, arms: int) -> Reading:
+        from cvxbandits.problem.terms.custom.reading import read  # loads cvxpy
 
-        expression = self._expressions.get(arms)
-        if expression is None:
-            expression = UserExpression(self.function, arms)
-            self._expressions.clear()
-            self._expressions[arms] = expression
-        return expression
+        if self._kept is not None and self._kept.p.size == arms:
+            return self._kept
+        reading = self._latest[0] = read(self.function, arms, self._latest[0])
+        return reading
 
-    def check(self, shape: tuple[int, ...]) -> None:
-        super().check(shape)
-        self.expression(shape[-1])
+    def for_arms(self, arms: int) -> CustomRegularizer:
+        reading = self.reading(arms)
+        if reading is self._kept:
+            return self
+        term = self.reweighted(self.weight)
+        term._kept = reading
+        return term
+
+    def signature(self) -> Hashable:
+        return self._kept
+
+    def expression(self, p: cp.Expression) -> cp.Expression:
+        expression = self.reading(p.size).in_terms_of(p)
+        return expression if self.weight == 1 else self.weight * expression
 
     def value(self, p: Array) -> Any:
-        return self.expression(len(p)).tape.value(p) * self.weight
+        tape = self.reading(len(p)).tape
+        return like(p, np.nan) if tape.outside(p).any() else tape.value(p) * self.weight
 
     def gradient(self, p: Array) -> Array:
-        return self.expression(len(p)).tape.gradient(p) * self.weight
+        """NaN in the arms that put p outside the expression's domain."""
+        reading = self.reading(len(p))
+        gradient = reading.tape.gradient(p) * self.weight
+        outside = reading.tape.outside(p) | (reading.p.is_nonneg() and ~(p >= 0))
+        return np.where(outside, like(p, np.nan), gradient) if outside.any() else gradient
 
     def hessian(self, p: Array) -> Curvature:
-        return self._weighted(self.expression(len(p)).tape.hessian(p))
+        return self.reading(len(p)).tape.hessian(p).times(self.weight)
 
     def hessian_floor(self, lower: Array, upper: Array) -> Curvature:
-        box = np.array([low.union(high) for low, high in zip(lower, upper, strict=True)])
-        return self._weighted(self.expression(len(box)).tape.hessian(box, floor=True))
+        return self.reading(len(lower)).tape.hessian_floor(lower, upper).times(self.weight)
 
     def steep(self, arms: int) -> Array:
-        return self.expression(arms).tape.steep()
+        return self.reading(arms).tape.steep()
 
     def signed(self, arms: int) -> bool:
-        return not self.expression(arms).p.is_nonneg()
+        return not self.reading(arms).p.is_nonneg()
 
     def undefined(self, p: Array) -> Array:
-        with np.errstate(all="ignore"):
-            gradients = np.apply_along_axis(self.expression(p.shape[-1]).tape.gradient, -1, p)
-        return np.isnan(gradients) | (np.isinf(gradients) & ~((p > 0) & (p < 1e-100)))
+        from cvxbandits.problem.balls import EXACT_BITS, balls, precision
 
-    def _weighted(self, curvature: Curvature) -> Curvature:
-        outers = [Outer(coefficient * self.weight, *rest) for coefficient, *rest in curvature.outers]
-        return Curvature(curvature.diagonal * self.weight, outers)
+        with precision(EXACT_BITS), np.errstate(all="ignore"):
+            slopes = np.apply_along_axis(self.gradient, -1, balls(p))
+        return np.vectorize(lambda slope: not slope.is_finite())(slopes) & (np.asarray(self.weight) > 0)
 
     def to_record(self) -> dict[str, Any]:
         raise UnsupportedError("a custom regularizer is Python code, which a record cannot hold")
@@ -88,4 +103,4 @@ class CustomRegularizer(Term):
         return f"CustomRegularizer({self.function!r}, weight={self.weight!r})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_expressions": {}}
+        return self.__dict__ | {"_latest": [None]}

@@ -24,6 +24,7 @@ def lifted(constant: float | Fraction, sample: Any) -> Any:
 
 class Atom(ABC):
     steep = False  # does the derivative in the first argument grow without bound at 0?
+    restricted: tuple[int, ...] = ()  # the arguments that may not be negative
 
     @abstractmethod
     def value(self, z: Sequence[Any]) -> Any: ...
@@ -41,6 +42,7 @@ class Atom(ABC):
 
 class Log(Atom):
     steep = True
+    restricted = (0,)
 
     def value(self, z: Sequence[Any]) -> Any:
         return np.log(z[0])
@@ -56,6 +58,7 @@ class Entropy(Atom):
     """−z ln z."""
 
     steep = True
+    restricted = (0,)
 
     def value(self, z: Sequence[Any]) -> Any:
         return z[0] if z[0] == 0 else -z[0] * np.log(z[0])
@@ -88,6 +91,7 @@ class Power(Atom):
         self.exponent = exponent
         self.steep = exponent < 1
         self.even = exponent > 0 and exponent % 2 == 0
+        self.restricted = () if self.even else (0,)
 
     def _power(self, z: Any, lowered: int) -> Any:
         if self.even:
@@ -122,6 +126,7 @@ class RelativeEntropy(Atom):
     """x ln(x/y)."""
 
     steep = True
+    restricted = (0, 1)
 
     def value(self, z: Sequence[Any]) -> Any:
         x, y = z
@@ -142,6 +147,8 @@ class RelativeEntropy(Atom):
 
 class SquareOver(Atom):
     """x²/y, for y > 0."""
+
+    restricted = (1,)
 
     def value(self, z: Sequence[Any]) -> Any:
         x, y = z

@@ -1,13 +1,15 @@
 """A function of p as a list of scalar atoms of affine arguments, and its derivatives by the chain rule."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cvxbandits.problem.terms.base import Curvature, Outer, like
-from cvxbandits.problem.terms.custom.atoms import Atom, lifted
+from cvxbandits.problem.terms.custom.atoms import Atom, Log, lifted
 from cvxbandits.validation import Array
 
 
@@ -23,12 +25,63 @@ class Affine(NamedTuple):
             value = value + slots[slot] * _factor(coefficient, value)
         return value
 
+    @property
+    def key(self) -> Hashable:
+        return self.constant, frozenset(self.coefficients.items())
+
 
 class Tape:
-    """Takes a vector of doubles, balls or exact numbers, and answers in kind."""
+    """Takes a vector of doubles, balls or exact numbers, and answers in kind.
 
-    def __init__(self, arms: int, atoms: list[tuple[Atom, list[Affine]]], result: Affine) -> None:
+    The function's domain is where no margin is negative. A margin is an argument that its atom restricts, such
+    as that of a logarithm. `straight` margins are affine in p, and `curved` ones depend on other atoms. The
+    formulas do not test them.
+    """
+
+    def __init__(
+        self, arms: int, atoms: list[tuple[Atom, list[Affine]]], result: Affine, margins: list[Affine]
+    ) -> None:
         self.arms, self.atoms, self.result = arms, atoms, result
+        self.straight = [form for form in margins if not self._is_curved(form)]
+        self.curved = [form for form in margins if self._is_curved(form)]
+
+    def _is_curved(self, form: Affine) -> bool:
+        return max(form.coefficients, default=0) >= self.arms
+
+    def curved_margins(self, p: Array) -> list[Any]:
+        slots = self._forward(p)[0] if self.curved else []
+        return [form.at(slots) for form in self.curved]
+
+    def outside(self, p: Array) -> Array:
+        """The arms that take part in a margin which is not known to be 0 or more."""
+        arms, slots = np.full(self.arms, not all(margin >= 0 for margin in self.curved_margins(p))), list(p)
+        for form in self.straight:
+            arms[list(form.coefficients)] |= not form.at(slots) >= 0
+        return arms
+
+    def finite_at(self, p: Array) -> bool:
+        """Are the atoms whose arguments are all affine finite at these balls?"""
+        values = self._forward(p)[0][self.arms :]
+        pairs = zip(values, self.atoms, strict=True)
+        return all(value.is_finite() or any(map(self._is_curved, forms)) for value, (_, forms) in pairs)
+
+    def widened(self, size: int, rewritten: Callable[[Affine], Affine]) -> Tape:
+        """The tape for `size` variables, the arms and then others, with each argument that is affine in p rewritten."""
+
+        def moved(form: Affine) -> Affine:
+            if not self._is_curved(form):
+                return rewritten(form)
+            slots = {j + (size - self.arms) * (j >= self.arms): c for j, c in form.coefficients.items()}
+            return Affine(form.constant, slots)
+
+        atoms = [(atom, list(map(moved, forms))) for atom, forms in self.atoms]
+        return Tape(size, atoms, moved(self.result), list(map(moved, self.curved)))
+
+    def barrier(self) -> Tape:
+        """−Σ ln(margin) over the curved margins."""
+        first = self.arms + len(self.atoms)
+        result = Affine(0.0, dict.fromkeys(range(first, first + len(self.curved)), -1.0))
+        return Tape(self.arms, [*self.atoms, *((Log(), [form]) for form in self.curved)], result, self.curved)
 
     def value(self, p: Array) -> Any:
         return self.result.at(self._forward(p)[0])
@@ -37,7 +90,13 @@ class Tape:
         _, arguments = self._forward(p)
         return np.array(self._adjoints(p, arguments)[: self.arms], dtype=p.dtype)
 
-    def hessian(self, p: Array, floor: bool = False) -> Curvature:
+    def hessian(self, p: Array) -> Curvature:
+        return self._curvature(p, floor=False)
+
+    def hessian_floor(self, lower: Array, upper: Array) -> Curvature:
+        return self._curvature(np.array([low.union(high) for low, high in zip(lower, upper, strict=True)]), floor=True)
+
+    def _curvature(self, p: Array, floor: bool) -> Curvature:
         """The Hessian is the sum, over the atoms, of the result's sensitivity to the atom times the atom's own.
 
         By cvxpy's rules each summand is positive semidefinite, so a `floor` over balls may bound them
@@ -51,6 +110,8 @@ class Tape:
         for slot, ((atom, forms), z) in enumerate(zip(self.atoms, arguments, strict=True), self.arms):
             inner = [_combination(form.coefficients, slopes) for form in forms]
             slopes.append(_combination(dict(enumerate(atom.partials(z))), inner) if slot in nested else {})
+            if floor and not all(z[k] > 0 or not self._is_curved(forms[k]) for k in atom.restricted):
+                continue  # the edge of a curved domain may cross the box, and beyond it the atom has no curvature
             for size, vector in atom.floor(z) if floor else atom.pieces(z):
                 coefficient = size * (adjoints[slot].abs_lower() if floor else adjoints[slot])
                 entries = _combination(vector, inner)

@@ -12,6 +12,7 @@ from cvxpy.atoms.affine.add_expr import AddExpression
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
 from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
 from cvxpy.atoms.elementwise.power import Power
 from cvxpy.atoms.quad_form import QuadForm
 from scipy import sparse
@@ -27,7 +28,10 @@ ARITHMETIC: dict[type, Any] = {
     cp.multiply: np.multiply,
     MulExpression: lambda left, right: np.matmul(left, right) if left.ndim and right.ndim else left * right,
     DivExpression: np.divide,
+    cp.kron: np.kron,
+    cp.convolve: np.convolve,
 }
+PROMISED_SIGNS = {nonneg_wrap: 1, nonpos_wrap: -1}
 SUPPORTED = "affine maps, entr, log, power, sqrt, exp, rel_entr, kl_div, log_sum_exp and quadratics"
 
 
@@ -90,7 +94,9 @@ def written_exponent(node: Power) -> float | Fraction:
 def translate(expression: cp.Expression, p: cp.Variable) -> Tape:
     translator = _Translator(p)
     result = translator.forms(expression).item()
-    used = {slot for slot, coefficient in result.items() if coefficient}
+    # As in cvxpy, an atom restricts p even where its value is not used.
+    margins = [forms[k] for atom, forms in translator.atoms for k in atom.restricted]
+    used = {slot for form in (result, *margins) for slot, coefficient in form.items() if coefficient}
     for slot, (_, forms) in reversed(list(enumerate(translator.atoms, p.size))):
         if slot in used:
             used.update(inner for form in forms for inner, coefficient in form.items() if coefficient)
@@ -98,16 +104,13 @@ def translate(expression: cp.Expression, p: cp.Variable) -> Tape:
     renumbered = {slot: position for position, slot in enumerate(kept)}
     steps = [translator.atoms[slot - p.size] for slot in kept[p.size :]]
     finished = [(atom, [form.finished(renumbered) for form in forms]) for atom, forms in steps]
-    return Tape(p.size, finished, result.finished(renumbered))
+    distinct = {form.key: form for form in (margin.finished(renumbered) for margin in margins)}
+    return Tape(p.size, finished, result.finished(renumbered), list(distinct.values()))
 
 
 def _rearranged(node: AffAtom, arguments: list[Array]) -> Array | None:
     """An atom that picks, stacks and sums entries, or spreads a constant over them. cvxpy's Jacobian of it is exact."""
     stand_ins = [cp.Variable(argument.shape, value=np.zeros(argument.shape)) for argument in arguments]
-    if bilinear := isinstance(node, cp.kron | cp.convolve):
-        stand_ins = [
-            part if isinstance(part, cp.Constant) else new for part, new in zip(node.args, stand_ins, strict=True)
-        ]
     try:
         linear = node.copy(stand_ins)
     except ValueError:
@@ -118,7 +121,7 @@ def _rearranged(node: AffAtom, arguments: list[Array]) -> Array | None:
     for stand_in, jacobian in linear.grad.items():
         source = arguments[list(map(id, stand_ins)).index(id(stand_in))].ravel(order="F")
         matrix = sparse.coo_array(jacobian if sparse.issparse(jacobian) else np.reshape(jacobian, (source.size, -1)))
-        if not bilinear and (matrix.data % 1).any():
+        if (matrix.data % 1).any():
             return None
         for row, column, factor in zip(matrix.row, matrix.col, matrix.data.tolist(), strict=True):
             entries[column].absorb(source[row] * factor)
@@ -189,6 +192,11 @@ class _Translator:
             return reduce(lambda left, right: ARITHMETIC[kind](np.asarray(left), right), arguments)
         if kind is NegExpression:
             return -arguments[0]
+        if kind in PROMISED_SIGNS and not all(
+            form.keys() <= {CONSTANT} and form.get(CONSTANT, 0) * PROMISED_SIGNS[kind] >= 0
+            for form in arguments[0].flat
+        ):
+            raise UnsupportedError(f"convexity rests on {kind.__name__}, whose promise is not known to hold")
         if isinstance(node, AffAtom) and (moved := _rearranged(node, arguments)) is not None:
             return moved
         raise UnsupportedError(f"the atom {kind.__name__} is outside what can be certified ({SUPPORTED})")

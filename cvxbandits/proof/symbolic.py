@@ -1,4 +1,4 @@
-"""Exact numbers, for the equalities that no enclosure can prove."""
+"""Exact symbolic numbers, for the equalities that no enclosure can prove."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ Monomial = frozenset[tuple[Hashable, int]]
 ONE: Monomial = frozenset()
 
 
-class Exact:
+class Symbolic:
     """A polynomial, with rational coefficients, in symbols that stand for logarithms, powers and the like.
 
     Two that compare equal are equal as real numbers. The converse can fail, which only loses a proof.
@@ -21,77 +21,77 @@ class Exact:
 
     def __init__(self, value: Any) -> None:
         parts = (
-            value.parts if isinstance(value, Exact) else value if isinstance(value, dict) else {ONE: Fraction(value)}
+            value.parts if isinstance(value, Symbolic) else value if isinstance(value, dict) else {ONE: Fraction(value)}
         )
         self.parts: dict[Monomial, Fraction] = {monomial: c for monomial, c in parts.items() if c}
 
     @staticmethod
-    def symbol(*name: Hashable) -> Exact:
-        return Exact({frozenset([(name, 1)]): Fraction(1)})
+    def symbol(*name: Hashable) -> Symbolic:
+        return Symbolic({frozenset([(name, 1)]): Fraction(1)})
 
     @property
     def rational(self) -> Fraction | None:
         return self.parts.get(ONE, Fraction(0)) if self.parts.keys() <= {ONE} else None
 
     def __eq__(self, other: object) -> bool:
-        return self.parts == Exact(other).parts
+        return self.parts == Symbolic(other).parts
 
     def __hash__(self) -> int:
         return hash(frozenset(self.parts.items()))
 
-    def __add__(self, other: Any) -> Exact:
+    def __add__(self, other: Any) -> Symbolic:
         parts = dict(self.parts)
-        for monomial, c in Exact(other).parts.items():
+        for monomial, c in Symbolic(other).parts.items():
             parts[monomial] = parts.get(monomial, 0) + c
-        return Exact(parts)
+        return Symbolic(parts)
 
-    def __mul__(self, other: Any) -> Exact:
+    def __mul__(self, other: Any) -> Symbolic:
         parts: dict[Monomial, Fraction] = {}
         for left, a in self.parts.items():
-            for right, b in Exact(other).parts.items():
+            for right, b in Symbolic(other).parts.items():
                 powers = Counter(dict(left))
                 powers.update(dict(right))
                 monomial = frozenset(item for item in powers.items() if item[1])
                 parts[monomial] = parts.get(monomial, 0) + a * b
-        return Exact(parts)
+        return Symbolic(parts)
 
-    def __pow__(self, exponent: Any) -> Exact:
-        value, power = self.rational, Exact(exponent).rational
+    def __pow__(self, exponent: Any) -> Symbolic:
+        value, power = self.rational, Symbolic(exponent).rational
         if value and power is not None and power.denominator == 1 and abs(power) <= 64:
-            return Exact(value**power)
+            return Symbolic(value**power)
         if value == 1 or (value == 0 and power is not None and power > 0):
             return self
-        return Exact.symbol("power", self, Exact(exponent))
+        return Symbolic.symbol("power", self, Symbolic(exponent))
 
-    def log(self) -> Exact:
+    def log(self) -> Symbolic:
         value = self.rational
         if value is None or value <= 0:
-            return Exact.symbol("log", self)
-        result = Exact(0)
+            return Symbolic.symbol("log", self)
+        result = Symbolic(0)
         for whole, sign in [(value.numerator, 1), (value.denominator, -1)]:
             for factor, count in fmpz(whole).factor_smooth(bits=28):
-                result += Exact.symbol("log", int(factor)) * (sign * count)
+                result += Symbolic.symbol("log", int(factor)) * (sign * count)
         return result
 
-    def exp(self) -> Exact:
-        return Exact(1) if self == 0 else Exact.symbol("exp", self)
+    def exp(self) -> Symbolic:
+        return Symbolic(1) if self == 0 else Symbolic.symbol("exp", self)
 
-    def sqrt(self) -> Exact:
+    def sqrt(self) -> Symbolic:
         return self**0.5
 
-    def __neg__(self) -> Exact:
+    def __neg__(self) -> Symbolic:
         return self * -1
 
-    def __sub__(self, other: Any) -> Exact:
-        return self + -Exact(other)
+    def __sub__(self, other: Any) -> Symbolic:
+        return self + -Symbolic(other)
 
-    def __rsub__(self, other: Any) -> Exact:
+    def __rsub__(self, other: Any) -> Symbolic:
         return -self + other
 
-    def __truediv__(self, other: Any) -> Exact:
-        return self * Exact(other) ** -1
+    def __truediv__(self, other: Any) -> Symbolic:
+        return self * Symbolic(other) ** -1
 
-    def __rtruediv__(self, other: Any) -> Exact:
+    def __rtruediv__(self, other: Any) -> Symbolic:
         return self**-1 * other
 
     __radd__ = __add__

@@ -1,0 +1,184 @@
+"""Write a step's proof as a certificate that `verify.py` can check.
+
+Nothing here is trusted. Certificates are drafted from the solvers' witnesses, from the shortest up, and the
+verifier picks the first that proves the oracle's answer.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from flint import arb, ctx, fmpq
+
+from cvxbandits import verify
+from cvxbandits.errors import InputError, ProofError
+from cvxbandits.problem.balls import ZERO, lower_ends, precision, rational, rationals, upper_ends
+from cvxbandits.problem.domains import Polytope
+from cvxbandits.problem.domains.interior import echelon
+from cvxbandits.problem.step import Step
+from cvxbandits.proof import gap
+from cvxbandits.proof.program import Program
+from cvxbandits.solvers import multiplier
+from cvxbandits.solvers.search import check_size, first_precision, iterates, prove
+from cvxbandits.solvers.start import room
+from cvxbandits.validation import Array, shown
+
+Record = dict[str, Any]
+FEWEST_DIGITS = 50  # for most steps; large losses, tiny entries and ties take more
+MOST_ATTEMPTS = 4  # at witnesses that the oracle would accept; the verifier needs at most a few more bits
+TIE_ROOM = arb(2) ** -900  # in a basis, an arm on a tie comes after those with room and before the underflowed
+
+
+def certificate(step: Step, p: Array | None = None) -> Record:
+    """The step's record, with its minimiser `p` and a `certificate` that `cvxbandits.verify` has accepted.
+
+    Give `p` if the oracle has found it already.
+
+    >>> import cvxbandits as cb
+    >>> from cvxbandits.verify import rejection
+    >>> record = cb.certificate(cb.Step([0, 1], cb.Shannon()))
+    >>> rejection(record), rejection(record | {"losses": [0, 2]})
+    (None, 'arm 0 is not shown to round to p[0]')
+    """
+    if not isinstance(step, Step):
+        raise InputError(f"expected a Step (for a record, use Step.from_record), got {shown(step)}")
+    record = step.to_record()
+    check_size(step)
+    if p is None:
+        from cvxbandits.oracle import solve  # loads cvxpy
+
+        p = solve(step).p
+    record["p"], step = p.tolist(), step.row()
+    if isinstance(step.domain, Polytope):
+        step = prove(step, p).step  # which rows are left out may depend on the answer
+    reason: str | None = "no witness is accurate enough"
+    with np.errstate(all="ignore"), precision(first_precision(step)):
+        for draft in _drafts(step, p):
+            if (reason := verify.rejection(record | {"certificate": draft})) is None:
+                return record | {"certificate": draft}
+    raise ProofError(f"the verifier accepts no certificate for the oracle's answer: {reason}")
+
+
+def _drafts(step: Step, p: Array) -> Iterator[Record]:
+    if (points := _bracket_points(step, p)) is not None:
+        over, under = map(_texts, points)
+        for digits in _ladder(first_precision(step)):
+            yield {"argument": "bracket", "digits": digits, "over": over, "under": under}
+    program, own = Program(step), Program(step)  # the iterates keep changing the basis of theirs
+    reductions = _reductions(step.domain)
+    if not program.free.size:
+        point, rows = _texts(rationals(program.form.lower[: step.arms])), np.full(len(program.form.rows), fmpq(0))
+        multipliers = _by_row(step.domain, rows)
+        yield {"argument": "gap", "digits": FEWEST_DIGITS, "point": point, "multipliers": multipliers} | reductions
+        return
+    neighbours = np.nextafter(p, -np.inf), np.nextafter(p, np.inf)
+    ends = [(rationals(p) + rationals(neighbour)) / 2 for neighbour in neighbours]
+    tie = (ends[1] - ends[0]) * rational(verify.TIE) / 1024
+    attempts = 0
+    for iterate in iterates(program, p):
+        witness = iterate.witness()
+        if (enclosure := gap.enclose(program, witness).balls) is None:
+            continue
+        arms = enclosure[: step.arms]
+        low, high = np.maximum(lower_ends(arms), program.lower[: step.arms]), upper_ends(arms)
+        if not ((low > ends[0] - tie) & (high < ends[1] + tie)).all():
+            continue
+        y = _multipliers(program, witness)
+        for digits in _ladder(ctx.prec // 2):
+            point = _texts(_exact_point(own, witness.point, enclosure, ends, digits)[: step.arms])
+            multipliers = _by_row(step.domain, np.array([_shortened(each, digits) for each in y]))
+            yield {"argument": "gap", "digits": digits, "point": point, "multipliers": multipliers} | reductions
+        if (attempts := attempts + 1) == MOST_ATTEMPTS:
+            return
+
+
+def _ladder(bits: int) -> Iterator[int]:
+    """Numbers of digits, doubling until they cover the bits."""
+    digits = FEWEST_DIGITS
+    while digits <= verify.MOST_DIGITS:
+        yield digits
+        if digits > 0.3 * bits:
+            return
+        digits *= 2
+
+
+def _texts(values: Array) -> list[str]:
+    return list(map(str, values))
+
+
+def _bracket_points(step: Step, p: Array) -> tuple[Array, Array] | None:
+    """The arms' answers to the two multipliers of the bracket certificate."""
+    if multiplier.is_straight(step) and (exact := multiplier.exact_minimiser(step, p)) is not None:
+        return exact, exact
+    if not multiplier.is_steep(step) or (estimate := multiplier.newton(step, p)) is None:
+        return None
+    with precision(multiplier.BITS):
+        tangents, theta, below, above = multiplier.bracket(step, estimate)
+        if tangents.enclose(theta, below, above) is None:
+            return None
+        points = []
+        for price, end in [(above, lower_ends), (below, upper_ends)]:
+            moves = end((price - tangents.slopes) * tangents.compliances(theta))
+            points.append(rationals(tangents.x) + rationals(np.where(tangents.underflowed, ZERO, moves)))
+    lower, upper = step.domain.bounds(step.arms)
+    points[0][tangents.underflowed] = fmpq(0)
+    capped = [np.minimum(point, rationals(upper)) if upper.max() < np.inf else point for point in points]
+    return np.maximum(capped[0], rationals(lower)), np.maximum(capped[1], rationals(lower))
+
+
+def _shortened(value: arb, digits: int) -> fmpq:
+    with precision(3 * digits):  # a little under what the verifier will work with
+        return rational(+value)
+
+
+def _exact_point(program: Program, x: Array, enclosure: Array, ends: list[Array], digits: int) -> Array:
+    """An exactly feasible point near x, with about so many digits, that lies between the `ends` if it can."""
+    form, space = program.form, room(program, x)
+    on_cap = program.upper - x < x - program.lower
+    bounds = rationals(np.where(on_cap, form.upper, form.lower))
+    # Next to a bound it is the distance that must keep its digits.
+    origins = np.where(space < abs(x), bounds, fmpq(0))
+    tiniest = arb(10) ** -(400 + digits)  # a steep variable below this has nothing to add to the gap
+    offsets = np.where(program.steep() & (x < tiniest), tiniest, x - origins)
+    point = origins + [_shortened(offset, digits) for offset in offsets]
+    program.choose_basis(space)
+    exact, arms = program.completed_exactly(point), program.arms
+    if ((ends[0] <= exact[:arms]) & (exact[:arms] <= ends[1])).all():
+        return exact
+    # A tie: put such arms exactly halfway and the pressed variables on their bounds, and let the others adjust.
+    for j, ball in enumerate(enclosure):
+        if ball.overlaps(arb(bounds[j])) and (bounds[j] or not program.steep()[j]):
+            point[j], space[j] = bounds[j], ZERO
+        elif j < arms and (halfway := [end[j] for end in ends if ball.overlaps(arb(end[j]))]):
+            point[j], space[j] = halfway[0], TIE_ROOM
+    program.choose_basis(space)
+    return program.completed_exactly(point)
+
+
+def _multipliers(program: Program, witness: gap.Witness) -> list[arb]:
+    """The y for which ∇f − Aᵀy, at the basic variables, is the push of their bounds."""
+    rows, basics = program.form.rows, [row.basic for row in program.equations]
+    wanted = (program.gradient(witness.point) - witness.duals)[basics]
+    y = [ZERO] * len(rows)
+    for row, pivot in zip(*echelon(rationals(np.column_stack([rows[:, basics].T, wanted]))), strict=True):
+        y[pivot] = arb(row[-1])
+    return y
+
+
+def _by_row(domain: Any, values: Array) -> list[str]:
+    """Numbers for the rows of the standard form, as texts for the rows of the record."""
+    if not isinstance(domain, Polytope):
+        return _texts(values)
+    texts = np.full(len(domain.order), "0", dtype=object)
+    texts[domain.order[domain.reduction.kept]] = _texts(values)
+    return texts.tolist()
+
+
+def _reductions(domain: Any) -> Record:
+    """The sums of a polytope's rows that hold variables at 0, or that leave a row out for its rounding."""
+    listed = []
+    for weights, row, exact in domain.reduction.combinations if isinstance(domain, Polytope) else []:
+        reduction: Record = {"weights": {str(domain.order[i]): str(weights[i]) for i in np.flatnonzero(weights)}}
+        if row is None or not exact:
+            listed.append(reduction if row is None else reduction | {"leave_out": int(domain.order[row])})
+    return {"reductions": listed} if listed else {}

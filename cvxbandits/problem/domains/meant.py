@@ -1,0 +1,19 @@
+"""The number that someone meant by a double."""
+
+from fractions import Fraction
+
+TYPED_DIGITS = 12  # one computed double in 10,000 is so short by chance, and is then moved by under half an ulp
+
+
+def as_meant(value: float) -> Fraction:
+    """The short decimal or simple fraction that rounds to `value`, or else the double itself.
+
+    >>> as_meant(0.1), as_meant(1 / 3), as_meant(0.1 + 0.2) == 0.1 + 0.2
+    (Fraction(1, 10), Fraction(1, 3), True)
+    """
+    decimal = f"{value:.{TYPED_DIGITS}g}"
+    if float(decimal) == value:
+        return Fraction(decimal)
+    simple = Fraction(value).limit_denominator(10 ** (TYPED_DIGITS // 2))
+    short = abs(simple.numerator) * simple.denominator <= 10**TYPED_DIGITS
+    return simple if short and float(simple) == value else Fraction(value)

@@ -1,0 +1,236 @@
+"""Find the variables that a polytope's rows hold at 0, and the rows that follow from others.
+
+In an MDP, "each layer adds up to 1" follows from the flow rows only if the transition probabilities add up
+to 1, and as doubles they rarely do. Taken exactly, such a row would cut away most of the polytope. So in a
+combination of rows, a coefficient that cancels down to the rounding of its terms counts as 0.
+"""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxbandits.errors import InputError
+from cvxbandits.problem.balls import rational, rationals
+from cvxbandits.problem.domains import interior
+from cvxbandits.validation import Array
+
+ROUNDING = 1e-11  # of the terms of a coefficient; it covers entries that were printed with 12 digits
+TOTAL_ROUNDING = 1e-13  # for a total alone, which may be close on purpose; it covers entries printed with 15
+SINGLE = 1e-6  # entries that passed through single precision are this uncertain
+FEWEST_DECIMALS = 3  # people choose 0.25 and 0.1, but they round to 0.333
+CLEAR = 1e9  # a variable is held at 0 only if its coefficient is this far above the rounding in the others
+NEAR = 1e-2  # a row further than this from the span of the others is independent at any of those roundings
+NAMES_SHOWN = 12
+
+
+class Combination(NamedTuple):
+    """A weighted sum of rows. `row` is the one that it shows to follow from the others, if it does not hold zeros."""
+
+    weights: Array
+    row: int | None
+    exact: bool
+
+
+class Reduction:
+    """Reduces {x ≥ 0 : A x = b}, given exactly as the table [A | b]. Earlier rows are kept in preference to later.
+
+    `live` marks the variables that can be positive, and `kept` the rows that remain. `combinations` justify
+    both, in order. `inside` is a point that is positive in every live variable. `slacks` gives each row's slack
+    variable, or −1. With `doubt` of None the rows are exact; otherwise it holds each entry's widest rounding.
+    """
+
+    def __init__(self, table: Array, names: Sequence[str], slacks: Array, doubt: Array | None) -> None:
+        self.table, self.names, self.slacks, self.doubt = table, names, slacks, doubt
+        self.doubles = table.astype(float)
+        self.live = np.ones(table.shape[1] - 1, dtype=bool)
+        self.kept = np.ones(len(table), dtype=bool)
+        self.combinations: list[Combination] = []
+        self.inside = np.full(len(self.live), interior.ZERO)
+        while True:
+            self._hold_by_single_rows()
+            if doubt is not None and self._leave_out_dependent_rows():
+                continue
+            part = table[np.ix_(self.kept, self._columns)]
+            guess, hint = interior.estimate(part)
+            if hint is not None and self._follow_hint(self._of_all_rows(hint)):
+                continue
+            point, weights = interior.exactly(part, guess)
+            if point is not None:
+                self.inside[self.live] = point
+                return
+            assert weights is not None
+            weights = self._of_all_rows(weights)
+            if not self._apply(weights):
+                raise self._open(weights)
+
+    @property
+    def _columns(self) -> Array:
+        return np.append(self.live, True)
+
+    def _of_all_rows(self, weights: Array) -> Array:
+        whole = np.zeros(len(self.table), dtype=weights.dtype)
+        whole[self.kept] = weights
+        return rationals(whole)
+
+    def _hold_by_single_rows(self) -> None:
+        """A row of one sign that adds up to 0 holds all its variables at 0."""
+        while True:
+            signs = np.sign(self.doubles[:, :-1]) * self.live * (self.kept & (self.doubles[:, -1] == 0))[:, None]
+            sums = signs.sum(axis=1)
+            rows = np.flatnonzero((sums != 0) & (abs(sums) == abs(signs).sum(axis=1)))
+            if not sum(self._apply(rationals(np.sign(sums) * (np.arange(len(sums)) == row))) for row in rows):
+                return
+
+    def _follow_hint(self, weights: Array) -> bool:
+        """Use a combination that was found in doubles, if it shows emptiness or has simple weights."""
+        sums, _, rounding = self._combined(weights, forgiving=True)
+        if sums[-1] < 0 and not rounding[-1] and (rounding | (sums >= 0))[:-1].all():
+            raise self._empty(weights)
+        simple = _simple(weights)
+        return simple is not None and self._apply(simple)
+
+    def _leave_out_dependent_rows(self) -> bool:
+        """Test each row against the span of the equalities before it. Returns whether anything changed."""
+        before = len(self.combinations)
+        loose = (self.slacks >= 0) & self.live[self.slacks]
+        arms = self.live.copy()
+        arms[self.slacks[loose]] = False
+        rows = self.doubles[:, :-1][:, arms]
+        for axis in (1, 0, 1):
+            rows = rows / np.maximum(abs(rows).max(axis=axis, keepdims=True, initial=0), np.finfo(float).tiny)
+        spanning: list[int] = []
+        basis = rows[:0]
+        for row in (*np.flatnonzero(self.kept & ~loose), *np.flatnonzero(self.kept & loose)):
+            rest = rows[row]
+            for _ in range(2):  # the second pass removes the first one's rounding
+                rest = rest - (basis @ rest) @ basis
+            distance = abs(rest).max(initial=0)
+            if distance < NEAR and self._settle(row, spanning, rows, arms, distance):
+                continue
+            if distance > TOTAL_ROUNDING and not loose[row]:
+                spanning.append(row)
+                basis = np.vstack([basis, rest / np.linalg.norm(rest)])
+        return len(self.combinations) > before
+
+    def _settle(self, row: int, spanning: list[int], scaled: Array, arms: Array, distance: float) -> bool:
+        """Deal with a row that is near the span of others. Returns whether it follows from them."""
+        assert self.doubt is not None
+        factors = np.linalg.lstsq(scaled[spanning].T, scaled[row])[0]
+        # A factor no larger than the distance only fits the rounding.
+        others = np.array(spanning, dtype=int)[abs(factors) > max(10 * distance, TOTAL_ROUNDING)]
+        weights = self._fitted(row, others, arms, abs(self.doubles))
+        if (simple := _simple(weights)) is not None and self._cancels(simple, arms):
+            weights = simple * (1 if simple[row] > 0 else -1)
+        if not self._cancels(weights, arms):
+            weights = self._fitted(row, others, arms, self.doubt)
+            sums, doubt = self._combined(weights)[0].astype(float), abs(weights.astype(float)) @ self.doubt
+            if (abs(sums) <= doubt)[np.append(arms, True)].all():
+                raise self._open(weights)
+            return False
+        sums, _, rounding = self._combined(weights)
+        if self.slacks[row] >= 0 and self.live[self.slacks[row]] and sums[-1] > 0 and not rounding[-1]:
+            return True  # an inequality that is never tight
+        if not rounding[-1]:
+            raise self._empty(weights)
+        return self._apply(weights, row, thin=True)
+
+    def _fitted(self, row: int, others: Array, arms: Array, uncertainty: Array) -> Array:
+        """Weights, with 1 on `row`, under which the coefficients cancel best in units of their uncertainty."""
+        weights = np.zeros(len(self.table))
+        weights[row] = 1
+        rows, sizes = self.doubles[:, :-1][:, arms], uncertainty[:, :-1][:, arms]
+        norms = abs(rows[others]).max(axis=1, initial=0)
+        units = sizes[row] + (abs(rows[row]).max(initial=0) / norms) @ sizes[others]
+        for _ in range(3):  # each pass corrects the last one's rounding, in better units
+            used = units > 0
+            scaled = rows[others][:, used] / units[used]
+            norms = abs(scaled).max(axis=1, initial=np.finfo(float).tiny)
+            weights[others] -= np.linalg.lstsq(scaled.T / norms, (weights @ rows)[used] / units[used])[0] / norms
+            units = abs(weights) @ sizes
+        return rationals(weights)
+
+    def _cancels(self, weights: Array, arms: Array) -> bool:
+        return bool(self._combined(weights)[2][:-1][arms].all())
+
+    def _combined(self, weights: Array, forgiving: bool = False) -> tuple[Array, Array, Array]:
+        """The combination's live coefficients and total, the size of their terms, and which are only rounding."""
+        used = np.flatnonzero(weights)
+        sums = np.full(self.table.shape[1], interior.ZERO)
+        sizes = sums.copy()
+        for row in used:
+            columns = np.flatnonzero(self._columns & (self.doubles[row] != 0))
+            terms = self.table[row, columns] * weights[row]
+            sums[columns] += terms
+            sizes[columns] += abs(terms)
+        if self.doubt is None and not forgiving:
+            return sums, sizes, sums == 0
+        shares = (abs(sums) / np.where(sizes == 0, interior.ONE, sizes)).astype(float)
+        rounding = shares < ROUNDING
+        # Weights that absorb rounding in the coefficients pass as much on to the total.
+        rounding[-1] &= shares[-1] <= max(TOTAL_ROUNDING, 10 * shares[:-1][rounding[:-1]].max(initial=0))
+        return sums, sizes, rounding
+
+    def _apply(self, weights: Array, row: int | None = None, thin: bool = False) -> bool:
+        """Hold at 0 what the combination holds, and leave out a row if the rest then cancels. False if it is no use."""
+        sums, _, rounding = self._combined(weights)
+        positive = (sums > 0) & ~rounding
+        if ((sums < 0) & ~rounding)[:-1].any() or positive[-1]:
+            return False
+        if not rounding[-1]:
+            raise self._empty(weights)
+        if sums[-1] > 0 and not thin and not sums[:-1][rounding[:-1]].any():
+            return False  # a thin polytope, such as caps of 1 and 1e-20, and no rounding is to blame
+        noise = max(abs(sums[rounding]))
+        if self.doubt is not None:
+            doubt = abs((weights / max(abs(weights))).astype(float)) @ self.doubt
+            if (positive & ((sums / max(abs(weights))).astype(float) <= doubt)).any():
+                raise self._open(weights)
+        held = (positive & (sums > noise * rational(CLEAR)))[:-1]
+        if held.any():
+            self.live &= ~held
+            self.combinations.append(Combination(weights, None, not noise))
+        elif row is None and noise:
+            row = int(np.flatnonzero(weights)[-1])
+        if row is None or positive[:-1][~held].any():
+            return bool(held.any())
+        if noise * rational(CLEAR) > abs(weights[row]) * max(abs(self.table[row, self._columns])):
+            raise self._open(weights)
+        self.kept[row] = False
+        self.combinations.append(Combination(weights, row, not noise))
+        return True
+
+    def _named(self, weights: Array) -> str:
+        names = sorted((self.names[row] for row in np.flatnonzero(weights)), key=lambda n: (n[:4], len(n), n))
+        more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
+        return ", ".join(names[:NAMES_SHOWN]) + more
+
+    def _empty(self, weights: Array) -> InputError:
+        sums, sizes, _ = self._combined(weights)
+        share = float(abs(sums[-1]) / sizes[-1])
+        close = f" (they miss by {share:.1e} of their totals; if that is rounding, give more digits)" * (share < NEAR)
+        return InputError(f"the polytope is empty: no p ≥ 0 satisfies {self._named(weights)}{close}")
+
+    def _open(self, weights: Array) -> InputError:
+        return InputError(
+            f"the rows {self._named(weights)} nearly follow from one another, and the answer depends on whether the "
+            "difference is rounding. If it is, leave one row out or give more digits. If it is meant, write the "
+            "difference as a row in place of one of them"
+        )
+
+
+def widest_rounding(doubles: Array) -> Array:
+    """How far each entry may be from what was meant: by single precision, or by half of the last decimal typed."""
+    values = np.unique(abs(doubles))
+    decimals = next((places for places in range(13) if (values.round(places) == values).all()), None)
+    typed = 0.5 * 10.0**-decimals if decimals is not None and decimals >= FEWEST_DECIMALS else 0.0
+    return SINGLE * abs(doubles) + np.where(doubles % 1 != 0, typed, 0.0)
+
+
+def _simple(weights: Array) -> Array | None:
+    """The simple fractions that the weights stand for, with the largest at ±1, if there are such."""
+    shares = (weights / (max(abs(weights)) or 1)).astype(float)
+    simple = [Fraction(share).limit_denominator(10_000) if share else 0 for share in shares]
+    # Fractions with such denominators are 1e-8 apart, so few weights are within 1e-10 of one by chance.
+    return rationals(simple) if any(simple) and abs(np.array(simple, dtype=float) - shares).max() < 1e-10 else None

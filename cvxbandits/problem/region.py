@@ -1,0 +1,147 @@
+"""Where a step's objective can be finite: its domain, cut down to the domains of its custom terms.
+
+A margin on one arm, such as that of log(p₀ − 0.01), becomes a bound. One on several arms becomes a row with a
+slack variable, which then stands in for it as the atom's argument. Curved margins stay with the term.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from fractions import Fraction
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from cvxbandits.errors import InputError, UnsupportedError
+from cvxbandits.limits import MAX_POLYTOPE_ENTRIES
+from cvxbandits.problem.balls import EXACT_BITS, around, fractions, precision, rationals
+from cvxbandits.problem.domains.base import Domain, StandardForm
+from cvxbandits.problem.domains.box import box_form
+from cvxbandits.problem.domains.reduction import Reduction
+from cvxbandits.problem.domains.simplex import simplex_form
+from cvxbandits.problem.terms import CustomRegularizer
+from cvxbandits.problem.terms.custom.tape import Affine, Tape
+
+if TYPE_CHECKING:
+    from cvxbandits.problem.step import Step
+
+EMPTY = "regularizer: the custom term is finite at no point of the domain"
+
+
+class Region(NamedTuple):
+    """The variables with their equations and bounds, and each custom term as a function of those variables."""
+
+    form: StandardForm
+    tapes: list[Tape]
+
+
+def region_of(step: Step) -> Region:
+    tapes = tuple(term.reading(step.arms).tape for term in _custom_terms(step))
+    return _cut_down(step.domain, step.arms, tapes) if tapes else Region(step.domain.standard_form(step.arms), [])
+
+
+def check_region(step: Step) -> None:
+    """Raise if the custom terms leave no point at which every term is finite."""
+    try:
+        if not [term.reading(step.arms).tape for term in _custom_terms(step)]:
+            return
+    except InputError:
+        return  # the conic solver can still take the term, and a proof will say why it cannot
+    form = region_of(step).form
+    zero = ((form.lower == 0) & (form.upper == 0))[: step.arms]
+    for term in step.regularizer.terms:
+        if (infinite := term.infinite(zero)).any():
+            arm = np.argwhere(infinite)[0, -1]
+            raise InputError(f"regularizer: a custom term holds arm {arm} at 0, where the {term.name} term is infinite")
+
+
+def _custom_terms(step: Step) -> list[CustomRegularizer]:
+    return [term for term in step.regularizer.terms if isinstance(term, CustomRegularizer) and np.any(term.weight)]
+
+
+@lru_cache(maxsize=32)
+def _cut_down(domain: Domain, arms: int, tapes: tuple[Tape, ...]) -> Region:
+    given = domain.standard_form(arms)
+    margins = {margin.key: margin for tape in tapes for margin in tape.straight}
+    lower, upper = given.lower.tolist(), given.upper.tolist()
+    for margin in margins.values():
+        if len(margin.coefficients) == 1:
+            ((arm, coefficient),) = margin.coefficients.items()
+            edge = -Fraction(margin.constant) / Fraction(coefficient)
+            if coefficient > 0:
+                lower[arm] = max(lower[arm], _short(edge))
+            else:
+                upper[arm] = min(upper[arm], _short(edge))
+            if lower[arm] > upper[arm]:
+                limits = f"at least {float(lower[arm])!r} and at most {float(upper[arm])!r}"
+                raise InputError(f"{EMPTY}: arm {arm} would have to be {limits}")
+    rows = [margin for margin in margins.values() if not _always_holds(margin, lower, upper)]
+    try:
+        form = _with(given, np.array(lower), np.array(upper), rows)
+    except UnsupportedError:
+        raise
+    except InputError:
+        raise InputError(f"{EMPTY}: an argument of a logarithm, a power or the like is always negative") from None
+
+    slacks = {margin.key: slack for slack, margin in enumerate(rows, len(lower))}
+    widened = [tape.widened(len(form.lower), lambda argument: _rewritten(argument, slacks, form)) for tape in tapes]
+    with precision(EXACT_BITS):
+        if not all(tape.finite_at(around(form.inside)) for tape in widened):
+            raise InputError(f"{EMPTY}: the argument of a logarithm or a divisor is always 0")
+    return Region(form, widened)
+
+
+def _short(value: Fraction) -> float | Fraction:
+    return float(value) if abs(value) < 1e308 and float(value) == value else value
+
+
+def _always_holds(margin: Affine, lower: list[Any], upper: list[Any]) -> bool:
+    ends = [(Fraction(c), lower[arm] if c > 0 else upper[arm]) for arm, c in margin.coefficients.items()]
+    return all(end < np.inf for _, end in ends) and sum(c * Fraction(end) for c, end in ends) >= -margin.constant
+
+
+def _rewritten(argument: Affine, slacks: dict[Hashable, int], form: StandardForm) -> Affine:
+    """The argument as its slack variable, if it has one, and with the value of each fixed variable put in."""
+    constant, coefficients = Affine(0.0, {slacks[argument.key]: 1.0}) if argument.key in slacks else argument
+    fixed = [j for j in coefficients if form.lower[j] == form.upper[j]]
+    if fixed:
+        constant = _short(Fraction(constant) + sum(Fraction(coefficients[j]) * Fraction(form.lower[j]) for j in fixed))
+    return Affine(constant, {j: c for j, c in coefficients.items() if j not in fixed})
+
+
+def _with(given: StandardForm, lower: Any, upper: Any, margins: list[Affine]) -> StandardForm:
+    """The form within narrower bounds, and with a row and a slack variable for each margin."""
+    size, count = len(lower), len(margins)
+    if not count and not len(given.rows):
+        return box_form(lower, upper) if (upper < np.inf).all() else _reduced(given._replace(lower=lower, upper=upper))
+    if not count and given.rows.dtype != object:  # only the simplex has a row of doubles
+        return simplex_form(lower, upper, given.totals[0])
+    if (entries := (len(given.rows) + count) * (size + count)) > 4 * MAX_POLYTOPE_ENTRIES:
+        raise UnsupportedError(f"regularizer: the custom term's domain has {entries:,} entries, too many to reduce")
+    rows = np.zeros((len(given.rows) + count, size + count), dtype=object)
+    rows[: len(given.rows), :size] = given.rows
+    for number, margin in enumerate(margins):
+        rows[len(given.rows) + number, [*margin.coefficients, size + number]] = [*margin.coefficients.values(), -1]
+    totals = np.array([*given.totals, *(-margin.constant for margin in margins)], dtype=object)
+    inside = np.array([*given.inside, *(margin.at(list(given.inside)) for margin in margins)], dtype=object)
+    lower, upper = np.append(lower, np.zeros(count)), np.append(upper, np.full(count, np.inf))
+    form = StandardForm(rationals(rows), rationals(totals), lower, upper, inside)
+    return (
+        form if ((lower < inside) & (inside < upper) | (lower == inside) & (inside == upper)).all() else _reduced(form)
+    )
+
+
+def _reduced(form: StandardForm) -> StandardForm:
+    """The form with a point inside it. Each variable is measured from its floor, and each cap gets a row."""
+    size, caps = len(form.lower), np.flatnonzero(form.upper < np.inf)
+    floors, identity = rationals(form.lower), np.eye(size + len(caps))
+    rows = rationals(form.rows).reshape(-1, size)
+    equations = np.c_[rows, np.zeros((len(rows), len(caps))), rationals(form.totals) - rows.dot(floors)]
+    ceilings = np.c_[identity[caps] + identity[size:], rationals(form.upper[caps]) - floors[caps]]
+    table = rationals(np.r_[equations, ceilings])
+    reduction = Reduction(table, [""] * len(table), np.full(len(table), -1), doubt=None)
+    lower, upper = form.lower.astype(object), form.upper.astype(object)
+    on_floor, on_cap = ~reduction.live[:size], caps[~reduction.live[size:]]
+    upper[on_floor], lower[on_cap] = lower[on_floor], upper[on_cap]
+    return form._replace(lower=lower, upper=upper, inside=fractions(reduction.inside[:size] + floors))

@@ -1,0 +1,182 @@
+"""A user's function, read as a checked cvxpy expression for a number of arms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.elementwise.power import Power, PowerApprox
+from cvxpy.atoms.pnorm import Pnorm
+from cvxpy.atoms.quad_form import QuadForm
+from scipy import sparse
+
+from cvxbandits.errors import InputError, UnsupportedError
+from cvxbandits.problem.terms.custom.tape import Tape
+from cvxbandits.problem.terms.custom.translate import translate, written_exponent
+from cvxbandits.validation import Array, shown
+
+Function = Callable[[cp.Variable], cp.Expression]
+
+
+def read(function: Function, arms: int, earlier: Reading | None) -> Reading:
+    """The function as it is now. An `earlier` reading serves again, with all that it has worked out, if it is equal."""
+    if earlier is not None and earlier.p.size == arms:
+        p = earlier.variable()
+        if _fingerprint(_written(function, p), {}) == earlier.fingerprint:
+            return earlier
+    try:
+        return Reading(function, cp.Variable(arms, name="p"))
+    except InputError:  # it may be convex only where p ≥ 0
+        return Reading(function, cp.Variable(arms, name="p", nonneg=True))
+
+
+class Reading:
+    """It shares nothing with the function, so that later changes to what that refers to do not reach it."""
+
+    def __init__(self, function: Function, p: cp.Variable) -> None:
+        written = _written(function, p)
+        self.p, self.fingerprint = p, _fingerprint(written, {})
+        self.written = _rewritten(written, {id(p): p}, _as_written)
+        self.simplified = _rewritten(self.written, {id(p): p}, _simplified)
+        if not (self.simplified.is_convex() and self.in_terms_of(p).is_convex()):
+            raise InputError(f"the expression is not convex by cvxpy's rules (DCP): {shown(str(written))}")
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Reading:
+        return self  # it never changes
+
+    def variable(self) -> cp.Variable:
+        """A new variable with the sign that the expression's convexity rests on."""
+        return cp.Variable(self.p.size, name="p", nonneg=self.p.is_nonneg())
+
+    def in_terms_of(self, p: cp.Expression, power_cones: bool = True) -> cp.Expression:
+        """The expression with `p` as its argument, in a form that cvxpy can compile."""
+
+        def posed(node: Any, arguments: list[Any]) -> Any:
+            if isinstance(node, Power):
+                return _power(arguments[0], float(written_exponent(node)), power_cones)
+            rebuilt = node.copy(arguments) if arguments else node
+            if isinstance(node, cp.quad_over_lin | QuadForm) and node.shape == ():
+                return cp.sum(rebuilt)  # cvxpy turns these into a vector of one entry, which a logarithm then refuses
+            return rebuilt
+
+        return cp.sum(_rewritten(self.simplified, {id(self.p): p}, posed))
+
+    def cvxpy_value(self, p: Array) -> tuple[float, float]:
+        """cvxpy's own value of the expression as it was written, and the largest number on the way to it."""
+        value, largest = self._evaluated(self.written, p)
+        return np.asarray(value).item(), largest
+
+    def cvxpy_violation(self, p: Array) -> float:
+        """How far p is outside what cvxpy lists as the expression's domain, relative to the numbers that say so."""
+        excesses = (self._evaluated(limit, p) for limit in self._limits)
+        return max([0.0, *(float(np.nan_to_num(np.max(excess) / (largest or 1))) for excess, largest in excesses)])
+
+    @cached_property
+    def _limits(self) -> list[cp.Expression]:
+        """What may not be positive. cvxpy lists the base of a power such as x⁶ too, but does not restrict it."""
+        nodes: dict[int, Any] = {}
+        _rewritten(self.written, nodes, lambda node, _: node)
+        atoms = [node for node in nodes.values() if node.args]
+        free = [isinstance(n, Power) and n.p.value >= 0 and (n.p.value % 2 == 0 or n.p.value == 1) for n in atoms]
+        return [limit.expr for node, skip in zip(atoms, free, strict=True) if not skip for limit in node._domain()]
+
+    def _evaluated(self, expression: cp.Expression, p: Array) -> tuple[Any, float]:
+        values: dict[int, Any] = {id(self.p): p}
+        value = _rewritten(expression, values, lambda node, parts: _numeric(node, parts) if parts else node.value)
+        return value, max(float(abs(part).max()) for part in values.values())
+
+    @cached_property
+    def tape(self) -> Tape:
+        try:
+            return translate(self.simplified, self.p)
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{error}; for the unproved conic answer, solve with certify=False") from None
+
+
+def _written(function: Function, p: cp.Variable) -> cp.Expression:
+    try:
+        written = function(p)
+    except Exception as error:
+        raise InputError(f"the function failed on a cvxpy variable of {p.size} arms: {error!r}") from error
+    if not isinstance(written, cp.Expression) or written.size != 1:
+        got = f"shape {written.shape}" if isinstance(written, cp.Expression) else shown(written)
+        raise InputError(f"expected the function to return one cvxpy scalar, such as a cp.sum, got {got}")
+    if written.parameters() or any(variable is not p for variable in written.variables()):
+        raise InputError("the expression may hold only p and plain numbers, and no other variable or parameter")
+    return written
+
+
+def _fingerprint(item: Any, seen: dict[int, int]) -> Hashable:
+    """Equal only for equal expressions in one variable. A part that stands twice is numbered."""
+    if isinstance(item, cp.Constant):
+        return _fingerprint(item.value, seen)
+    if isinstance(item, cp.Variable):
+        return "p"
+    if isinstance(item, cp.Expression):
+        if id(item) in seen:
+            return seen[id(item)]
+        seen[id(item)] = len(seen)
+        return type(item), _fingerprint([item.args, item.get_data()], seen)
+    if isinstance(item, list | tuple):
+        return type(item), *(_fingerprint(part, seen) for part in item)
+    if sparse.issparse(item):
+        entries = item.tocoo()
+        return _fingerprint(["sparse", entries.shape, entries.coords, entries.data], seen)
+    if isinstance(item, np.ndarray | np.generic):
+        return item.dtype.str, item.shape, item.tobytes()
+    return repr(item) if isinstance(item, int | float | Fraction | str | slice | None) else object()
+
+
+def _rewritten(node: Any, done: dict[int, Any], rebuild: Callable[[Any, list[Any]], Any]) -> Any:
+    """The tree with each node rebuilt from its rewritten arguments."""
+    if id(node) not in done:
+        done[id(node)] = rebuild(node, [_rewritten(part, done, rebuild) for part in node.args])
+    return done[id(node)]
+
+
+def _numeric(node: Any, values: list[Any]) -> Any:
+    value = node.numeric(values)
+    return value if sparse.issparse(value) else np.reshape(value, node.shape)
+
+
+def _as_written(node: Any, arguments: list[Any]) -> Any:
+    """A copy, with the exponents that were written and not the nearby fractions that cvxpy puts in their place."""
+    if isinstance(node, cp.Constant):
+        return cp.Constant(node.value.copy())
+    if isinstance(node, Pnorm) and float(node.p) != float(node.original_p):
+        return Pnorm(arguments[0], node.original_p, node.axis, node.keepdims)
+    if isinstance(node, Power):
+        return cp.power(arguments[0], written_exponent(node), approx=isinstance(node, PowerApprox))
+    return node.copy(arguments)
+
+
+def _simplified(node: Any, arguments: list[Any]) -> Any:
+    if not arguments:
+        return node
+    if not isinstance(node, AffAtom) and not node.variables():
+        return cp.Constant(node.value)  # such as cp.log(2), which cvxpy would round too
+    if isinstance(node, cp.rel_entr | cp.kl_div):
+        arguments = [part if part.shape == node.shape else cp.broadcast_to(part, node.shape) for part in arguments]
+    if not isinstance(node, Power):
+        return node.copy(arguments)
+    (base,), exponent = arguments, written_exponent(node)
+    if exponent == 2 and isinstance(base, Pnorm) and base.p == 2 and base.axis is None:
+        return cp.reshape(cp.sum_squares(base.args[0]), node.shape, order="F")
+    # For most even powers cvxpy's rules take the base to be positive, and we do not.
+    if exponent > 2 and exponent % 2 == 0 and not (base.is_affine() or base.is_nonneg()):
+        raise InputError(
+            f"the expression is not convex by cvxpy's rules (DCP): the sign of {shown(str(base))} is unknown"
+        )
+    return cp.power(base, exponent, approx=isinstance(node, PowerApprox))
+
+
+def _power(base: cp.Expression, exponent: float, power_cones: bool) -> cp.Expression:
+    power = cp.power(base, exponent, approx=not power_cones or exponent == 2)
+    if float(power.p_used) != exponent:
+        raise UnsupportedError(f"solver: ECOS has no power cone, and cannot pose the exponent {exponent!r} exactly")
+    return power

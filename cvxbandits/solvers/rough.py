@@ -1,0 +1,57 @@
+"""First estimates in doubles, which the conic scaling and Newton's method share."""
+
+import numpy as np
+
+from cvxbandits.problem.balls import balls, precision
+from cvxbandits.problem.domains import Simplex
+from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import Separable
+from cvxbandits.problem.terms.base import total
+from cvxbandits.validation import Array
+
+
+def log_derivatives(term: Separable, log_p: Array) -> tuple[Array, Array]:
+    """w f′(p) and w p f″(p) as functions of ln p, which still serve when p has underflowed."""
+    if term.q == 1:
+        return term.weight * (log_p + 1), np.full(log_p.shape, term.weight)
+    power = term.weight * np.exp((term.q - 1) * log_p)
+    if type(term.weight) is not float:
+        power[term.weight == 0] = 0
+    return power / (term.q - 1), power
+
+
+def rough_costs(step: Step, offset: float | None = None) -> Array:
+    """`Step.linear_costs` in doubles. On the simplex they are less `offset`, by default the smallest loss."""
+    losses = step.losses
+    if isinstance(step.domain, Simplex):
+        losses = losses - (losses.min() if offset is None else offset)
+    if not step.is_mirror:
+        return losses
+    if step.previous is not None and step.is_separable:
+        costs = losses - step.regularizer.gradient(step.previous)
+    elif step.is_separable:
+        costs = losses - total(log_derivatives(t, step.log_previous)[0] for t in step.regularizer.terms)  # type: ignore[arg-type]
+    else:
+        with precision(128):
+            shifted = Step.unchecked(losses, step.regularizer, step.domain, step.previous, step.log_previous)
+            costs = shifted.linear_costs(balls).astype(float)
+    return np.where(np.isfinite(costs), costs, 0.0)
+
+
+def ceiling(step: Step) -> Array:
+    """The most that each arm can hold."""
+    lower, upper = step.domain.bounds(step.arms)
+    if not isinstance(step.domain, Simplex):
+        return upper
+    return np.minimum(upper, lower + max(step.domain.total - lower.sum(), 0.0))
+
+
+def marginal_arm(step: Step, slopes: Array, top: Array) -> int:
+    """The arm that completes the total when arms are filled to `top` in the order of their `slopes`."""
+    assert isinstance(step.domain, Simplex)
+    if not step.domain.capped:
+        return int(slopes.argmin())
+    lower = step.domain.bounds(step.arms)[0]
+    order = np.argsort(slopes)
+    filled = np.cumsum((top - lower)[order])
+    return int(order[min(np.searchsorted(filled, (step.domain.total - lower.sum()) * (1 - 1e-13)), step.arms - 1)])
