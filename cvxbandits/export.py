@@ -19,8 +19,8 @@ from cvxbandits.problem.step import Step
 from cvxbandits.proof import gap
 from cvxbandits.proof.program import Program
 from cvxbandits.solvers import multiplier
+from cvxbandits.solvers.basis import choose_basis, room
 from cvxbandits.solvers.search import check_size, first_precision, iterates, prove
-from cvxbandits.solvers.start import room
 from cvxbandits.validation import Array, shown
 
 Record = dict[str, Any]
@@ -38,7 +38,7 @@ def certificate(step: Step, p: Array | None = None) -> Record:
     >>> from cvxbandits.verify import rejection
     >>> record = cb.certificate(cb.Step([0, 1], cb.Shannon()))
     >>> rejection(record), rejection(record | {"losses": [0, 2]})
-    (None, 'arm 0 is not shown to round to p[0]')
+    (None, 'p[0] is not shown to be right')
     """
     if not isinstance(step, Step):
         raise InputError(f"expected a Step (for a record, use Step.from_record), got {shown(step)}")
@@ -141,7 +141,7 @@ def _exact_point(program: Program, x: Array, enclosure: Array, ends: list[Array]
     tiniest = arb(10) ** -(400 + digits)  # a steep variable below this has nothing to add to the gap
     offsets = np.where(program.steep() & (x < tiniest), tiniest, x - origins)
     point = origins + [_shortened(offset, digits) for offset in offsets]
-    program.choose_basis(space)
+    choose_basis(program, space)
     exact, arms = program.completed_exactly(point), program.arms
     if ((ends[0] <= exact[:arms]) & (exact[:arms] <= ends[1])).all():
         return exact
@@ -151,17 +151,20 @@ def _exact_point(program: Program, x: Array, enclosure: Array, ends: list[Array]
             point[j], space[j] = bounds[j], ZERO
         elif j < arms and (halfway := [end[j] for end in ends if ball.overlaps(arb(end[j]))]):
             point[j], space[j] = halfway[0], TIE_ROOM
-    program.choose_basis(space)
+    choose_basis(program, space)
     return program.completed_exactly(point)
 
 
 def _multipliers(program: Program, witness: gap.Witness) -> list[arb]:
-    """The y for which ∇f − Aᵀy, at the basic variables, is the push of their bounds."""
+    """The y for which ∇f + Aᵀy, at the basic variables, is the push of their bounds."""
     rows, basics = program.form.rows, [row.basic for row in program.equations]
-    wanted = (program.gradient(witness.point) - witness.duals)[basics]
+    wanted = (witness.duals - program.gradient(witness.point))[basics]
     y = [ZERO] * len(rows)
     for row, pivot in zip(*echelon(rationals(np.column_stack([rows[:, basics].T, wanted]))), strict=True):
         y[pivot] = arb(row[-1])
+    for slack in program.free[program.free >= program.arms]:  # an inequality's multiplier is what pushes on its slack
+        row = np.flatnonzero(rows[:, slack])[0]
+        y[row] = y[row].max(ZERO)
     return y
 
 
@@ -176,9 +179,10 @@ def _by_row(domain: Any, values: Array) -> list[str]:
 
 def _reductions(domain: Any) -> Record:
     """The sums of a polytope's rows that hold variables at 0, or that leave a row out for its rounding."""
-    listed = []
-    for weights, row, exact in domain.reduction.combinations if isinstance(domain, Polytope) else []:
+    combinations = domain.reduction.combinations if isinstance(domain, Polytope) else []
+    listed, rounded = [], not all(each.exact for each in combinations)
+    for weights, row, _ in combinations:
         reduction: Record = {"weights": {str(domain.order[i]): str(weights[i]) for i in np.flatnonzero(weights)}}
-        if row is None or not exact:
+        if row is None or rounded:  # a row that follows exactly can stay
             listed.append(reduction if row is None else reduction | {"leave_out": int(domain.order[row])})
     return {"reductions": listed} if listed else {}

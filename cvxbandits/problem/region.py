@@ -17,7 +17,7 @@ from cvxbandits.errors import InputError, UnsupportedError
 from cvxbandits.limits import MAX_POLYTOPE_ENTRIES
 from cvxbandits.problem.balls import EXACT_BITS, around, fractions, precision, rationals
 from cvxbandits.problem.domains.base import Domain, StandardForm
-from cvxbandits.problem.domains.box import box_form
+from cvxbandits.problem.domains.box import Bounded, box_form
 from cvxbandits.problem.domains.reduction import Reduction
 from cvxbandits.problem.domains.simplex import simplex_form
 from cvxbandits.problem.terms import CustomRegularizer
@@ -78,7 +78,7 @@ def _cut_down(domain: Domain, arms: int, tapes: tuple[Tape, ...]) -> Region:
                 raise InputError(f"{EMPTY}: arm {arm} would have to be {limits}")
     rows = [margin for margin in margins.values() if not _always_holds(margin, lower, upper)]
     try:
-        form = _with(given, np.array(lower), np.array(upper), rows)
+        form = _with(domain, given, np.array(lower), np.array(upper), rows)
     except UnsupportedError:
         raise
     except InputError:
@@ -110,13 +110,11 @@ def _rewritten(argument: Affine, slacks: dict[Hashable, int], form: StandardForm
     return Affine(constant, {j: c for j, c in coefficients.items() if j not in fixed})
 
 
-def _with(given: StandardForm, lower: Any, upper: Any, margins: list[Affine]) -> StandardForm:
-    """The form within narrower bounds, and with a row and a slack variable for each margin."""
+def _with(domain: Domain, given: StandardForm, lower: Array, upper: Array, margins: list[Affine]) -> StandardForm:
+    """The domain's form within narrower bounds, and with a row and a slack variable for each margin."""
     size, count = len(lower), len(margins)
-    if not count and not len(given.rows):
-        return box_form(lower, upper) if (upper < np.inf).all() else _reduced(given._replace(lower=lower, upper=upper))
-    if not count and given.rows.dtype != object:  # only the simplex has a row of doubles
-        return simplex_form(lower, upper, given.totals[0])
+    if not count and isinstance(domain, Bounded):
+        return simplex_form(lower, upper, given.totals[0]) if len(given.rows) else box_form(lower, upper)
     if (entries := (len(given.rows) + count) * (size + count)) > 4 * MAX_POLYTOPE_ENTRIES:
         raise UnsupportedError(f"regularizer: the custom term's domain has {entries:,} entries, too many to reduce")
     rows = np.zeros((len(given.rows) + count, size + count), dtype=object)
@@ -124,12 +122,13 @@ def _with(given: StandardForm, lower: Any, upper: Any, margins: list[Affine]) ->
     for number, margin in enumerate(margins):
         rows[len(given.rows) + number, [*margin.coefficients, size + number]] = [*margin.coefficients.values(), -1]
     totals = np.array([*given.totals, *(-margin.constant for margin in margins)], dtype=object)
-    inside = np.array([*given.inside, *(margin.at(list(given.inside)) for margin in margins)], dtype=object)
+    rows, totals = rationals(rows), rationals(totals)
+    slacks = rows[len(given.rows) :, :size].dot(rationals(given.inside)) - totals[len(given.rows) :]
+    inside = np.append(given.inside, fractions(slacks))
     lower, upper = np.append(lower, np.zeros(count)), np.append(upper, np.full(count, np.inf))
-    form = StandardForm(rationals(rows), rationals(totals), lower, upper, inside)
-    return (
-        form if ((lower < inside) & (inside < upper) | (lower == inside) & (inside == upper)).all() else _reduced(form)
-    )
+    still_inside = np.where(lower < upper, (lower < inside) & (inside < upper), inside == lower).all()
+    form = StandardForm(rows, totals, lower, upper, inside)
+    return form if still_inside else _reduced(form)
 
 
 def _reduced(form: StandardForm) -> StandardForm:

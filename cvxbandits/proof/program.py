@@ -15,8 +15,6 @@ from cvxbandits.problem.terms import CustomRegularizer, combined
 from cvxbandits.problem.terms.base import Curvature, added, like, total
 from cvxbandits.validation import Array
 
-BASIS_SLACK = 8  # a basis is kept until another variable has this many times the room of a basic one
-
 
 class Equation(NamedTuple):
     """x[basic] + Σ coefficients∘x[others] = total, exactly. No basic variable is among any `others`."""
@@ -54,7 +52,7 @@ class Program:
         self._custom = list(zip(self.tapes, weights, strict=True))
         built_in = [term for term in terms if not isinstance(term, CustomRegularizer)]
         self._built_in = [combined(built_in)] if built_in else []
-        self.equations: list[Equation] = []
+        self._equations: list[Equation] | None = None
         self._data: _Numbers | None = None
         self._rows: tuple[int, list[Array]] = (0, [])
 
@@ -68,18 +66,25 @@ class Program:
     def upper(self) -> Array:
         return self._numbers().upper
 
-    def choose_basis(self, room: Array) -> None:
-        """Solve the equations for the variables with the most room, so that small ones keep their digits."""
-        if self.equations and all((room[row.others] <= BASIS_SLACK * room[row.basic]).all() for row in self.equations):
-            return
-        form = self.form
-        order = np.array(sorted(self.free.tolist(), key=room.__getitem__, reverse=True), dtype=int)
+    @property
+    def equations(self) -> list[Equation]:
+        assert self._equations is not None, "call solve_for first"
+        return self._equations
+
+    @property
+    def has_basis(self) -> bool:
+        return self._equations is not None
+
+    def solve_for(self, variables: list[int]) -> None:
+        """Solve the equations exactly, for the earliest of the free `variables` that they can be solved for."""
+        assert sorted(variables) == self.free.tolist()
+        form, order = self.form, np.array(variables, dtype=int)
         fixed = np.flatnonzero(self.fixed & (form.lower != 0))
         totals = rationals(form.totals) - rationals(form.rows[:, fixed]).dot(rationals(form.lower[fixed]))
-        self.equations, self._rows = [], (0, [])
+        self._equations, self._rows = [], (0, [])
         for row, pivot in zip(*echelon(np.column_stack([rationals(form.rows[:, order]), totals])), strict=True):
             rest = pivot + 1 + np.flatnonzero(row[pivot + 1 : -1])
-            self.equations.append(Equation(int(order[pivot]), order[rest], row[rest], row[-1]))
+            self._equations.append(Equation(int(order[pivot]), order[rest], row[rest], row[-1]))
 
     def rows(self) -> list[dict[int, arb]]:
         """Each equation's coefficients by variable."""

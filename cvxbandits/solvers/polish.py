@@ -66,7 +66,7 @@ def witnesses(program: Program, start: Array) -> Iterator[Witness]:
 
     if (newton := _factorised(regularizer.hessian(p), free)) is None:
         return
-    program.choose_basis(np.minimum(p - lower, upper - p))
+    program.solve_for(np.argsort(-np.minimum(p - lower, upper - p), kind="stable").tolist())
     x = balls(p)
     for _ in range(CORRECTIONS):
         gradient = program.gradient(x)

@@ -16,8 +16,8 @@ from cvxbandits.problem.terms.base import Curvature, added
 from cvxbandits.proof.gap import Witness
 from cvxbandits.proof.program import Program
 from cvxbandits.solvers import steep
+from cvxbandits.solvers.basis import choose_basis, room
 from cvxbandits.solvers.elimination import Elimination
-from cvxbandits.solvers.start import room
 from cvxbandits.validation import Array
 
 UNDERFLOW = arb(2) ** -1080  # all that is smaller rounds to 0
@@ -25,7 +25,9 @@ TINY = 1e-280  # well above that, and above what barriers leave of an arm that i
 UNDERFLOW_BITS = 1800  # an accuracy at which the certificate can tell so
 MOST_BITS = 8000
 LONGEST_CUT = 256  # bits by which μ may fall at once; more can drag an arm that caps feed far below its true size
-MOST_EFFORT = 3000  # in full Newton steps; a shortened or very precise one counts as several
+PATIENCE = 60  # steps without a gain of an eighth in accuracy, after which the quick way gives up
+CAUTIOUS_PATIENCE = 300
+LOST = 12  # steps off the central path, after which the cautious way returns to it and lets μ fall by less
 TO_BOUND = 64  # a step leaves at least this fraction, 1/64, of the distance to a bound, unless μ says that less is due
 STRAIGHT = 1e-3  # below this relative change a straight step is as good as a curved one
 MOST_HALVINGS = 200
@@ -54,8 +56,11 @@ class Refinement:
         self.share = midpoints(np.where(tiny, bound / least, arb(1)))
         self._first_size = max(abs(x))
         self.stride = math.inf  # the largest relative move of a steep variable in the last step
+        self.steps = 0
         self.accuracy = 0  # the bits gained so far, in the objective
-        self._effort, self._cut, self._balanced = 0.0, 4, False
+        self._best = self._idle = 0  # the accuracy at the last such gain, and the steps since
+        self._cut, self._balanced = 4, False  # the bits by which μ falls next
+        self._central: tuple[Array, Array, arb] | None = None  # x, s and μ when they were last on the path
         self._off_path = 1  # steps since the iterate was last on the central path
 
         slopes = midpoints(program.reduced(program.gradient(x)))
@@ -87,6 +92,7 @@ class Refinement:
 
     def advance(self) -> None:
         """Take one Newton step. This sets the precision, so call it inside `precision`."""
+        self.steps += 1
         self._prepare()
         program, x, s, soft = self.program, self.x, self.s, self.steep
         z, targets = self.distances(x), self.mu * self.share  # on the central path z∘s = targets
@@ -122,7 +128,7 @@ class Refinement:
             self.mu = ((self.distances(self.x) * self.s / self.share).sum() / self.s.size * arb(2) ** -self._cut).mid()
         wanted = max(2 * self.accuracy, _bits(self.unit / self.mu) if self.s.size else 0)
         ctx.prec = max(ctx.prec, 64 * (2 + (2 * wanted + 2 * self._range) // 64))
-        self.program.choose_basis(room(self.program, self.x, self.steep))
+        choose_basis(self.program, room(self.program, self.x, self.steep))
         self.x = midpoints(self.program.completed(self.x))
 
     def _direction(self, hessian: Curvature, slopes: Array) -> Array:
@@ -133,7 +139,7 @@ class Refinement:
         direction = np.full(len(self.x), ZERO)
         direction[free] = midpoints(list(system.solve(dict(zip(free, -slopes[free], strict=True))).values()))
         if not all(map(arb.is_finite, direction)):
-            self._refuse_if_unbounded(self._first_size * RUNAWAY)
+            self.refuse_if_unbounded(RUNAWAY)
             raise Stalled("Newton's step is not finite")
         return direction
 
@@ -142,28 +148,39 @@ class Refinement:
         soft = self.x[self.steep]
         rising = (soft > 2 * before[self.steep]) & (soft * self.unit > self.mu / 1024)  # and large enough to matter
         smooth = length == 1 and not rising.any()
-        self._effort += (1 if smooth else 4 if self.cautious else 20) + (ctx.prec // 4096) ** 2
-        self._refuse_if_unbounded(arb(np.finfo(float).max))
-        if self._effort > MOST_EFFORT:
-            self._refuse_if_unbounded(self._first_size * RUNAWAY)
-            raise Stalled("Newton's method does not converge")
+        self.refuse_if_unbounded(np.finfo(float).max / self._first_size)
         error = decrement * (min(self.stride, 1.0) ** 2 if smooth and soft.size else 1)
         error += (self.distances(self.x) * self.s).sum()
         self.accuracy = min(_bits(self.unit / error) if error > 0 else MOST_BITS, ctx.prec // 2, MOST_BITS)
         if self.stride:  # the objective does not feel underflowed variables, which must catch up
             self.accuracy = min(self.accuracy, UNDERFLOW_BITS + 4 * _bits(1 / arb(self.stride)))
+        if length < 1:  # the model is poor, and so is its estimate
+            self.accuracy = min(self.accuracy, self._best)
+        gained = self.accuracy > self._best + self._best // 8
+        self._best, self._idle = (self.accuracy, 0) if gained else (self._best, self._idle + 1 + _bits(1 / length) // 8)
+        if self._idle > (CAUTIOUS_PATIENCE if self.cautious else PATIENCE) or ctx.prec > 8 * MOST_BITS:
+            self.refuse_if_unbounded(RUNAWAY)
+            raise Stalled("Newton's method does not converge")
         longer = min(self.accuracy + 8, LONGEST_CUT)
-        if not self.cautious:
+        if self.cautious:
+            self._follow_path(smooth and decrement < self.mu / 4, longer)
+        else:
             self._cut = min(4 * self._cut, longer) if smooth else max(self._cut // 2 * (length > 0.1), 1)
-        elif smooth and decrement < self.mu:  # back on the path; the next cut depends on how long that took
-            self._cut = min(2 * self._cut, longer) if self._off_path < 5 else max(self._cut // 2, 2)
-            self._off_path = 0
+
+    def _follow_path(self, central: bool, longest_cut: int) -> None:
+        """The quicker the iterate is back on the central path, the further μ may fall next."""
+        if central:
+            self._cut = min(2 * self._cut, longest_cut) if self._off_path < LOST // 3 else self._cut
+            self._central, self._off_path = (self.x, self.s, self.mu), 0
+        elif self._off_path >= LOST and self._central is not None and self._cut > 1:
+            (self.x, self.s, self.mu), self._cut, self._off_path = self._central, max(self._cut // 3, 1), 0
         else:
             self._off_path += 1
 
-    def _refuse_if_unbounded(self, size: arb) -> None:
-        if (self.x > size)[self.program.form.upper == np.inf].any():
-            raise InputError("the problem is unbounded: the objective keeps falling as p grows")
+    def refuse_if_unbounded(self, growth: float | arb) -> None:
+        """Raise if a variable without a cap has grown by this factor."""
+        if (self.x > self._first_size * growth)[self.program.form.upper == np.inf].any():
+            raise InputError("the problem is unbounded: the objective keeps falling as p grows, as far as doubles go")
 
     def _search(self, direction: Array, undamped: Array, curvature: Array) -> arb:
         """Move as far along the step as lowers the barrier objective, and return that fraction.
@@ -205,7 +222,7 @@ class Refinement:
             return False
         if (trial := steep.balanced_point(program, x, slopes, stiffness, self.unit)) is None:
             return False
-        program.choose_basis(room(program, trial, self.steep))
+        choose_basis(program, room(program, trial, self.steep))
         trial = midpoints(program.completed(trial))
         if self._improves(trial, self._merit(x)):
             self.x = trial
@@ -223,11 +240,11 @@ class Refinement:
 
     def release_bounds(self) -> None:
         """Drop the barriers that alone keep underflowed steep variables from their true size."""
-        self.cautious, self._barriers, self._effort, self.stride = False, [], 0, math.inf
+        self.cautious, self._barriers, self._idle, self.stride = False, [], -200, math.inf
         self.steep = self._can_be_steep
         self._drop(np.flatnonzero((self.sign > 0) & np.isin(self.variable, self.steep)).tolist())
         released, space = [], room(self.program, self.x, self.steep)
-        self.program.choose_basis(space)
+        choose_basis(self.program, space)
         near = np.flatnonzero(self.distances(self.x) < TINY)
         for row in self.program.equations:
             if space[row.basic] < TINY:  # the row has only tiny terms, and bounds feed its steep ones

@@ -23,6 +23,8 @@ from cvxbandits.solvers.start import DEEP, NEAR, feasible_near
 from cvxbandits.validation import Array, shown
 
 FIRST_ATTEMPT = 130  # bits of accuracy in the objective, which is about twice those in p
+FLAT_BITS = 2000  # at this accuracy even a push or a curvature of 5e-324 would show
+FLAT_STEPS = 100  # without curvature Newton's method gains only a bit or two a step, and would take too long
 NORMAL = 1e-300  # below this, the logarithm of a rounded p may have lost digits
 UNPROVED = "for the unproved conic answer, solve with certify=False"
 
@@ -106,17 +108,21 @@ def _by_refinement(step: Step, start: Array) -> Proof:
                 raise ProofError("the domain's only point is outside the domain of the custom term")
             p = program.form.lower[: step.arms].astype(float) + 0.0
             return Proof(p, np.log(p), step)
-        reason = "the certificate accepts no point"
+        reason, flat_since = "the certificate accepts no point", np.inf
         for iterate in iterates(program, start):
             witness = iterate.witness()
             enclosure, flat = gap.enclose(program, witness)
             if enclosure is None:
                 if arms := [arm for arm in flat if arm < step.arms]:
                     reason = f"the minimiser is not unique, or has no curvature, at arms {shown(arms)}"
+                    flat_since = min(flat_since, iterate.steps)
+                    if iterate.accuracy > FLAT_BITS or iterate.steps > flat_since + FLAT_STEPS:
+                        break
             elif (p := _rounded(program, enclosure, witness)) is not None:
                 return Proof(p, _logarithms(iterate, p), step)
             else:
                 reason = "a coordinate is too close to halfway between two doubles to round it"
+        iterate.refuse_if_unbounded(1000)
         raise ProofError(f"{reason} (tried up to {ctx.prec} bits); {UNPROVED}")
 
 
@@ -135,7 +141,7 @@ def iterates(program: Program, start: Array) -> Iterator[Refinement]:
         ctx.prec = bits
         iterate, attempt = Refinement(program, _feasible(program, start, cautious), cautious), FIRST_ATTEMPT
         try:
-            while iterate.accuracy < MOST_BITS and ctx.prec < 8 * MOST_BITS:
+            while iterate.accuracy < MOST_BITS:
                 iterate.advance()
                 if iterate.accuracy >= attempt:
                     attempt = min(iterate.accuracy + iterate.accuracy // 4, UNDERFLOW_BITS)

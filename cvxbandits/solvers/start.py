@@ -7,19 +7,11 @@ from flint import arb
 
 from cvxbandits.problem.balls import around, balls, midpoints
 from cvxbandits.proof.program import Program
+from cvxbandits.solvers.basis import choose_basis, room
 from cvxbandits.validation import Array
 
 NEAR = (1e-12, 1e-9, 1e-7, 1e-5, 1e-3, 0.03, 0.5, 1.0)  # shares of the way to the middle of the domain
 DEEP = (0.5, 1.0, *reversed(NEAR[:-2]))
-STEEP_ROOM = 64  # in the basis a steep variable can follow the bounds' slack down, so it counts for more
-
-
-def room(program: Program, x: Array, steep: Array | None = None) -> Array:
-    """Each variable's distance to its nearer bound, by which a basis is chosen."""
-    above = midpoints(x - program.lower)
-    if steep is not None:
-        above[steep] *= STEEP_ROOM
-    return np.minimum(above, midpoints(program.upper - x))
 
 
 def feasible_near(program: Program, p: Array, shares: Sequence[float] = NEAR) -> Array | None:
@@ -33,7 +25,7 @@ def feasible_near(program: Program, p: Array, shares: Sequence[float] = NEAR) ->
     point = balls(np.clip(point, form.lower.astype(float), form.upper.astype(float)))
     for share in shares:
         x = midpoints(point + (middle - point) * share) if share < 1 else middle
-        program.choose_basis(room(program, x))
+        choose_basis(program, room(program, x))
         x = program.completed(x)
         if program.strictly_inside(x) and arb.is_finite(program.value(x)):
             return midpoints(x)

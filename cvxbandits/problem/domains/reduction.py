@@ -14,14 +14,16 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.problem.balls import rational, rationals
 from cvxbandits.problem.domains import interior
+from cvxbandits.problem.domains.meant import TYPED_DIGITS
 from cvxbandits.validation import Array
 
 ROUNDING = 1e-11  # of the terms of a coefficient; it covers entries that were printed with 12 digits
 TOTAL_ROUNDING = 1e-13  # for a total alone, which may be close on purpose; it covers entries printed with 15
 SINGLE = 1e-6  # entries that passed through single precision are this uncertain
-FEWEST_DECIMALS = 3  # people choose 0.25 and 0.1, but they round to 0.333
+FEWEST_DECIMALS = 2  # people choose 0.1 and 0.3, but they round to 0.33
+CHANCE = 1e-4  # a near miss that is likelier than this may be a coincidence, and is taken as it stands
 CLEAR = 1e9  # a variable is held at 0 only if its coefficient is this far above the rounding in the others
-NEAR = 1e-2  # a row further than this from the span of the others is independent at any of those roundings
+NEAR = 0.05  # a row further than this from the span of the others is independent at any of those roundings
 NAMES_SHOWN = 12
 
 
@@ -124,10 +126,7 @@ class Reduction:
         if (simple := _simple(weights)) is not None and self._cancels(simple, arms):
             weights = simple * (1 if simple[row] > 0 else -1)
         if not self._cancels(weights, arms):
-            weights = self._fitted(row, others, arms, self.doubt)
-            sums, doubt = self._combined(weights)[0].astype(float), abs(weights.astype(float)) @ self.doubt
-            if (abs(sums) <= doubt)[np.append(arms, True)].all():
-                raise self._open(weights)
+            self._refuse_if_in_doubt(self._fitted(row, others, arms, self.doubt).astype(float), arms)
             return False
         sums, _, rounding = self._combined(weights)
         if self.slacks[row] >= 0 and self.live[self.slacks[row]] and sums[-1] > 0 and not rounding[-1]:
@@ -135,6 +134,20 @@ class Reduction:
         if not rounding[-1]:
             raise self._empty(weights)
         return self._apply(weights, row, thin=True)
+
+    def _refuse_if_in_doubt(self, fitted: Array, arms: Array) -> None:
+        """Raise if coarser rounding would explain why the combination nearly cancels, and chance would not."""
+        assert self.doubt is not None
+        columns, whole = np.append(arms, True), np.where(abs(fitted - fitted.round()) < NEAR, fitted.round(), fitted)
+        for weights in (whole, fitted):
+            sums, sizes, doubt = (
+                part[columns]
+                for part in (weights @ self.doubles, abs(weights) @ abs(self.doubles), abs(weights) @ self.doubt)
+            )
+            # Each weight that was fitted freely can cancel one coefficient at no cost.
+            chances = np.sort((doubt / sizes)[:-1][sizes[:-1] > 0])[np.count_nonzero(weights % 1) :]
+            if (abs(sums) <= doubt).all() and chances.prod() < CHANCE:
+                raise self._open(weights)
 
     def _fitted(self, row: int, others: Array, arms: Array, uncertainty: Array) -> Array:
         """Weights, with 1 on `row`, under which the coefficients cancel best in units of their uncertainty."""
@@ -221,11 +234,13 @@ class Reduction:
 
 
 def widest_rounding(doubles: Array) -> Array:
-    """How far each entry may be from what was meant: by single precision, or by half of the last decimal typed."""
-    values = np.unique(abs(doubles))
-    decimals = next((places for places in range(13) if (values.round(places) == values).all()), None)
-    typed = 0.5 * 10.0**-decimals if decimals is not None and decimals >= FEWEST_DECIMALS else 0.0
-    return SINGLE * abs(doubles) + np.where(doubles % 1 != 0, typed, 0.0)
+    """How far each entry may be from what was meant: by single precision, or by half of its last decimal."""
+    decimals = np.full(doubles.shape, np.inf)
+    for places in range(TYPED_DIGITS, -1, -1):
+        decimals[doubles.round(places) == doubles] = places
+    # An entry such as 0.5 may have lost its last zeros, if the others have more decimals.
+    decimals[(decimals > 0) & (decimals < FEWEST_DECIMALS)] = decimals.max()
+    return SINGLE * abs(doubles) + np.where(decimals >= FEWEST_DECIMALS, 0.5 * 10**-decimals, 0.0)
 
 
 def _simple(weights: Array) -> Array | None:

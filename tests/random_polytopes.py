@@ -1,0 +1,55 @@
+"""Seeded random MDPs, whose occupancy polytopes are written as people write them."""
+
+from fractions import Fraction
+
+import numpy as np
+
+import cvxbandits as cb
+
+
+def random_mdp(rng, horizon, states, denominator):
+    """The start and flow rows in fractions, with their totals, and each layer's row of ones. Two actions a state."""
+    size = 2 + 2 * states * (horizon - 1)
+    layers = [range(2), *(range(start, start + 2 * states) for start in range(2, size, 2 * states))]
+    sums = [[Fraction(j in layer) for j in range(size)] for layer in layers]
+    rows, spread = [sums[0]], rng.choice([0.1, 0.5, 3])
+    for before, layer in zip(layers, layers[1:], strict=False):
+        moves = {j: rng.multinomial(denominator, rng.dirichlet(np.full(states, spread))) for j in before}
+        for state in range(states):
+            leaving = layer[2 * state : 2 * state + 2]
+            rows.append(
+                [
+                    Fraction(j in leaving) - Fraction(int(moves[j][state]) if j in moves else 0, denominator)
+                    for j in range(size)
+                ]
+            )
+    return rows, [Fraction(1)] + [Fraction(0)] * (len(rows) - 1), sums[1:]
+
+
+def reachable(rows):
+    """The rows and columns of the states that can be reached."""
+    live, kept = {0, 1}, [0]
+    for number, row in enumerate(rows[1:], 1):
+        if any(row[j] < 0 for j in live):
+            live |= {j for j, entry in enumerate(row) if entry > 0}
+            kept.append(number)
+    return kept, sorted(live)
+
+
+STYLES = ["plain", "sums", "sums at most", "sums both ways", "flows at most", "all both ways"]
+
+
+def written(rng, rows, totals, sums, style, spoil=float):
+    """The same polytope with redundant rows, in a random order. `spoil` turns each fraction into a double."""
+    flows = np.array([[spoil(entry) for entry in [*row, total]] for row, total in zip(rows, totals, strict=True)])
+    ones = np.c_[np.array(sums, dtype=float), np.ones(len(sums))]
+    equal, at_most = {
+        "plain": ([flows], []),
+        "sums": ([flows, ones], []),
+        "sums at most": ([flows], [ones]),
+        "sums both ways": ([flows], [ones, -ones]),
+        "flows at most": ([flows[:1], ones], [flows[1:]]),
+        "all both ways": ([], [flows, -flows, ones, -ones]),
+    }[style]
+    tables = [rng.permutation(np.concatenate([flows[:0], *part])) for part in (equal, at_most)]
+    return cb.Polytope(*(piece for table in tables for piece in (table[:, :-1], table[:, -1])))
