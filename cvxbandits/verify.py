@@ -110,9 +110,9 @@ class Domain:
     def __init__(self, record: Record, arms: int, reductions: list[Record]) -> None:
         self.name = record["name"].lower()
         keys = {"box": "lower upper", "simplex": "lower upper total", "polytope": "a_eq b_eq a_ub b_ub"}[self.name]
-        given = ({"upper": 1} if self.name == "box" else {}) | fields(record, "name", keys)
+        given: Record = ({"upper": 1} if self.name == "box" else {}) | fields(record, "name", keys)
         self.lower = each(given.get("lower", 0), arms)
-        self.upper = each(given["upper"], arms) if "upper" in given else [math.inf] * arms
+        self.upper: list[Any] = each(given["upper"], arms) if "upper" in given else [math.inf] * arms
         require(all(low <= high for low, high in zip(self.lower, self.upper, strict=True)), "the domain is empty")
         self.rows: dict[int, Row] = {}
         self.held: set[int] = set()
@@ -139,7 +139,7 @@ class Domain:
     def reduce(self, weights: dict[str, str], leave_out: int | None = None) -> None:
         """A sum of rows that reads Σ c_j x_j = 0, with no c_j < 0, holds at 0 each x_j that has c_j > 0. If it reads
         0 = 0, one of its rows can be left out. A coefficient that cancels down to its rounding counts as 0."""
-        terms: dict[int, list[Fraction]] = {}
+        terms: dict[int, Any] = {}
         for i, weight in weights.items():
             for j in self.rows[int(i)].keys() - self.held:
                 terms.setdefault(j, []).append(fraction(weight) * self.rows[int(i)][j])
@@ -356,7 +356,8 @@ def rejection(record: Record | str) -> str | None:
         read = json.loads(record, object_pairs_hook=unique) if isinstance(record, str) else record
         given = fields(read, "losses regularizer p certificate", f"domain previous log_previous {UNUSED_KEYS}")
         witness = fields(given["certificate"], "argument digits", "reductions over under point multipliers")
-        digits, argument = witness.pop("digits"), {"bracket": by_bracket, "gap": by_gap}[witness.pop("argument")]
+        argument: Any = {"bracket": by_bracket, "gap": by_gap}[witness.pop("argument")]
+        digits = witness.pop("digits")
         require(given.get("format", 1) == 1 and digits <= MOST_DIGITS, "the format or the digits are out of range")
         traps = [decimal.InvalidOperation, decimal.DivisionByZero]
         with decimal.localcontext(decimal.Context(digits, "ROUND_HALF_EVEN", MIN_EMIN, MAX_EMAX, traps=traps)):

@@ -1,6 +1,7 @@
 """Seeded random MDPs, whose occupancy polytopes are written as people write them."""
 
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +14,7 @@ def random_mdp(rng, horizon, states, denominator):
     layers = [range(2), *(range(start, start + 2 * states) for start in range(2, size, 2 * states))]
     sums = [[Fraction(j in layer) for j in range(size)] for layer in layers]
     rows, spread = [sums[0]], rng.choice([0.1, 0.5, 3])
-    for before, layer in zip(layers, layers[1:], strict=False):
+    for before, layer in pairwise(layers):
         moves = {j: rng.multinomial(denominator, rng.dirichlet(np.full(states, spread))) for j in before}
         for state in range(states):
             leaving = layer[2 * state : 2 * state + 2]

@@ -12,11 +12,13 @@ from cvxbandits.check.precision import ENOUGH_DIGITS, Precision
 from cvxbandits.check.report import Report
 from cvxbandits.engines import solve
 from cvxbandits.errors import InputError, ProofError, located
+from cvxbandits.export import certificate
 from cvxbandits.formats.files import PathLike, replacing
 from cvxbandits.formats.jsonl import json_line
 from cvxbandits.formats.steps import StepRecord, answer, written
 from cvxbandits.problem.domains import Box
 from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import TERMS
 from cvxbandits.validation import Array, positive
 
 MISMATCHES_KEPT = 10
@@ -84,6 +86,13 @@ def check_steps(
     return judge.finished()
 
 
+def second_opinion(step: Step, truth: Array) -> None:
+    """Before anyone is told that they are wrong, the verifier must accept the truth, if a record can hold the step."""
+    for row, p in zip(step.rows(), truth.reshape(-1, step.arms), strict=True):
+        if all(type(term) in TERMS.values() for term in row.regularizer.terms):
+            certificate(row, p)
+
+
 def save_record(step: Step, p: Array, label: Any, path: PathLike) -> None:
     record = {"id": label, **step.to_record(), "p": written(p), "expected": solve(step).p.tolist()}
     with replacing(path) as scratch:
@@ -112,10 +121,12 @@ class _Judge:
         assert given is not None
         report.count += 1
         try:
-            truth = solve(step).p
+            self._judge(record, given, solve(step).p)
         except ProofError as error:
             self.doubts.append(f"Step {report.count} cannot be judged: {error}.")
-            return
+
+    def _judge(self, record: StepRecord, given: Array, truth: Array) -> None:
+        step, report = record.step, self.report
         shown = self.stated or self._shown(given)
         precision = self.stated or shown.at_least()
         comparison = self._compared(step, given, truth, precision)
@@ -125,6 +136,8 @@ class _Judge:
             if not faults(self._compared(step, given, truth, rough), step.domain, rough):
                 self.doubts.append(f"Step {report.count} agrees to its {rough}, which are too few to show a fault.")
                 fault = np.array(0)
+        if fault:
+            second_opinion(step, truth)
         self.coarsest = max(self.coarsest or precision, precision, key=lambda each: (each.single, -each.digits))
         report.measure(comparison)
         if fault:

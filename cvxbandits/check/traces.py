@@ -13,7 +13,7 @@ from cvxbandits.check.history import History
 from cvxbandits.check.precision import Precision
 from cvxbandits.check.replay import Replay, Replayed
 from cvxbandits.check.report import Report
-from cvxbandits.check.steps import check_step, reproduction_flags, save_record
+from cvxbandits.check.steps import check_step, reproduction_flags, save_record, second_opinion
 from cvxbandits.engines import solve
 from cvxbandits.errors import ProofError
 from cvxbandits.formats.traces import Trace
@@ -151,5 +151,7 @@ class _Judge:
 def _confirm(solved: list[tuple[Step, Solution]]) -> None:
     """Before anyone is told that they are wrong, the whole oracle solves the round's steps again."""
     for step, solution in solved:
-        if not np.allclose(solve(step).p, solution.p, rtol=3e-16, atol=5e-324):  # a tie may round either way
+        truth = solve(step).p
+        if not np.allclose(truth, solution.p, rtol=3e-16, atol=5e-324):  # a tie may round either way
             raise ProofError("the conic route and the replay disagree, which is a fault in cvxbandits")
+        second_opinion(step, truth)

@@ -22,6 +22,7 @@ from cvxbandits.problem.domains.reduction import Reduction
 from cvxbandits.problem.domains.simplex import simplex_form
 from cvxbandits.problem.terms import CustomRegularizer
 from cvxbandits.problem.terms.custom.tape import Affine, Tape
+from cvxbandits.validation import Array
 
 if TYPE_CHECKING:
     from cvxbandits.problem.step import Step

@@ -245,7 +245,7 @@ class Refinement:
         self._drop(np.flatnonzero((self.sign > 0) & np.isin(self.variable, self.steep)).tolist())
         released, space = [], room(self.program, self.x, self.steep)
         choose_basis(self.program, space)
-        near = np.flatnonzero(self.distances(self.x) < TINY)
+        near = np.flatnonzero(self.distances(self.x) < TINY).tolist()
         for row in self.program.equations:
             if space[row.basic] < TINY:  # the row has only tiny terms, and bounds feed its steep ones
                 entries = {row.basic: 1, **dict(zip(row.others.tolist(), row.coefficients, strict=True))}

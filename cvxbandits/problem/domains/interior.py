@@ -4,7 +4,7 @@ The table is [A | b], in exact numbers. Such a combination has no negative coeff
 So either its total is negative and the set is empty, or each variable that it holds must be 0.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import fmpq, fmpq_mat
@@ -123,7 +123,7 @@ class _Tableau:
         point[columns] += length
         point[self.basis] -= falls * length
 
-    def _pivot(self, row: int, column: int) -> None:
+    def _pivot(self, row: Any, column: Any) -> None:
         rows = self.rows
         rows[row] /= rows[row, column]
         others, used = np.setdiff1d(np.flatnonzero(rows[:, column]), row), np.flatnonzero(rows[row])

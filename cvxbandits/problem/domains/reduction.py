@@ -19,6 +19,7 @@ from cvxbandits.validation import Array
 
 ROUNDING = 1e-11  # of the terms of a coefficient; it covers entries that were printed with 12 digits
 TOTAL_ROUNDING = 1e-13  # for a total alone, which may be close on purpose; it covers entries printed with 15
+LONG = 10  # decimals; a coefficient with more than this may have been rounded by ROUNDING
 SINGLE = 1e-6  # entries that passed through single precision are this uncertain
 FEWEST_DECIMALS = 2  # people choose 0.1 and 0.3, but they round to 0.33
 CHANCE = 1e-4  # a near miss that is likelier than this may be a coincidence, and is taken as it stands
@@ -46,6 +47,7 @@ class Reduction:
     def __init__(self, table: Array, names: Sequence[str], slacks: Array, doubt: Array | None) -> None:
         self.table, self.names, self.slacks, self.doubt = table, names, slacks, doubt
         self.doubles = table.astype(float)
+        self._long = (self.doubles.round(LONG) != self.doubles)[:, :-1].any(axis=1)
         self.live = np.ones(table.shape[1] - 1, dtype=bool)
         self.kept = np.ones(len(table), dtype=bool)
         self.combinations: list[Combination] = []
@@ -181,8 +183,8 @@ class Reduction:
             return sums, sizes, sums == 0
         shares = (abs(sums) / np.where(sizes == 0, interior.ONE, sizes)).astype(float)
         rounding = shares < ROUNDING
-        # Weights that absorb rounding in the coefficients pass as much on to the total.
-        rounding[-1] &= shares[-1] <= max(TOTAL_ROUNDING, 10 * shares[:-1][rounding[:-1]].max(initial=0))
+        # Weights can pass the rounding of long coefficients on to the total.
+        rounding[-1] &= shares[-1] <= TOTAL_ROUNDING or self._long[used].any()
         return sums, sizes, rounding
 
     def _apply(self, weights: Array, row: int | None = None, thin: bool = False) -> bool:
@@ -215,7 +217,7 @@ class Reduction:
         return True
 
     def _named(self, weights: Array) -> str:
-        names = sorted((self.names[row] for row in np.flatnonzero(weights)), key=lambda n: (n[:4], len(n), n))
+        names = sorted((self.names[row] for row in np.flatnonzero(weights).tolist()), key=lambda n: (n[:4], len(n), n))
         more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
         return ", ".join(names[:NAMES_SHOWN]) + more
 

@@ -39,7 +39,7 @@ class Cones:
 
     keeps_positive = False  # do the cones alone keep every p from being negative?
 
-    def structure(self, term: Any) -> Hashable:
+    def structure(self, term: Term) -> Hashable:
         """Equal for terms whose cones differ only in the values of their parameters."""
         return type(term), term.signature(), np.asarray(self._shape(term).weight).tobytes()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -111,7 +111,7 @@ def _written(function: Function, p: cp.Variable) -> cp.Expression:
     return written
 
 
-def _fingerprint(item: Any, seen: dict[int, int]) -> Hashable:
+def _fingerprint(item: Any, seen: dict[int, int]) -> object:
     """Equal only for equal expressions in one variable. A part that stands twice is numbered."""
     if isinstance(item, cp.Constant):
         return _fingerprint(item.value, seen)
