@@ -18,8 +18,8 @@ def assert_agree(step):
     truth, fast = cb.solve(step), cb.solve(step, "fast")
     assert not fast.certified
     np.testing.assert_allclose(fast.p, truth.p, rtol=1e-11, atol=1e-295)
-    sunk = (truth.p < 1e-295) & np.isfinite(truth.log_p)
-    np.testing.assert_allclose(fast.log_p[sunk], truth.log_p[sunk], rtol=1e-9)
+    underflowed = (truth.p < 1e-295) & np.isfinite(truth.log_p)
+    np.testing.assert_allclose(fast.log_p[underflowed], truth.log_p[underflowed], rtol=1e-9)
     return truth
 
 

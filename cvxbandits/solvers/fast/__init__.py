@@ -10,6 +10,7 @@ from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import LogBarrier, Shannon, Tsallis
 from cvxbandits.solution import Solution
 from cvxbandits.solvers.fast import closed_forms
+from cvxbandits.solvers.fast.arithmetic import TINY
 from cvxbandits.solvers.fast.general import solve_general
 from cvxbandits.validation import Array
 
@@ -23,9 +24,9 @@ class _WithoutLogarithms(Solution):
 
     @cached_property
     def log_p(self) -> Array:
-        log_p = np.log(np.maximum(self.p, 1e-300))
-        if self.p.min() < 1e-300:
-            np.copyto(log_p, _general(self._step).log_p, where=self.p < 1e-300)
+        log_p = np.log(np.maximum(self.p, TINY))
+        if self.p.min() < TINY:
+            np.copyto(log_p, _general(self._step).log_p, where=self.p < TINY)
         return log_p
 
 

@@ -11,6 +11,14 @@ kernel = njit(cache=True, error_model="numpy", nogil=True)
 inner_kernel = njit(cache=True, error_model="numpy", nogil=True, _nrt=False, forceinline=True)
 summing_kernel = njit(cache=True, error_model="numpy", nogil=True, fastmath={"reassoc"})  # sums may use SIMD
 
+ROUNDINGS = 4e-16  # the relative error of a few operations on doubles
+TINY = 1e-300  # just above where doubles start to lose digits to underflow
+SQUARABLE = 1e140  # a number between this and its inverse can be squared without overflow or underflow
+LAST_STEP = 1e-8  # Newton's method squares the error, so a step this short leaves only rounding
+LONGEST_STEP = 1e12  # times |x|: without a bracket, a longer Newton step comes from a slope that is nearly 0
+WIDE_BRACKET = 64  # ends further apart than this ratio meet sooner by halving the exponent
+SHORTEST_STRIDE = 1e-15  # times |x|: enough to reach another double
+
 
 @intrinsic
 def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
@@ -20,7 +28,7 @@ def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 def entry(weight: Any, row: int, arm: int) -> float:
-    """A weight that is one number for all, or a matrix with one column or one an arm."""
+    """A weight that is one number for all, or a matrix with one column, or one column per arm."""
     return weight if isinstance(weight, float) else weight[row, min(arm, weight.shape[1] - 1)]
 
 
@@ -51,11 +59,11 @@ def safeguard(x: float, step: float, low: float, high: float, earlier: float, sc
     """
     bracketed = math.isfinite(low) and math.isfinite(high)
     size = max(abs(x), scale)
-    if low < x + step < high and abs(step) <= (abs(earlier) / 2 if bracketed else 1e12 * size):
+    if low < x + step < high and abs(step) <= (abs(earlier) / 2 if bracketed else LONGEST_STEP * size):
         return x + step
     if bracketed:
-        if max(abs(low), abs(high)) > 64 * max(min(abs(low), abs(high)), scale):  # halve the exponent
+        if max(abs(low), abs(high)) > WIDE_BRACKET * max(min(abs(low), abs(high)), scale):
             return scale * math.sinh(math.asinh(low / scale) / 2 + math.asinh(high / scale) / 2)
         return low / 2 + high / 2
-    stride = max(scale, 4 * abs(earlier) if math.isfinite(earlier) else 0.0, abs(x) * 1e-15)
+    stride = max(scale, 4 * abs(earlier) if math.isfinite(earlier) else 0.0, abs(x) * SHORTEST_STRIDE)
     return x - stride if math.isfinite(high) else x + stride

@@ -1,4 +1,4 @@
-"""One arm's answer to a price.
+"""One arm's probability at a given price, which is the value that the derivative of its regularizer must take.
 
 A separable term with f″ = p^(q−2) has the derivative g(u) = w·e^(au)/a at u = ln p, with a = q − 1.
 For a near 0 the constant w/a is kept apart, in the cost, and g(u) = w·expm1(au)/a.
@@ -9,11 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import add, fma, inner_kernel, kernel, safeguard
+from cvxbandits.solvers.fast.arithmetic import LAST_STEP, add, fma, inner_kernel, kernel, safeguard
 from cvxbandits.validation import Array
 
-NEAR_SHANNON = 1 / 64
+NEAR_SHANNON = 1 / 64  # for a smaller |a|, the constant w/a would cost g about two digits or more
 MOST_ITERATIONS = 2500  # halving reaches any double in fewer
+ON_BOUND = 1e-14  # an arm whose ln p is this near a bound's is on the bound, to within the rounding of ln p
+NEAR_BOUND = 1e-13  # this little beyond a bound, in ln p, the arm may yet be free, so it keeps its slope
+NEAR_BOUND_LINEAR = 1e-15  # the same, relative to p, where p is a quotient and no logarithm is rounded
+PAST_BOUND = 1e-3  # a root this far beyond a bound, in ln p, is clipped for certain and need not be found
+ONE_ROUNDING = 2e-16  # relative to the terms of a sum: a smaller residual has no reliable sign
+CURVED = 1e-3  # where a step changes the slope by less than this share, the tangent is good enough
 
 
 class Arms(NamedTuple):
@@ -29,7 +35,7 @@ class Arms(NamedTuple):
     log_upper: Array
     p: Array
     log_p: Array
-    compliance: Array  # dp/d(price), 0 where a bound holds the arm
+    inverse_curvature: Array  # dp/d(price), or 0 where a bound holds the arm
 
 
 @kernel
@@ -100,28 +106,28 @@ def respond(arms: Arms, i: int, price: float, price_low: float, entropy: float) 
         p = price / w
         arms.p[i] = min(max(p, arms.lower[i]), arms.upper[i])
         arms.log_p[i] = np.nan  # left to the caller
-        arms.compliance[i] = 1 / w if abs(arms.p[i] - p) <= 1e-15 * abs(p) else 0.0
+        arms.inverse_curvature[i] = 1 / w if abs(arms.p[i] - p) <= NEAR_BOUND_LINEAR * abs(p) else 0.0
         w_high = w_low = 0.0  # the sum of several weights is rounded too
         for t in range(len(arms.exponents)):
             w_high, w_low = add(w_high, w_low, arms.weights[t, i])
         return (fma(-p, w, price) + price_low - p * w_low) / w if arms.p[i] == p else 0.0
     price += price_low
     if terms > 1:
-        u, stiffness = _root(arms, i, price, entropy)
+        u, slope = _root(arms, i, price, entropy)
     elif a == 0:
-        u, stiffness = price / w, w
+        u, slope = price / w, w
     elif abs(a) < NEAR_SHANNON:
-        stiffness = w + a * price
-        u = math.log1p(a * price / w) / a if stiffness > 0 else np.inf
+        slope = w + a * price
+        u = math.log1p(a * price / w) / a if slope > 0 else np.inf
     else:
-        stiffness = a * price
-        u = math.log(stiffness / w) / a if stiffness > 0 else np.inf
+        slope = a * price
+        u = math.log(slope / w) / a if slope > 0 else np.inf
     arms.log_p[i] = clipped = min(max(u, arms.log_lower[i]), arms.log_upper[i])
-    if clipped <= arms.log_lower[i] + 1e-14:  # within rounding of a bound is on it
+    if clipped <= arms.log_lower[i] + ON_BOUND:
         arms.p[i] = arms.lower[i]
     else:
-        arms.p[i] = arms.upper[i] if clipped >= arms.log_upper[i] - 1e-14 else math.exp(u)
-    arms.compliance[i] = arms.p[i] / stiffness if abs(clipped - u) < 1e-13 else 0.0
+        arms.p[i] = arms.upper[i] if clipped >= arms.log_upper[i] - ON_BOUND else math.exp(u)
+    arms.inverse_curvature[i] = arms.p[i] / slope if abs(clipped - u) < NEAR_BOUND else 0.0
     return 0.0
 
 
@@ -130,28 +136,28 @@ def _root(arms: Arms, i: int, price: float, entropy: float) -> tuple[float, floa
     """u and Σ g′(u) for a sum of terms, by a safeguarded Newton's method from the arm's last value."""
     low, high, earlier, last = -np.inf, arms.log_upper[i] + 1, np.inf, np.inf
     u = arms.log_p[i] if math.isfinite(arms.log_p[i]) else arms.log_upper[i]
-    stiffness = 1.0
+    slope = 1.0
     for _ in range(MOST_ITERATIONS):
-        excess, stiffness, bend, size = entropy * u - price, entropy, 0.0, abs(price)
+        excess, slope, exponent, size = entropy * u - price, entropy, 0.0, abs(price)
         for t in range(len(arms.exponents)):
             if arms.weights[t, i]:
                 a = arms.exponents[t]
-                g, slope = derivative(a, u)
+                g, g_prime = derivative(a, u)
                 excess += arms.weights[t, i] * g
-                stiffness += arms.weights[t, i] * slope
-                bend += arms.weights[t, i] * slope * a
+                slope += arms.weights[t, i] * g_prime
+                exponent += arms.weights[t, i] * g_prime * a
                 size += abs(arms.weights[t, i] * g)
-        step = -excess / stiffness
-        if abs(step) < 1e-8 or (abs(excess) <= 2e-16 * size < np.inf):
-            return u + step, stiffness
+        step = -excess / slope
+        if abs(step) < LAST_STEP or (abs(excess) <= ONE_ROUNDING * size < np.inf):
+            return u + step, slope
         low, high = (low, u) if excess > 0 else (u, high)
-        if high < arms.log_lower[i] - 1e-3 or low > arms.log_upper[i] + 1e-3:
-            return (-np.inf if excess > 0 else np.inf), stiffness
-        bend /= stiffness
-        if abs(bend * step) > 1e-3 and bend * step > -1:  # follow the local power law, not the tangent
-            step = math.log1p(bend * step) / bend
+        if high < arms.log_lower[i] - PAST_BOUND or low > arms.log_upper[i] + PAST_BOUND:
+            return (-np.inf if excess > 0 else np.inf), slope
+        exponent /= slope
+        if abs(exponent * step) > CURVED and exponent * step > -1:  # follow the local power law, not the tangent
+            step = math.log1p(exponent * step) / exponent
         guess = safeguard(u, step, low, high, earlier, 1.0)
         if guess == u:
             break
         u, earlier, last = guess, last, guess - u
-    return u, stiffness
+    return u, slope

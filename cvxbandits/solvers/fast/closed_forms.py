@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import add, entry, fma, kernel, summing_kernel
+from cvxbandits.solvers.fast.arithmetic import LAST_STEP, SQUARABLE, TINY, add, entry, fma, kernel, summing_kernel
 from cvxbandits.validation import Array
+
+LARGEST_SHIFT = 2000  # taking a larger number off the logarithms would cancel digits that p needs
+LARGEST_LOSS = 1e290  # beyond this, differences of losses may overflow
+SETTLED = 1e-13  # a relative step just above the rounding of a long sum
 
 
 @kernel
@@ -31,7 +35,7 @@ def shannon(losses: Array, weight: Any, out: Array) -> bool:
         for i in range(arms):
             p[row, i] = math.exp((least - loss[row, i]) * rate)
             total += p[row, i]
-        if not (total >= 1 and rate > 1e-300):
+        if not (total >= 1 and rate > TINY):
             return False
         for i in range(arms):
             p[row, i] /= total
@@ -52,7 +56,7 @@ def shannon_mirror(losses: Array, weight: Any, log_previous: Array, out: Array, 
         for i in range(arms):
             p[row, i] = math.exp(log_p[row, i] - top)
             total += p[row, i]
-        if not (abs(top) < 2000 and total >= 1 and rate > 1e-300):  # a larger `top` would cancel digits
+        if not (abs(top) < LARGEST_SHIFT and total >= 1 and rate > TINY):
             return False
         log_total = math.log(total)
         for i in range(arms):
@@ -77,7 +81,7 @@ def tsallis_half(losses: Array, weight: float, out: Array) -> bool:
     arms = losses.shape[-1]
     loss, p = losses.reshape(-1, arms), out.reshape(-1, arms)
     rate, roots = 0.5 / weight, np.ones(len(loss))
-    if not rate > 1e-140:
+    if not rate > 1 / SQUARABLE:
         return False
     for start in range(0, len(loss), 16):  # rows take turns, so that the processor can overlap their divisions
         rows = range(start, min(start + 16, len(loss)))
@@ -85,7 +89,7 @@ def tsallis_half(losses: Array, weight: float, out: Array) -> bool:
             least = _least(loss[row])
             for i in range(arms):
                 p[row, i] = (loss[row, i] - least) * rate
-            if not abs(least) < 1e290:
+            if not abs(least) < LARGEST_LOSS:
                 return False
         unsettled = len(rows)
         while unsettled:
@@ -94,8 +98,8 @@ def tsallis_half(losses: Array, weight: float, out: Array) -> bool:
                 if x > 0:  # a root that has settled is kept negated
                     squares, cubes = _inverse_powers(p[row], x)
                     step = squares * (math.sqrt(squares) - 1) / cubes
-                    roots[row] = x + step if step > 1e-8 * x else -(x + step)
-                    unsettled -= not step > 1e-8 * x
+                    roots[row] = x + step if step > LAST_STEP * x else -(x + step)
+                    unsettled -= not step > LAST_STEP * x
         for row in rows:
             x = -roots[row]
             if not 0 < x < np.inf:
@@ -138,11 +142,11 @@ def log_barrier(losses: Array, weight: Any, previous: Array | None, out: Array) 
         for i in range(arms):
             gaps[i] -= least
             x = max(x, weights[i] - gaps[i])
-        while step > 1e-13 * x:
+        while step > SETTLED * x:
             total, slope = _ratios(weights, gaps, x)
             step = total * (total - 1) / slope
             x += step
-        if not 1e-140 < x < 1e140:
+        if not 1 / SQUARABLE < x < SQUARABLE:
             return False
         for i in range(arms):
             gaps[i] = weights[i] / (gaps[i] + x)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import add, kernel, safeguard
+from cvxbandits.solvers.fast.arithmetic import ROUNDINGS, TINY, add, kernel, safeguard
 from cvxbandits.solvers.fast.arms import MOST_ITERATIONS, Arms, fill_costs, lower_costs, price_of, respond
 from cvxbandits.solvers.fast.cliques import (
     Cliques,
@@ -19,6 +19,17 @@ from cvxbandits.solvers.fast.cliques import (
     subtract_gradients,
 )
 from cvxbandits.validation import Array
+
+TOLERANCE = 1e-14  # on ln p: a thousandth of the error that the engine allows itself
+SUM_ROUNDING = 3e-16  # the relative error of a p = exp(u), per unit of 1 + |u|
+BRACKETED_EXCESS = 1e-13  # relative to the free mass: more than this in a closed bracket is a jump, not a root
+STALLED_EXCESS = 1e-12  # relative to the total: the most that is accepted once λ can be resolved no further
+FILLED = 1e-15  # relative to the total: what is left after subtracting caps may be rounding alone
+LINEAR_RANGE = 0.01  # a change of ln p over which a tangent is a better start than a fresh guess
+FINE_OFFSET = 10  # while d(ln p)/d(ln offset) is below this, moving the anchor would gain less than a digit
+# The free mass goes as |λ|^(1/a), with a from −1 (log-barrier) to 0 (Shannon). An estimate of a outside this
+# range is noise, or as good as 0.
+LEAST_EXPONENT, GREATEST_EXPONENT = -1.1, -1e-6
 
 
 @kernel
@@ -42,11 +53,13 @@ def solve_rows(
     arms), with one row if all share it, and so has `clique_numbers`.
     """
     n, mirror, found = losses.shape[1], len(previous) > 0, True
-    high, low, compliance = np.empty(n), np.empty(n), np.empty(n)
+    high, low, inverse_curvature = np.empty(n), np.empty(n), np.empty(n)
     log_lower, log_upper = np.log(np.maximum(lower, 0.0)), np.log(upper)
     for row in range(len(losses)):
         own = weights[min(row, len(weights) - 1)]
-        arms = Arms(exponents, own, high, low, lower, upper, log_lower, log_upper, p[row], log_p[row], compliance)
+        arms = Arms(
+            exponents, own, high, low, lower, upper, log_lower, log_upper, p[row], log_p[row], inverse_curvature
+        )
         log_p[row] = log_upper - math.log(n)
         before, log_before = (previous[row], log_previous[row]) if mirror else (high, high)
         fill_costs(arms, losses[row], before, log_before, mirror)
@@ -54,12 +67,12 @@ def solve_rows(
             found &= _find(arms, None, total)
         else:
             count = len(starts) - 1
-            numbers = np.append(
-                clique_numbers[min(row, len(clique_numbers) - 1)],
-                np.array([log_upper.max(), own.max() if own.size else 0.0]),
-            )
+            w, alpha, beta = clique_numbers[min(row, len(clique_numbers) - 1)]
+            log_cap, largest = log_upper.max(), own.max() if own.size else 0.0
             work = np.empty((4, count))
-            cliques = Cliques(starts, numbers, np.empty((count, 2)), work[0], work[1], work[2], work[3])
+            cliques = Cliques(
+                starts, w, alpha, beta, log_cap, largest, np.empty((count, 2)), work[0], work[1], work[2], work[3]
+            )
             if mirror:
                 subtract_gradients(arms, cliques, before, log_before)
             found &= _find(arms, cliques, total)
@@ -68,25 +81,28 @@ def solve_rows(
 
 @kernel
 def _respond_all(arms: Arms, cliques: Cliques | None, anchor: float, offset: float) -> tuple[float, float, float]:
-    """Set every arm for this λ. Returns dΣp/dλ, the largest d(ln p)/dλ, and the rounding error of the p."""
-    slope = keenest = error = 0.0
+    """Set every arm for this λ.
+
+    Returns dΣp/dλ, the sensitivity max d(ln p)/dλ, and the rounding error of Σp.
+    """
+    slope = sensitivity = error = 0.0
     if cliques is None:
         for i in range(len(arms.p)):
             price, price_low = add(anchor, -arms.low[i], -arms.high[i])
             price, price_low = add(price, price_low, offset)
             error += respond(arms, i, price, price_low, 0.0)
-            if arms.compliance[i] and arms.p[i]:
-                keenest = max(keenest, arms.compliance[i] / abs(arms.p[i]))
-            slope += arms.compliance[i]
+            if arms.inverse_curvature[i] and arms.p[i]:
+                sensitivity = max(sensitivity, arms.inverse_curvature[i] / abs(arms.p[i]))
+            slope += arms.inverse_curvature[i]
     else:
-        barrier_alone = cliques.numbers[0] == 0 and cliques.numbers[4] == 0
+        barrier_alone = cliques.weight == 0 and cliques.separable_weight == 0
         for k in range(len(cliques.anchor)):
             if barrier_alone:
-                growth, keen = fill_clique(arms, cliques, k, anchor, offset)
+                mass_slope, own_sensitivity = fill_clique(arms, cliques, k, anchor, offset)
             else:
-                growth, keen = respond_clique(arms, cliques, k, anchor, offset)
-            slope, keenest = slope + growth, max(keenest, keen)
-    return slope, keenest, error
+                mass_slope, own_sensitivity = respond_clique(arms, cliques, k, anchor, offset)
+            slope, sensitivity = slope + mass_slope, max(sensitivity, own_sensitivity)
+    return slope, sensitivity, error
 
 
 @kernel
@@ -95,24 +111,24 @@ def _first_guess(arms: Arms, total: float) -> tuple[int, float]:
     least, spare = arms.high.min(), total - arms.lower.sum()
     prices = np.empty(len(arms.p))
     for i in range(len(prices)):
-        roomy = arms.upper[i] > arms.lower[i]
-        prices[i] = (arms.high[i] - least) + price_of(arms, i, arms.upper[i]) if roomy else np.inf
+        movable = arms.upper[i] > arms.lower[i]
+        prices[i] = (arms.high[i] - least) + price_of(arms, i, arms.upper[i]) if movable else np.inf
     marginal = prices.argmin()
     if arms.upper[marginal] - arms.lower[marginal] < spare:
         for marginal in np.argsort(prices):
             spare -= arms.upper[marginal] - arms.lower[marginal]
-            if spare <= 1e-15 * abs(total):
+            if spare <= FILLED * abs(total):
                 break
     ceiling = min(arms.upper[marginal], arms.lower[marginal] + total - arms.lower.sum())
     return int(marginal), price_of(arms, marginal, ceiling)
 
 
 @kernel
-def _predict(arms: Arms, cliques: Cliques, anchor: float, offset: float, change: float, keenest: float) -> None:
+def _predict(arms: Arms, cliques: Cliques, anchor: float, offset: float, change: float, sensitivity: float) -> None:
     """Start each clique's search near its answer, now that λ has moved by `change`."""
     for k in range(len(cliques.anchor)):
-        if abs(change) * keenest < 0.01:
-            cliques.offset[k] += cliques.gain[k] * change
+        if abs(change) * sensitivity < LINEAR_RANGE:
+            cliques.offset[k] += cliques.price_slope[k] * change
         else:
             guess_clique(arms, cliques, k, anchor, offset)
 
@@ -132,50 +148,55 @@ def _find(arms: Arms, cliques: Cliques | None, total: float) -> bool:
         start_cliques(arms, cliques)
     scale = arms.weights.max() if arms.weights.size else 0.0
     if cliques is not None:
-        w, alpha, beta = cliques.numbers[:3]
-        pull = w * alpha / (2 * math.sqrt(abs(total))) + beta / abs(total)
-        offset, scale = offset - pull, max(scale, pull)
+        w, alpha, beta = cliques.weight, cliques.alpha, cliques.beta
+        clique_gradient = w * alpha / (2 * math.sqrt(abs(total))) + beta / abs(total)
+        offset, scale = offset - clique_gradient, max(scale, clique_gradient)
     low, high, earlier, last = -np.inf, np.inf, np.inf, np.inf
-    keenest = last_reach = np.nan
+    sensitivity = last_inverse_rate = np.nan
     for _ in range(MOST_ITERATIONS):
         if cliques is not None:
-            _predict(arms, cliques, anchor, offset, last, keenest)
-        slope, keenest, error = _respond_all(arms, cliques, anchor, offset)
+            _predict(arms, cliques, anchor, offset, last, sensitivity)
+        slope, sensitivity, error = _respond_all(arms, cliques, anchor, offset)
         excess = -total
         for p in arms.p:
             excess, error = add(excess, error, p)
         excess += error
-        free = rounded = give = 0.0
+        free = rounded = free_slope = 0.0
         for i, p in enumerate(arms.p):
             # An arm just on a bound can move only one way, and what it holds is exact.
-            if arms.compliance[i] and p != (arms.upper[i] if excess < 0 else arms.lower[i] if excess > 0 else np.nan):
-                free, give = free + abs(p), give + arms.compliance[i]
+            blocking = arms.upper[i] if excess < 0 else arms.lower[i] if excess > 0 else np.nan
+            if arms.inverse_curvature[i] and p != blocking:
+                free, free_slope = free + abs(p), free_slope + arms.inverse_curvature[i]
                 if cliques is not None or not math.isnan(arms.log_p[i]):
                     rounded += abs(p) * (1 + (0.0 if math.isnan(arms.log_p[i]) else abs(arms.log_p[i])))
-        slope *= give / arms.compliance.sum() if give else 0.0
+        slope *= free_slope / arms.inverse_curvature.sum() if free_slope else 0.0
         if excess == 0 and free == 0 and np.any((arms.p == 0) & np.isfinite(arms.log_p)):
-            excess = 1e-300  # the mass that has underflowed, which decides λ and so their logarithms
+            excess = TINY  # the mass that has underflowed, which decides λ and so their logarithms
         step = -excess / slope
         if math.isnan(excess):
             return False
-        if abs(excess) <= 3e-16 * rounded or (keenest > 0 and abs(step) * keenest < 1e-14):
+        if abs(excess) <= SUM_ROUNDING * rounded or (sensitivity > 0 and abs(step) * sensitivity < TOLERANCE):
             return True
-        if (high - low) * keenest < 1e-14 and abs(excess) < 1e-13 * free:
+        if (high - low) * sensitivity < TOLERANCE and abs(excess) < BRACKETED_EXCESS * free:
             return True
         low, high = (low, offset) if excess > 0 else (offset, high)
         if rounded and excess < free:
             # The free mass is taken to be a power of λ, whose exponent the last two points reveal.
-            reach, growth = free / slope, math.log1p(-excess / free)
-            bend = (reach - last_reach) / last
-            step = reach * (math.expm1(bend * growth) / bend if -1.1 < bend < -1e-6 else growth)
-            last_reach = reach
+            inverse_rate, log_ratio = free / slope, math.log1p(-excess / free)
+            exponent = (inverse_rate - last_inverse_rate) / last
+            step = inverse_rate * (
+                math.expm1(exponent * log_ratio) / exponent
+                if LEAST_EXPONENT < exponent < GREATEST_EXPONENT
+                else log_ratio
+            )
+            last_inverse_rate = inverse_rate
         guess = safeguard(offset, step, low, high, earlier, scale)
         earlier, last = last, guess - offset
         if guess != offset:
             offset = guess
             continue
         anchor, offset = add(anchor, 0.0, guess)  # the offset has no digits left
-        if offset == guess or abs(guess) * keenest < 10:
-            return abs(excess) <= 1e-12 * max(abs(total), free)
-        low, high, earlier, last = offset - 4e-16 * abs(guess), offset + 4e-16 * abs(guess), np.inf, np.inf
+        if offset == guess or abs(guess) * sensitivity < FINE_OFFSET:
+            return abs(excess) <= STALLED_EXCESS * max(abs(total), free)
+        low, high, earlier, last = offset - ROUNDINGS * abs(guess), offset + ROUNDINGS * abs(guess), np.inf, np.inf
     return False
