@@ -7,7 +7,7 @@ import pytest
 from conftest import STEPS
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_steps import DOMAINS, FAMILIES, just_active, random_step
+from random_steps import DOMAINS, FAMILIES, just_active, log_uniform, random_cliques, random_step
 
 import cvxbandits as cb
 
@@ -96,3 +96,88 @@ def test_the_rounding_of_summed_squares_does_not_reach_a_tiny_arm():
     lack = (1 - sum(map(Fraction, previous))) / 5  # the projection shares it equally
     expected = [float(Fraction(p) + lack) for p in previous]
     assert cb.solve(step, "fast").p == pytest.approx(expected, rel=1e-11, abs=0)
+
+
+PAIR, ONE_AND_PAIR = [[0, 1]], [[0], [1, 2]]
+CLIQUE_STEPS = {
+    "a tiny arm under a square": cb.Step(
+        [4e-8, 3.2e-8], cb.CliqueBarrier(PAIR, 163) + cb.Euclidean(460), previous=[1, 4e-28]
+    ),
+    "an arm below the rounding of a double-double": cb.Step(
+        [0, 0, 0], cb.CliqueBarrier(ONE_AND_PAIR, 0.14) + cb.Euclidean(7.3), previous=[0.25, 0.75, 3e-89]
+    ),
+    "FTRL with a tiny arm under a square": cb.Step([0, 3 - 1e-11], cb.CliqueBarrier(PAIR, 9) + cb.Euclidean(3)),
+    "a tiny clique, whose barrier dwarfs the square": cb.Step(
+        [0, 0, 0], cb.CliqueBarrier(ONE_AND_PAIR) + cb.Euclidean(0.3), previous=[1, 1e-40, 1e-45]
+    ),
+    "FTRL with a floor that holds nearly all of a clique": cb.Step(
+        [0, 1e12, 1e12 + 1e5],
+        cb.TsallisShannon(ONE_AND_PAIR, 2) + cb.CliqueBarrier(ONE_AND_PAIR, 1e4),
+        cb.Simplex(lower=[0, 1e-8, 0]),
+    ),
+    "a floor and a cap are only just active": cb.Step(
+        [0, 0, 0],
+        cb.TsallisShannon([[0, 1, 2]], 1.3017372402031455, 377.45696559686905) + cb.CliqueBarrier([[0, 1, 2]], 9),
+        cb.Simplex(lower=[1.873170627201622e-42, 0, 0], upper=[2, 2, 2.0384404932643567e-17]),
+        [1.8731706272016197e-42, 1, 2.0384404932643558e-17],
+    ),
+    "one stiff arm is free while the other is capped": cb.Step(
+        [8e73, 0.1], cb.CliqueBarrier(PAIR, 0.035) + cb.LogBarrier([0.16, 0.08])
+    ),
+    "a cap passes mass to a far costlier arm": cb.Step(
+        [3e63, 153], cb.TsallisShannon(PAIR, 1.7, 82) + cb.LogBarrier(84), cb.Simplex(upper=0.9)
+    ),
+    "a cap is the total": cb.Step([8, 17273], cb.CliqueBarrier(PAIR, 9) + cb.Shannon([1, 409]), cb.Simplex(upper=1)),
+    "caps make up the total beside an underflowed arm": cb.Step(
+        [0, 2e4, 2.2e4], cb.TsallisShannon([[0, 1, 2]], 13, 0.074), cb.Simplex(upper=1, total=2)
+    ),
+    "the square of a clique's mass underflows": cb.Step([0, 1e90, 1e90], cb.TsallisShannon(ONE_AND_PAIR, 3)),
+    "a clique's slope underflows": cb.Step(
+        [0, 0, 0], cb.TsallisShannon(ONE_AND_PAIR, 3, 100) + cb.Shannon(), log_previous=[0, -593, -603]
+    ),
+    "a clique is held at zero": cb.Step([0, 1, 2], cb.TsallisShannon(ONE_AND_PAIR, 3), cb.Simplex(upper=[0, 2, 2])),
+    "an arm is held at zero": cb.Step(
+        [0, 1, 2], cb.TsallisShannon(ONE_AND_PAIR, 3) + cb.Shannon(), cb.Simplex(upper=[2, 0, 2])
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CLIQUE_STEPS)
+def test_badly_scaled_clique_steps(name):
+    assert_agree(CLIQUE_STEPS[name])
+
+
+def small_clique_step(seed, terms, mirror):
+    """A step whose minimiser is near a point with entries down to 1e-12, however the terms' weights compare."""
+    rng = np.random.default_rng(seed)
+    cliques, point = random_cliques(rng, 6), log_uniform(rng, 1e-12, 1, 6)
+    point /= point.sum()
+    makers = {
+        "entropy": lambda weight: cb.TsallisShannon(cliques, rng.choice([2, 400]), weight),
+        "barrier": lambda weight: cb.CliqueBarrier(cliques, weight),
+        "square": cb.Euclidean,
+        "tsallis": lambda weight: cb.Tsallis(0.3, weight),
+    }
+    regularizer = sum(makers[term](log_uniform(rng, 1e-4, 100)) for term in terms.split())
+    losses = rng.choice([0, 1e-14, 1e-9]) * rng.random(6)
+    if mirror:
+        return cb.Step(losses, regularizer, previous=point)
+    return cb.Step(losses - regularizer.gradient(point), regularizer)
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize(
+    "terms",
+    ["barrier square", "barrier barrier square square", "entropy barrier", "entropy entropy square", "barrier tsallis"],
+)
+def test_cliques_with_tiny_arms_and_bounds_that_are_only_just_active(terms, mirror):
+    for seed in range(12):
+        step = small_clique_step(seed, terms, mirror)
+        assert_agree(step)
+        assert_agree(just_active(step, seed))
+
+
+def test_a_clique_that_has_underflowed_points_to_the_oracle():
+    step = cb.Step([0, 0, 0], cb.TsallisShannon(ONE_AND_PAIR, 3), log_previous=[0, -800, -810])
+    with pytest.raises(cb.UnsupportedError, match=r"range.*oracle"):
+        cb.solve(step, "fast")

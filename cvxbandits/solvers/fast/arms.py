@@ -112,7 +112,7 @@ def respond(arms: Arms, i: int, price: float, price_low: float, entropy: float) 
             w_high, w_low = add(w_high, w_low, arms.weights[t, i])
         return (fma(-p, w, price) + price_low - p * w_low) / w if arms.p[i] == p else 0.0
     price += price_low
-    if terms > 1:
+    if terms > 1 and arms.upper[i] > 0:  # an arm that is held at 0 has no logarithm to search for
         u, slope = _root(arms, i, price, entropy)
     elif a == 0:
         u, slope = price / w, w

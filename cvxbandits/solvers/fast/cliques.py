@@ -13,11 +13,16 @@ from cvxbandits.solvers.fast.arithmetic import ROUNDINGS, SQUARABLE, TINY, add, 
 from cvxbandits.solvers.fast.arms import MOST_ITERATIONS, Arms, lower_costs, respond
 from cvxbandits.validation import Array
 
-LOG_TINY = -690  # ln TINY, the least that a clique's ln s is taken to be
+LOG_TINY = -690  # just above ln TINY: the least that a clique's ln s is taken to be
 MASS_TOLERANCE = 5e-16  # on ln s: the rounding of a sum of probabilities
 PRICE_TOLERANCE = 4e-15  # on ln p: above the inner search's error, and below the tolerance of the search for λ
+SMALL_ERROR = (
+    1e-12  # relative to the price: it can free only an arm whose bound is just active, which is corrected later
+)
 SHORT_STEP = 1e-6  # relative to the offset: the search is near its end, so the anchor need move only once
-COARSE_OFFSET = 100  # once d(ln p)/d(ln offset) is above this, rounding the offset costs p two digits
+COARSE_OFFSET = 100  # an offset this many times what it must resolve loses two digits to its rounding
+WELL_CONDITIONED = 1000  # roundings of 1e-15 that grow this much are a tenth of the error that the engine allows itself
+CLEARANCE = 1e-11  # in ln p per unit of condition: a hundred times the margin in which an arm counts as near a bound
 
 
 class Cliques(NamedTuple):
@@ -29,7 +34,7 @@ class Cliques(NamedTuple):
     beta: float
     log_cap: float  # ln of the most that an arm can hold
     separable_weight: float  # the largest weight of a separable term
-    base: Array  # (cliques, 2): the least cost, in two parts, which is taken off the costs
+    base: Array  # (cliques, 2): a cost in two parts, taken off those of the clique's arms
     anchor: Array  # ν is the unevaluated sum base + anchor + offset
     offset: Array
     mass: Array
@@ -37,33 +42,69 @@ class Cliques(NamedTuple):
 
 
 @kernel
-def subtract_gradients(arms: Arms, cliques: Cliques, previous: Array, log_previous: Array) -> None:
-    """Take the clique terms' gradient at `previous` off the costs."""
-    w, alpha, beta = cliques.weight, cliques.alpha, cliques.beta
-    for k in range(len(cliques.anchor)):
-        start, end = cliques.starts[k], cliques.starts[k + 1]
-        top = log_previous[start:end].max()
-        log_mass = top + math.log(np.exp(log_previous[start:end] - top).sum())
-        entropy, scale = 0.0, w * math.exp(-log_mass / 2)
-        for i in range(start, end):
-            if log_previous[i] > -np.inf:
-                entropy -= math.exp(log_previous[i] - log_mass) * (log_previous[i] - log_mass)
-        for i in range(start, end):
-            if arms.lower[i] < arms.upper[i]:
-                high, low = add(arms.high[i], arms.low[i], beta * math.exp(-log_mass) if beta else 0.0)
-                high, low = add(high, low, scale * (alpha - entropy) / 2)
-                arms.high[i], arms.low[i] = add(high, low, scale * (log_mass - log_previous[i]) if w else 0.0)
+def make_cliques(arms: Arms, starts: Array, terms: Array) -> Cliques:
+    """Add up the clique terms, given as rows of w, α and β, to one Tsallis–Shannon term and one barrier."""
+    w = w_alpha = beta = 0.0
+    for t in range(len(terms)):
+        w, w_alpha, beta = w + terms[t, 0], w_alpha + terms[t, 0] * terms[t, 1], beta + terms[t, 2]
+    alpha, log_cap, largest = (
+        w_alpha / w if w else 0.0,
+        arms.log_upper.max(),
+        arms.weights.max() if arms.weights.size else 0.0,
+    )
+    base, work = np.empty((len(starts) - 1, 2)), np.empty((4, len(starts) - 1))
+    return Cliques(starts, w, alpha, beta, log_cap, largest, base, work[0], work[1], work[2], work[3])
 
 
 @kernel
-def start_cliques(arms: Arms, cliques: Cliques) -> None:
+def start_cliques(arms: Arms, cliques: Cliques, log_previous: Array, mirror: bool) -> bool:
+    """Split the costs into a base per clique and the rest, less the clique terms' gradient for a mirror step.
+
+    Says whether they are within the range of doubles.
+    """
     for k in range(len(cliques.anchor)):
         start, end = cliques.starts[k], cliques.starts[k + 1]
-        for part in range(2):
-            cliques.base[k, part] = arms.high[start:end].min()
-            lower_costs(arms, start, end, cliques.base[k, part])
+        # What the arms share goes to the base alone: it can be too large to leave any digits for their differences.
+        high, low = -_subtract_gradient(arms, cliques, k, log_previous) if mirror else 0.0, 0.0
+        for _ in range(2):  # the second turn takes the low part of the least cost
+            least = arms.high[start:end].min()
+            lower_costs(arms, start, end, least)
+            high, low = add(high, low, least)
+        cliques.base[k, 0], cliques.base[k, 1] = add(high, 0.0, low)
         cliques.anchor[k] = 0.0
         cliques.offset[k], cliques.mass[k], cliques.price_slope[k] = 0.0, math.exp(cliques.log_cap), 0.0
+        if math.isnan(cliques.base[k, 0]):
+            return False
+    return True
+
+
+@kernel
+def _subtract_gradient(arms: Arms, cliques: Cliques, k: int, log_previous: Array) -> float:
+    """Take each arm's own part of the gradient at `previous` off its cost. Returns the part that all arms share."""
+    start, end = cliques.starts[k], cliques.starts[k + 1]
+    top = log_previous[start:end].max()
+    if top == -np.inf:  # the domain holds the whole clique at 0
+        return 0.0
+    log_mass = top + math.log(np.exp(log_previous[start:end] - top).sum())
+    if log_mass < LOG_TINY:
+        return np.nan
+    shared = -cliques.beta * math.exp(-log_mass)
+    if not cliques.weight:
+        return shared
+    entropy, scale = 0.0, cliques.weight * math.exp(-log_mass / 2)
+    for i in range(start, end):
+        log_share = log_previous[i] - log_mass
+        if log_share > -np.inf:
+            entropy -= math.exp(log_share) * log_share
+            lower_costs(arms, i, i + 1, scale * log_share)
+    return shared + scale * (entropy - cliques.alpha) / 2
+
+
+@inner_kernel
+def lower_bases(cliques: Cliques, amount: float) -> None:
+    for k in range(len(cliques.anchor)):
+        high, low = add(cliques.base[k, 0], cliques.base[k, 1], -amount)
+        cliques.base[k, 0], cliques.base[k, 1] = add(high, 0.0, low)
 
 
 @inner_kernel
@@ -85,7 +126,7 @@ def guess_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: fl
         log_sum = math.log(weights)
         coefficient = w * (alpha + log_sum - mean / weights) / 2
         coefficient = max(coefficient, w * alpha / 4)
-    if 1 / SQUARABLE < inverse_root < SQUARABLE:
+    if 1 / SQUARABLE < inverse_root < SQUARABLE and math.isfinite(log_sum):
         cliques.anchor[k], cliques.mass[k] = 0.0, inverse_root**-2
         cliques.offset[k] = w * inverse_root * (math.log(cliques.mass[k]) - log_cap - log_sum)
 
@@ -119,13 +160,17 @@ def _settle_mass(arms: Arms, cliques: Cliques, k: int) -> tuple[float, float, fl
         step = safeguard(0.0, step, low, high, earlier, 1.0)
         s, low, high, earlier, last = s * math.exp(step), low - step, high - step, last, step
     cliques.mass[k] = s
-    return s if w else mass, sum_pv * s / mass if w and mass else sum_pv, sum_c, sum_cv, sum_cvv, sensitivity
+    return s if w else mass, sum_pv * (s / mass) if w and mass else sum_pv, sum_c, sum_cv, sum_cvv, sensitivity
 
 
 @inner_kernel
 def respond_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: float) -> tuple[float, float]:
     """Set the clique's arms for λ = anchor + offset. Returns ds/dλ and the largest d(ln p)/dλ."""
     w, alpha, beta, log_cap = cliques.weight, cliques.alpha, cliques.beta, cliques.log_cap
+    start, end = cliques.starts[k], cliques.starts[k + 1]
+    if arms.upper[start] == 0 and arms.upper[start:end].max() == 0:  # no price gives it any mass
+        arms.p[start:end], arms.log_p[start:end], arms.inverse_curvature[start:end] = 0.0, -np.inf, 0.0
+        return 0.0, 0.0
     low, high, earlier, last = -np.inf, np.inf, np.inf, np.inf
     mass_slope = sensitivity = 0.0
     for _ in range(MOST_ITERATIONS):
@@ -139,14 +184,15 @@ def respond_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: 
         )
         excess = distance + gradient - beta / s
         # The derivatives of s, H and the excess with respect to ν.
-        coupling = scale / (2 * s)
-        mass_slope = sum_c / (1 - coupling * sum_cv)
-        entropy_slope = ((log_share - entropy) * mass_slope - sum_cv - coupling * sum_cvv * mass_slope) / s
+        mass_slope = sum_c / (1 - scale * sum_cv / (2 * s))
+        entropy_slope = ((log_share - entropy) * mass_slope - sum_cv - scale * sum_cvv / (2 * s) * mass_slope) / s
         slope = 1 + (beta / s - gradient / 2 - scale) * mass_slope / s + scale * entropy_slope / 2
         cliques.price_slope[k] = 1 / slope
-        step = -excess / slope
-        noise = ROUNDINGS * (abs(distance) + abs(gradient) + beta / s + abs(offset))
-        if (sensitivity > 0 and min(abs(step), high - low) * sensitivity < PRICE_TOLERANCE) or abs(excess) <= noise:
+        step = -excess / slope if s > TINY * scale else np.nan  # once dp/dν underflows, `safeguard` searches alone
+        size, error = abs(distance) + abs(gradient) + beta / s + abs(offset), min(high - low, abs(step))
+        # The sensitivity speaks for the free arms only. An error that none of them feels may still free another.
+        settled = sensitivity > 0 and error * sensitivity < PRICE_TOLERANCE and error < SMALL_ERROR * size
+        if settled or abs(excess) <= ROUNDINGS * size:
             break
         x = cliques.offset[k]
         low, high = (low, x) if excess > 0 else (x, high)
@@ -154,15 +200,17 @@ def respond_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: 
             step *= math.log1p(-excess / distance) / (-excess / (distance - excess))
         guess = safeguard(x, step, low, high, earlier, max(scale, cliques.separable_weight))
         cliques.offset[k] = guess
-        if abs(guess - x) <= SHORT_STEP * abs(x) and abs(x) * sensitivity > COARSE_OFFSET:
-            cliques.anchor[k], cliques.offset[k] = add(cliques.anchor[k], 0.0, guess)
+        if abs(guess - x) <= SHORT_STEP * abs(x) and abs(x) * max(sensitivity, 1 / size) > COARSE_OFFSET:
+            nearest, rest = add(cliques.anchor[k], 0.0, guess)
+            if abs(rest) < abs(guess) / 2:  # or else the anchor could swing between two doubles for ever
+                cliques.anchor[k], cliques.offset[k] = nearest, rest
         if cliques.offset[k] == x:
             break
         moved = guess - cliques.offset[k]
         low, high = low - moved - ROUNDINGS * abs(moved), high - moved + ROUNDINGS * abs(moved)
         earlier, last = last, guess - x
     else:
-        arms.p[cliques.starts[k]] = np.nan
+        arms.p[start] = np.nan
     return mass_slope * cliques.price_slope[k], sensitivity * cliques.price_slope[k]
 
 
@@ -180,3 +228,32 @@ def fill_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: flo
         if arms.inverse_curvature[i]:
             mass_slope, sensitivity = mass / gap, 1 / gap
     return mass_slope, sensitivity
+
+
+@inner_kernel
+def well_conditioned(arms: Arms, cliques: Cliques) -> bool:
+    """Whether doubles were enough for the answer in `arms`, for a Tsallis–Shannon term without separable terms.
+
+    A clique's price is rounded in proportion to its size, β/s + αw/√s, and λ in proportion to the mean size.
+    That must neither move an arm much nor leave it in doubt whether a bound is active.
+    """
+    weighted_sizes = slopes = 0.0
+    for k in range(len(cliques.anchor)):
+        slope = cliques.price_slope[k] * arms.inverse_curvature[cliques.starts[k] : cliques.starts[k + 1]].sum()
+        weighted_sizes, slopes = weighted_sizes + slope * _price_size(cliques, k), slopes + slope
+    for k in range(len(cliques.anchor)):
+        scale = cliques.weight / math.sqrt(cliques.mass[k])
+        condition = (_price_size(cliques, k) + weighted_sizes / slopes) / scale  # of ln p, were the mass held still
+        for i in range(cliques.starts[k], cliques.starts[k + 1]):
+            unclipped = ((cliques.anchor[k] - arms.high[i]) + cliques.offset[k]) / scale + cliques.log_cap
+            clearance = min(abs(unclipped - arms.log_lower[i]), abs(unclipped - arms.log_upper[i]))
+            if not clearance > CLEARANCE * condition:
+                return False
+            if arms.inverse_curvature[i] and not condition * cliques.price_slope[k] < WELL_CONDITIONED:
+                return False
+    return True
+
+
+@inner_kernel
+def _price_size(cliques: Cliques, k: int) -> float:
+    return cliques.beta / cliques.mass[k] + cliques.alpha * cliques.weight / math.sqrt(cliques.mass[k])

@@ -7,7 +7,7 @@ import numpy as np
 from cvxbandits.errors import UnsupportedError
 from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import CliqueBarrier, CliqueTerm, Separable, TsallisShannon
+from cvxbandits.problem.terms import CliqueTerm, Separable, TsallisShannon
 from cvxbandits.solvers.fast.multiplier import solve_rows
 from cvxbandits.validation import Array
 
@@ -40,7 +40,7 @@ def solve_general(step: Step) -> tuple[Array, Array]:
         return np.ascontiguousarray(values.reshape(-1, arms)[:, order])
 
     weights = np.ascontiguousarray(_stacked([term.weight for term in separable], step, arms)[..., order])
-    numbers = _clique_numbers(grouped, step, weights)
+    clique_terms = _clique_table(grouped, step, weights)
     previous = log_previous = np.empty((0, arms))
     if step.previous is not None:
         previous, log_previous = rows(step.previous), rows(np.log(step.previous))
@@ -48,22 +48,23 @@ def solve_general(step: Step) -> tuple[Array, Array]:
         previous, log_previous = rows(np.exp(step.log_previous)), rows(step.log_previous)
     losses = rows(step.losses)
     p, log_p = np.empty_like(losses), np.empty_like(losses)
-    exponents = np.array([term.q - 1 for term in separable])
+    q = np.array([term.q for term in separable])
     starts = grouped[0].starts if grouped else None
     data = (
         losses,
-        exponents,
+        q,
         weights,
         previous,
         log_previous,
+        step.log_previous is not None,
         lower[order],
         upper[order],
         total,
         starts,
-        numbers,
+        clique_terms,
     )
     if not (solve_rows(*data, p, log_p) and np.isfinite(p).all()):
-        raise no_kernel("a step whose numbers overflow doubles or whose minimiser is not unique")
+        raise no_kernel("a step beyond the range or precision of doubles, or whose minimiser is not unique")
     if (missing := np.isnan(log_p)).any():
         log_p[missing] = np.log(p[missing])
     if grouped:
@@ -80,21 +81,21 @@ def _stacked(weights: list[Any], step: Step, width: int) -> Array:
     return stacked.reshape(int(np.prod(batch)), len(weights), width)
 
 
-def _clique_numbers(terms: list[CliqueTerm], step: Step, separable_weights: Array) -> Array:
-    """For each row the w, α and β of the one Tsallis–Shannon term and one barrier that the terms add up to."""
+def _clique_table(terms: list[CliqueTerm], step: Step, separable_weights: Array) -> Array:
+    """The w, α and β of each clique term, as (rows, terms, 3)."""
     if not terms:
-        return np.zeros((1, 3))
+        return np.empty((1, 0, 3))
     first = terms[0]
     for term in terms[1:]:
         same = term.cliques == first.cliques or set(map(frozenset, term.cliques)) == set(map(frozenset, first.cliques))
         if not same:
             raise no_kernel("clique terms on different partitions")
-    weight = sum(term.weight for term in terms if isinstance(term, TsallisShannon))
-    product = sum(term.weight * term.alpha for term in terms if isinstance(term, TsallisShannon))
-    barrier = sum(term.weight for term in terms if isinstance(term, CliqueBarrier))
-    numbers = _stacked([weight, product / np.where(weight, weight, 1), barrier], step, 1)[..., 0]
-    if not numbers[:, 0].all():
+    entries: list[Any] = []
+    for term in terms:
+        entries += [term.weight, term.alpha, 0.0] if isinstance(term, TsallisShannon) else [0.0, 0.0, term.weight]
+    table = _stacked(entries, step, 1).reshape(-1, len(terms), 3)
+    if separable_weights.size and not table[..., 0].any(axis=1).all():
         curved = separable_weights.any(axis=1)
         if curved.any() and not curved.all():
             raise no_kernel("a clique barrier that alone acts on some arms but not on all")
-    return numbers
+    return table

@@ -14,10 +14,13 @@ from cvxbandits.solvers.fast.cliques import (
     Cliques,
     fill_clique,
     guess_clique,
+    lower_bases,
+    make_cliques,
     respond_clique,
     start_cliques,
-    subtract_gradients,
+    well_conditioned,
 )
+from cvxbandits.solvers.fast.correction import Row, correct
 from cvxbandits.validation import Array
 
 TOLERANCE = 1e-14  # on ln p: a thousandth of the error that the engine allows itself
@@ -35,25 +38,26 @@ LEAST_EXPONENT, GREATEST_EXPONENT = -1.1, -1e-6
 @kernel
 def solve_rows(
     losses: Array,
-    exponents: Array,
+    q: Array,
     weights: Array,
     previous: Array,
     log_previous: Array,
+    given_as_logarithm: bool,
     lower: Array,
     upper: Array,
     total: float,
     starts: Array | None,
-    clique_numbers: Array,
+    clique_terms: Array,
     p: Array,
     log_p: Array,
 ) -> bool:
     """Fill p and ln p for each row, and say whether every root was found.
 
-    `total` is NaN on the box. `previous` has no rows for FTRL. `weights` has the shape (rows, terms,
-    arms), with one row if all share it, and so has `clique_numbers`.
+    `total` is NaN on the box. `previous` has no rows for FTRL, and is rounded if it was `given_as_logarithm`.
+    `weights` has the shape (rows, terms, arms) and `clique_terms` (rows, terms, 3), with one row if all share it.
     """
-    n, mirror, found = losses.shape[1], len(previous) > 0, True
-    high, low, inverse_curvature = np.empty(n), np.empty(n), np.empty(n)
+    n, mirror, found, exponents = losses.shape[1], len(previous) > 0, True, q - 1
+    high, low, inverse_curvature, nothing = np.empty(n), np.empty(n), np.empty(n), np.empty(0)
     log_lower, log_upper = np.log(np.maximum(lower, 0.0)), np.log(upper)
     for row in range(len(losses)):
         own = weights[min(row, len(weights) - 1)]
@@ -61,21 +65,17 @@ def solve_rows(
             exponents, own, high, low, lower, upper, log_lower, log_upper, p[row], log_p[row], inverse_curvature
         )
         log_p[row] = log_upper - math.log(n)
-        before, log_before = (previous[row], log_previous[row]) if mirror else (high, high)
+        before, log_before = (previous[row], log_previous[row]) if mirror else (nothing, nothing)
         fill_costs(arms, losses[row], before, log_before, mirror)
         if starts is None:
             found &= _find(arms, None, total)
-        else:
-            count = len(starts) - 1
-            w, alpha, beta = clique_numbers[min(row, len(clique_numbers) - 1)]
-            log_cap, largest = log_upper.max(), own.max() if own.size else 0.0
-            work = np.empty((4, count))
-            cliques = Cliques(
-                starts, w, alpha, beta, log_cap, largest, np.empty((count, 2)), work[0], work[1], work[2], work[3]
-            )
-            if mirror:
-                subtract_gradients(arms, cliques, before, log_before)
-            found &= _find(arms, cliques, total)
+            continue
+        terms = clique_terms[min(row, len(clique_terms) - 1)]
+        cliques = make_cliques(arms, starts, terms)
+        found = found and start_cliques(arms, cliques, log_before, mirror) and _find(arms, cliques, total)
+        if found and (mirror or len(q) or not cliques.weight or not well_conditioned(arms, cliques)):
+            given = Row(losses[row], q, terms, log_before if given_as_logarithm else before, given_as_logarithm)
+            found = correct(arms, cliques, given, total)
     return found
 
 
@@ -106,13 +106,13 @@ def _respond_all(arms: Arms, cliques: Cliques | None, anchor: float, offset: flo
 
 
 @kernel
-def _first_guess(arms: Arms, total: float) -> tuple[int, float]:
+def _first_guess(arms: Arms, costs: Array, total: float) -> tuple[int, float]:
     """The arm that completes the total when cheaper arms are filled first, and its price at its ceiling."""
-    least, spare = arms.high.min(), total - arms.lower.sum()
+    least, spare = costs.min(), total - arms.lower.sum()
     prices = np.empty(len(arms.p))
     for i in range(len(prices)):
         movable = arms.upper[i] > arms.lower[i]
-        prices[i] = (arms.high[i] - least) + price_of(arms, i, arms.upper[i]) if movable else np.inf
+        prices[i] = (costs[i] - least) + price_of(arms, i, arms.upper[i]) if movable else np.inf
     marginal = prices.argmin()
     if arms.upper[marginal] - arms.lower[marginal] < spare:
         for marginal in np.argsort(prices):
@@ -121,6 +121,27 @@ def _first_guess(arms: Arms, total: float) -> tuple[int, float]:
                 break
     ceiling = min(arms.upper[marginal], arms.lower[marginal] + total - arms.lower.sum())
     return int(marginal), price_of(arms, marginal, ceiling)
+
+
+@kernel
+def _centre_cliques(arms: Arms, cliques: Cliques, total: float) -> float:
+    """Make both the marginal arm's cost and its clique's base 0. Returns the arm's price."""
+    costs, least = arms.high.copy(), cliques.base[:, 0].min()
+    for k in range(len(cliques.anchor)):
+        for i in range(cliques.starts[k], cliques.starts[k + 1]):
+            costs[i] += (cliques.base[k, 0] - least) + cliques.base[k, 1]
+    marginal, price = _first_guess(arms, costs, total)
+    k = 0
+    while cliques.starts[k + 1] <= marginal:
+        k += 1
+    for _ in range(2):
+        lower_bases(cliques, cliques.base[k, 0])
+    for _ in range(2):
+        cost = arms.high[marginal]
+        lower_costs(arms, cliques.starts[k], cliques.starts[k + 1], cost)
+        lower_bases(cliques, cost)
+    cliques.base[k] = 0.0
+    return price
 
 
 @kernel
@@ -136,16 +157,15 @@ def _predict(arms: Arms, cliques: Cliques, anchor: float, offset: float, change:
 @kernel
 def _find(arms: Arms, cliques: Cliques | None, total: float) -> bool:
     if math.isnan(total):
-        if cliques is not None:
-            start_cliques(arms, cliques)
         _respond_all(arms, cliques, 0.0, 0.0)
         return True
-    marginal, offset = _first_guess(arms, total)
-    for _ in range(2):  # make the marginal arm's cost 0, so that even its low part cannot swamp the price
-        lower_costs(arms, 0, len(arms.p), arms.high[marginal])
+    if cliques is None:
+        marginal, offset = _first_guess(arms, arms.high, total)
+        for _ in range(2):  # make the marginal arm's cost 0, so that even its low part cannot swamp the price
+            lower_costs(arms, 0, len(arms.p), arms.high[marginal])
+    else:
+        offset = _centre_cliques(arms, cliques, total)
     anchor = 0.0
-    if cliques is not None:
-        start_cliques(arms, cliques)
     scale = arms.weights.max() if arms.weights.size else 0.0
     if cliques is not None:
         w, alpha, beta = cliques.weight, cliques.alpha, cliques.beta

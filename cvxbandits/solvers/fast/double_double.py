@@ -1,0 +1,141 @@
+"""Numbers of about 32 digits, held as the unevaluated sum of two doubles. They work inside kernels only."""
+
+import math
+import operator
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from numba.extending import overload
+
+from cvxbandits.solvers.fast.arithmetic import add, fma, kernel
+from cvxbandits.validation import Array
+
+
+class DoubleDouble(NamedTuple):
+    """high + low, where `high` is the nearest double. Either operand of + − × / may be a plain number."""
+
+    high: float
+    low: float
+
+
+Wide = Any  # a DoubleDouble in an annotation: type checkers cannot see the operators that numba is given below
+
+
+def _rounded(value: Fraction) -> DoubleDouble:
+    return DoubleDouble(float(value), float(value - Fraction(float(value))))
+
+
+LN2 = _rounded(Fraction(Decimal("0.6931471805599453094172321214581765680755")))
+# The series of exp, highest power first. On |x| ≤ ½ ln 2 the terms left out are below 1e-33.
+EXP_SERIES = tuple(_rounded(Fraction(1, math.factorial(n))) for n in range(23, -1, -1))
+EXP_RANGE = 750.0  # beyond this, exp is 0 or infinite in doubles
+
+
+def wide(x: Any) -> Wide:
+    """x as a DoubleDouble."""
+    return x if isinstance(x, DoubleDouble) else DoubleDouble(float(x), 0.0)
+
+
+@overload(wide)
+def _compiled_wide(x: Any) -> Any:
+    def unchanged(x: Any) -> Any:
+        return x
+
+    def widened(x: Any) -> Any:
+        return DoubleDouble(float(x), 0.0)
+
+    return unchanged if _is_wide(x) else widened
+
+
+def _is_wide(numba_type: Any) -> bool:
+    return getattr(numba_type, "instance_class", None) is DoubleDouble
+
+
+@kernel
+def _normalised(high: float, low: float) -> Wide:
+    high, low = add(high, 0.0, low)
+    return DoubleDouble(high, low)
+
+
+@kernel
+def _plus(a: Wide, b: Wide) -> Wide:
+    high, high_error = add(a.high, 0.0, b.high)
+    low, low_error = add(a.low, 0.0, b.low)
+    high, low = add(high, low_error, high_error + low)
+    return _normalised(high, low)
+
+
+@kernel
+def _minus(a: Wide, b: Wide) -> Wide:
+    return _plus(a, DoubleDouble(-b.high, -b.low))
+
+
+@kernel
+def _times(a: Wide, b: Wide) -> Wide:
+    high = a.high * b.high
+    return _normalised(high, fma(a.high, b.high, -high) + (a.high * b.low + a.low * b.high))
+
+
+@kernel
+def _over(a: Wide, b: Wide) -> Wide:
+    high = a.high / b.high
+    return _normalised(high, _minus(a, _times(b, wide(high))).high / b.high)
+
+
+def _define(symbol: Any, function: Any) -> None:
+    @overload(symbol)
+    def _compiled(a: Any, b: Any) -> Any:
+        def apply(a: Any, b: Any) -> Any:
+            return function(wide(a), wide(b))
+
+        return apply if _is_wide(a) or _is_wide(b) else None
+
+
+_define(operator.add, _plus)
+_define(operator.sub, _minus)
+_define(operator.mul, _times)
+_define(operator.truediv, _over)
+
+
+@kernel
+def exp(x: Wide) -> Wide:
+    if not abs(x.high) < EXP_RANGE:
+        return wide(math.exp(x.high))
+    twos = round(x.high / LN2.high)
+    rest, series = x - twos * wide(LN2), wide(0)
+    for coefficient in EXP_SERIES:
+        series = series * rest + coefficient
+    return DoubleDouble(math.ldexp(series.high, twos), math.ldexp(series.low, twos))
+
+
+@kernel
+def log(x: Wide) -> Wide:
+    """ln x = u + ln(1 + error), where u is the logarithm in doubles and error = x/exp(u) − 1."""
+    if not x.high > 0:
+        return wide(math.log(x.high))
+    mantissa, twos = math.frexp(x.high)
+    u = math.log(mantissa)
+    error = DoubleDouble(mantissa, math.ldexp(x.low, -twos)) * exp(wide(-u)) - 1
+    return twos * wide(LN2) + u + (error - error.high**2 / 2)
+
+
+@kernel
+def sqrt(x: Wide) -> Wide:
+    root = math.sqrt(x.high)
+    return _normalised(root, (fma(-root, root, x.high) + x.low) / (2 * root))
+
+
+@kernel
+def accurate_sum(values: Array) -> float:
+    """The sum, to a rounding or so however much cancels. It overwrites `values`.
+
+    Each pass gathers the sum in the last entry and leaves the rounding errors in the others (Ogita, Rump and Oishi).
+    """
+    while True:
+        errors = 0.0
+        for i in range(1, len(values)):
+            values[i], values[i - 1] = add(values[i], 0.0, values[i - 1])
+            errors += abs(values[i - 1])
+        if not errors > abs(values[-1]):
+            return values[:-1].sum() + values[-1]
