@@ -106,6 +106,12 @@ CLIQUE_STEPS = {
     "an arm below the rounding of a double-double": cb.Step(
         [0, 0, 0], cb.CliqueBarrier(ONE_AND_PAIR, 0.14) + cb.Euclidean(7.3), previous=[0.25, 0.75, 3e-89]
     ),
+    "one clique settles later than another": cb.Step(
+        [0, 4.267378823286732e-12, 0, 0, 0],
+        cb.CliqueBarrier([[0, 1], [2, 3, 4]], 0.5686550241836758) + cb.Euclidean(158.41759467842152),
+        cb.Box(0, 7.5),
+        [1.2937828297953295e-36, 0.9583143392155987, 4.402788198717955e-70, 8.681117810616558e-09, 0.04168565210328351],
+    ),
     "FTRL with a tiny arm under a square": cb.Step([0, 3 - 1e-11], cb.CliqueBarrier(PAIR, 9) + cb.Euclidean(3)),
     "a tiny clique, whose barrier dwarfs the square": cb.Step(
         [0, 0, 0], cb.CliqueBarrier(ONE_AND_PAIR) + cb.Euclidean(0.3), previous=[1, 1e-40, 1e-45]

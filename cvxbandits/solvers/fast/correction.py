@@ -20,7 +20,7 @@ from cvxbandits.validation import Array
 
 FREE, AT_LOWER, AT_UPPER, FIXED = 0, 1, -1, 2  # an arm on a bound may leave it in the direction of its label
 SETTLED = 1e-13  # relative to p: a hundredth of the error that the engine allows itself
-PROGRESS = 1e-3  # a step that is not this much shorter than the last one is rounding
+PROGRESS = 1e-6  # a step that is not this much shorter than the last one is rounding
 MOST_SETTLED_STEPS = 25  # at 15 digits each they span all the doubles, so only rounding can still be freeing arms
 MOST_STEPS = 100  # besides a few per arm for reaching bounds; two or three are the rule
 MOST_SHRINKAGE = 0.9  # the share of an arm or a clique that one step may take, where the gradient is infinite at 0
@@ -68,25 +68,27 @@ def correct(arms: Arms, cliques: Cliques, row: Row, total: float) -> bool:
         if arms.lower[i] == arms.upper[i] or (arms.p[i] < TINY and _steep(arms, cliques, i)):
             state[i] = FIXED  # an underflowed arm is too small to move the others
 
-    last_size, settled_steps = np.inf, 0
+    last_step, settled_steps = np.full(n, np.inf), 0
     for _ in range(MOST_STEPS + 4 * n):
         model = _model(arms, cliques, row, p, previous, own.copy(), shared.copy(), state)
         step, multipliers = _newton_step(model, starts, state, _shortfall(p, total))
-        size, least = 0.0, np.inf
+        least, settled = np.inf, True
         for i in range(n):
             if state[i] != FIXED:
-                size, least = max(size, abs(step[i])), min(least, p[i].high)
-                settled_steps = settled_steps if abs(step[i]) <= SETTLED * p[i].high else -1
+                least, settled = min(least, p[i].high), settled and abs(step[i]) <= SETTLED * p[i].high
+        finished, settled_steps = settled, settled_steps if settled else 0
+        for i in range(n):
+            # The rounding of a longer step can hide all of the least arm, or the sign of its multiplier.
+            finished &= not least < abs(step[i]) < PROGRESS * abs(last_step[i])
+            last_step[i] = step[i] if step[i] else np.inf
         _damp(arms, cliques, p, model.mass, step)
         if _advance(arms, p, step, state):
-            last_size = np.inf
+            last_step[:] = np.inf
             continue
-        settled_steps += 1
-        # The rounding of a long step can hide all of a small arm, or the sign of its multiplier.
-        finished, last_size = settled_steps > 0 and (size <= least or size > PROGRESS * last_size), size
+        settled_steps += settled
         for i in range(n):
             if abs(state[i]) == 1 and state[i] * multipliers[i] < 0:
-                state[i], finished, last_size = FREE, False, np.inf
+                state[i], finished, last_step[:] = FREE, False, np.inf
         if finished or settled_steps == MOST_SETTLED_STEPS:
             return _store(arms, cliques, p, model.mass, multipliers, state)
     return False
