@@ -156,14 +156,15 @@ class Refinement:
             self.accuracy = min(self.accuracy, UNDERFLOW_BITS + 4 * _bits(1 / arb(self.stride)))
         if length < 1:  # the model is poor, and so is its estimate
             self.accuracy = min(self.accuracy, self._best)
+        cost = 1 + _bits(1 / length) // 8 + ctx.prec // 4096  # a much shortened or very precise step counts as several
         gained = self.accuracy > self._best + self._best // 8
-        self._best, self._idle = (self.accuracy, 0) if gained else (self._best, self._idle + 1 + _bits(1 / length) // 8)
+        self._best, self._idle = (self.accuracy, 0) if gained else (self._best, self._idle + cost)
         if self._idle > (CAUTIOUS_PATIENCE if self.cautious else PATIENCE) or ctx.prec > 8 * MOST_BITS:
             self.refuse_if_unbounded(RUNAWAY)
             raise Stalled("Newton's method does not converge")
         longer = min(self.accuracy + 8, LONGEST_CUT)
         if self.cautious:
-            self._follow_path(smooth and decrement < self.mu / 4, longer)
+            self._follow_path(smooth and decrement < self.mu / 4, min(longer + _bits(self.mu / self.unit), LONGEST_CUT))
         else:
             self._cut = min(4 * self._cut, longer) if smooth else max(self._cut // 2 * (length > 0.1), 1)
 
@@ -172,6 +173,7 @@ class Refinement:
         if central:
             self._cut = min(2 * self._cut, longest_cut) if self._off_path < LOST // 3 else self._cut
             self._central, self._off_path = (self.x, self.s, self.mu), 0
+            self._idle *= self.mu < self.unit  # until μ is that small, its fall is all the progress there can be
         elif self._off_path >= LOST and self._central is not None and self._cut > 1:
             (self.x, self.s, self.mu), self._cut, self._off_path = self._central, max(self._cut // 3, 1), 0
         else:

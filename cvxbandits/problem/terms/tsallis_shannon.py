@@ -95,9 +95,18 @@ class TsallisShannon(CliqueTerm):
         """w/√s, ln y and H."""
         shares = self._shares(p)
         log_shares = np.log(shares)
-        entropies = -self.masses(np.where(shares == 0, shares, shares * log_shares))
+        entropies = -self.masses(np.where(shares == 0, shares, _down_to_zero(shares, shares * log_shares)))
         return self.weight / np.sqrt(self.masses(p)), log_shares, entropies
 
     def latex(self) -> str:
         entropy = r"\frac{1}{\sqrt{p(V_k)}} \sum_{i \in V_k} p_i \ln \frac{p_i}{p(V_k)}"
         return self._weighted_sum("k", rf"\Big({entropy} - {self.alpha:g} \sqrt{{p(V_k)}}\Big)")
+
+
+def _down_to_zero(y: Array, products: Array) -> Array:
+    """y ln y for balls that reach down to 0, where the logarithm alone is not finite. Up to ¼ it falls from 0."""
+    if y.dtype == object and hasattr(y.flat[0], "upper"):
+        for i in (i for i, product in np.ndenumerate(products) if not product.is_finite()):
+            if 0 < (top := y[i].upper()) < 0.25:
+                products[i] = (top * top.log()).union(0)
+    return products
