@@ -14,6 +14,7 @@ nav:
   - Released packages: packages.md
   - Algorithms: algorithms.md
   - The oracle: oracle.md
+  - Proofs and certificates: proofs.md
   - The papers' inequalities: papers.md
   - Experiments: experiments.md
   - File formats: formats.md

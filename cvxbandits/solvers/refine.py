@@ -59,7 +59,8 @@ class Refinement:
         self.steps = 0
         self.accuracy = 0  # the bits gained so far, in the objective
         self._best = self._idle = 0  # the accuracy at the last such gain, and the steps since
-        self._cut, self._balanced = 4, False  # the bits by which μ falls next
+        self._cut = 4  # the bits by which μ falls next
+        self._balanced = self._stretched = False  # what the last step was
         self._central: tuple[Array, Array, arb] | None = None  # x, s and μ when they were last on the path
         self._off_path = 1  # steps since the iterate was last on the central path
 
@@ -112,8 +113,12 @@ class Refinement:
         diagonal[soft] += damping / x[soft]
         direction = self._direction(Curvature(diagonal, hessian.outers), slopes)
         decrement = abs(slopes[program.free].dot(direction[program.free]))
-        length = self._search(direction, direction[soft] / x[soft] * (1 + damping / stiffness[soft]), curvature)
-        duals = s + length * ((targets - s * self.sign * direction[self.variable]) / z - s)
+        stretch = self._stretch(self.sign * direction[self.variable] / z)
+        undamped = direction[soft] / x[soft] * (1 + damping / stiffness[soft])
+        stretched = direction * stretch
+        stretched[soft] = np.where(abs(undamped) > STRAIGHT, direction[soft], stretched[soft])
+        length = self._search(stretched, undamped, curvature)
+        duals = s + length * stretch * ((targets - s * self.sign * direction[self.variable]) / z - s)
         self.s = midpoints(np.where(duals > 0, duals, np.minimum(s, targets / self.distances(self.x)) / 16))
         self._assess(x, length, decrement)
 
@@ -143,6 +148,12 @@ class Refinement:
             raise Stalled("Newton's step is not finite")
         return direction
 
+    def _stretch(self, pulls: Array) -> arb:
+        """If a bound is met with no push on it, Newton's step only halves the distance. So nearly double the step."""
+        halving = self.accuracy > 30 and not self.cautious and (abs(pulls + 0.5) < STRAIGHT).any()
+        self._stretched = halving and not self._stretched  # an ordinary step follows, for the other variables
+        return 2 - arb(2) ** (-self.accuracy // 8) if self._stretched else arb(1)
+
     def _assess(self, before: Array, length: arb, decrement: arb) -> None:
         """Estimate the accuracy after a step, decide how far μ may fall next, and give up if it is hopeless."""
         soft = self.x[self.steep]
@@ -156,7 +167,8 @@ class Refinement:
             self.accuracy = min(self.accuracy, UNDERFLOW_BITS + 4 * _bits(1 / arb(self.stride)))
         if length < 1:  # the model is poor, and so is its estimate
             self.accuracy = min(self.accuracy, self._best)
-        cost = 1 + _bits(1 / length) // 8 + ctx.prec // 4096  # a much shortened or very precise step counts as several
+        # A much shortened step counts as several, and so does a very precise one while there is another way to try.
+        cost = 1 + _bits(1 / length) // 8 + (0 if self.cautious else ctx.prec // 4096)
         gained = self.accuracy > self._best + self._best // 8
         self._best, self._idle = (self.accuracy, 0) if gained else (self._best, self._idle + cost)
         if self._idle > (CAUTIOUS_PATIENCE if self.cautious else PATIENCE) or ctx.prec > 8 * MOST_BITS:

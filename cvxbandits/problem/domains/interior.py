@@ -13,11 +13,12 @@ from cvxbandits.problem.balls import rationals
 from cvxbandits.validation import Array
 
 ZERO, ONE = fmpq(0), fmpq(1)
+MOST_WORK = 3e10  # operations × the bits that the numbers can grow to; this many take about five seconds
 DEEP = 1e-7  # the linear solver's own tolerance: it cannot tell a smaller coordinate from 0
 
 
 class Finding(NamedTuple):
-    """A point, or else the weight of each row in a combination."""
+    """A point, or else the weight of each row in a combination, or neither."""
 
     point: Array | None
     weights: Array | None
@@ -30,10 +31,9 @@ def estimate(table: Array) -> Finding:
     if not table[:, :-1].size:
         return Finding(np.ones(table.shape[1] - 1), None)
     doubles = table.astype(float)
-    by_row = 1 / _nonzero(abs(doubles[:, :-1]).max(axis=1))
-    doubles *= by_row[:, None]
-    by_column = 1 / _nonzero(abs(doubles).max(axis=0))
-    doubles *= by_column
+    by_column = _magnitudes(doubles)
+    by_row = 1 / _nonzero(abs(doubles * by_column).max(axis=1))
+    doubles *= by_column * by_row[:, None]
     if not np.isfinite(doubles).all():
         return Finding(None, None)
     rows, size = doubles[:, :-1], table.shape[1] - 1
@@ -42,27 +42,57 @@ def estimate(table: Array) -> Finding:
     program = linprog([0] * size + [-1], A_eq=np.c_[rows, rows.sum(axis=1)], b_eq=doubles[:, -1], bounds=bounds)
     if not program.success:
         return Finding(None, None)
-    point = (program.x[:-1] + program.x[-1]) * by_column[:-1] / by_column[-1]
+    point = (program.x[:-1] + program.x[-1]) * by_column[:-1]
     duals = np.where(abs(program.eqlin.marginals) > DEEP**2, -program.eqlin.marginals, 0.0)
     return Finding(point, None if program.x[-1] > DEEP else duals * by_row)
 
 
 def exactly(table: Array, guess: Array | None) -> Finding:
-    """The exact answer: the guess made feasible if it stays positive, and otherwise by the simplex method."""
+    """The guess made feasible if it stays positive, or else what the simplex method finds, if that is quick."""
     size = table.shape[1] - 1
     guess = np.zeros(size) if guess is None or not np.isfinite(guess).all() else guess
+    if guess.min(initial=1.0) > 0 and (point := _made_feasible(table, guess)) is not None:
+        return Finding(point, None)
+    bits = np.mean([entry.height_bits() for entry in table.flat if entry] or [1])
+    if len(table) ** 3 * (size + len(table)) * bits > MOST_WORK:
+        return Finding(None, None)
     order = np.argsort(-guess, kind="stable")
-    ordered = table[:, [*order, size]]
-    if guess.min(initial=1.0) > 0:
-        reduced, basis = echelon(ordered)
-        if size not in basis:
-            point = rationals(guess[order])
-            point[basis] = ZERO
-            point[basis] = reduced[:, -1] - reduced[:, :-1].dot(point)
-            if (point > 0).all():
-                return Finding(point[np.argsort(order)], None)
-    point, weights = _Tableau(ordered).search()
+    point, weights = _Tableau(table[:, [*order, size]]).search()
     return Finding(None if point is None else point[np.argsort(order)], weights)
+
+
+def _magnitudes(table: Array) -> Array:
+    """A likely size for each variable, and 1 for the totals. No term of a row can exceed the row's other side."""
+    signed = np.c_[table[:, :-1], -table[:, -1]]
+    scaled = abs(signed) / _nonzero(abs(signed[:, :-1]).max(axis=1))[:, None]
+    sizes = np.append((scaled[:, -1].max() or 1) / _nonzero(scaled[:, :-1].max(axis=0)), 1.0)
+    for _ in range(len(table)):
+        sides = [(np.maximum(sign * signed, 0) @ sizes)[:, None] for sign in (1, -1)]
+        limits = np.where(signed == 0, np.inf, np.where(signed > 0, sides[1], sides[0]) / _nonzero(abs(signed))).min(
+            axis=0
+        )
+        smaller = np.flatnonzero(((limits > 0) & (limits < sizes / 16))[:-1])  # a smaller gain is not worth a pass
+        if not smaller.size:
+            break
+        sizes[smaller] = limits[smaller]
+    return sizes
+
+
+def _made_feasible(table: Array, guess: Array) -> Array | None:
+    """The guess, with the variables that can best afford it moved so that every row holds exactly."""
+    from scipy.linalg import qr
+
+    point, rows = rationals(guess), table[:, :-1]
+    if rows.size:
+        scaled = rows.astype(float) * guess
+        scaled /= _nonzero(abs(scaled).max(axis=1))[:, None]
+        triangle, columns = qr(scaled, mode="r", pivoting=True)
+        basis = columns[: np.count_nonzero(abs(triangle.diagonal()) > DEEP**2)]
+        reduced, pivots = echelon(np.c_[rows[:, basis], table[:, -1] - rows.dot(point)])
+        if len(basis) in pivots:
+            return None
+        point[basis[pivots]] += reduced[:, -1]
+    return point if (point > 0).all() and (rows.size or not table[:, -1].any()) else None
 
 
 def echelon(table: Array) -> tuple[Array, list[int]]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxbandits.errors import InputError
+from cvxbandits.errors import InputError, UnsupportedError
 from cvxbandits.problem.balls import rational, rationals
 from cvxbandits.problem.domains import interior
 from cvxbandits.problem.domains.meant import TYPED_DIGITS
@@ -62,9 +62,16 @@ class Reduction:
                 continue
             point, weights = interior.exactly(part, guess)
             if point is not None:
+                if hint is not None and doubt is not None:
+                    self._refuse_if_thin_by_rounding(self._of_all_rows(hint), guess)
                 self.inside[self.live] = point
                 return
-            assert weights is not None
+            if weights is None:
+                rows = "its rows" if hint is None else self._named(self._of_all_rows(hint))
+                raise UnsupportedError(
+                    f"the polytope is too large to decide exactly whether {rows} leave any room. Write what must "
+                    "hold with equality as equalities, and leave out redundant rows and variables that must be 0"
+                )
             weights = self._of_all_rows(weights)
             if not self._apply(weights):
                 raise self._open(weights)
@@ -94,6 +101,19 @@ class Reduction:
             raise self._empty(weights)
         simple = _simple(weights)
         return simple is not None and self._apply(simple)
+
+    def _refuse_if_thin_by_rounding(self, weights: Array, guess: Array | None) -> None:
+        """Raise if inequalities with long coefficients leave a room that is no more than their rounding."""
+        assert guess is not None
+        used, point = np.flatnonzero(weights), np.zeros(len(self.live))
+        point[self.live] = guess
+        loose = [row for row in used if self.slacks[row] >= 0 and self.live[self.slacks[row]]]
+        terms = abs(self.doubles[loose]) @ np.append(abs(point), 1.0)
+        sums, _, rounding = self._combined(weights)
+        only_slacks = np.isin(np.flatnonzero(((sums > 0) & ~rounding)[:-1]), self.slacks).all()
+        no_room = loose and (point[self.slacks[loose]] <= ROUNDING * terms).all()
+        if len(used) > 1 and self._long[used].any() and only_slacks and no_room:
+            raise self._open(weights)
 
     def _leave_out_dependent_rows(self) -> bool:
         """Test each row against the span of the equalities before it. Returns whether anything changed."""

@@ -20,7 +20,7 @@ class TsallisShannon(CliqueTerm):
     """w Σ_k (s_k^(−½) Σ_{i∈V_k} p_i ln(p_i/s_k) − α √s_k): Tsallis between cliques, Shannon inside them.
 
     With the shares y = p/s and their entropy H, a clique contributes −w √s (H + α). The term is
-    convex when α ≥ 1 + ¼ ln² m for a largest clique of m arms; docs/oracle.md has the proof.
+    convex when α ≥ 1 + ¼ ln² m for a largest clique of m arms; docs/proofs.md has the proof.
     """
 
     name = "tsallis_shannon"
