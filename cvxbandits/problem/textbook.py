@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import cvxpy as cp
 import numpy as np
 
-from cvxbandits.problem.balls import balls, precision
+from cvxbandits.problem.balls import EXACT_BITS, balls, precision
 from cvxbandits.problem.terms import CustomRegularizer
 from cvxbandits.validation import Array
 
@@ -22,7 +22,7 @@ def textbook_problem(step: Step, at: Array | None) -> cp.Problem:
     p = cp.Variable(step.arms, name="p", nonneg=needs_sign)
     penalty = regularizer.expression(p) if at is None else regularizer.model(p, at)
     if step.is_mirror:  # D(p, x) = R(p) − R(x) − ⟨∇R(x), p − x⟩
-        with precision(128), np.errstate(all="ignore"):
+        with precision(EXACT_BITS), np.errstate(all="ignore"):
             x = step.anchor(balls)
             value, gradient = float(regularizer.value(x)), regularizer.gradient(x).astype(float)
         lower, upper = step.domain.bounds(step.arms)

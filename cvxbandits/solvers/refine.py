@@ -56,6 +56,7 @@ class Refinement:
         self.share = midpoints(np.where(tiny, bound / least, arb(1)))
         self._first_size = max(abs(x))
         self.stride = math.inf  # the largest relative move of a steep variable in the last step
+        self._released = free[:0]  # variables that may cross their bound by a negligible amount
         self.steps = 0
         self.accuracy = 0  # the bits gained so far, in the objective
         self._best = self._idle = 0  # the accuracy at the last such gain, and the steps since
@@ -125,6 +126,11 @@ class Refinement:
     def _bounds(self) -> Array:
         return np.where(self.sign > 0, self.program.lower[self.variable], self.program.upper[self.variable])
 
+    def _room(self, x: Array) -> Array:
+        space = room(self.program, x, self.steep)
+        space[self._released] = self._first_size
+        return space
+
     def _prepare(self) -> None:
         """Choose μ, the precision and the basis for the next step."""
         if self.cautious:
@@ -133,7 +139,7 @@ class Refinement:
             self.mu = ((self.distances(self.x) * self.s / self.share).sum() / self.s.size * arb(2) ** -self._cut).mid()
         wanted = max(2 * self.accuracy, _bits(self.unit / self.mu) if self.s.size else 0)
         ctx.prec = max(ctx.prec, 64 * (2 + (2 * wanted + 2 * self._range) // 64))
-        choose_basis(self.program, room(self.program, self.x, self.steep))
+        choose_basis(self.program, self._room(self.x))
         self.x = midpoints(self.program.completed(self.x))
 
     def _direction(self, hessian: Curvature, slopes: Array) -> Array:
@@ -236,7 +242,7 @@ class Refinement:
             return False
         if (trial := steep.balanced_point(program, x, slopes, stiffness, self.unit)) is None:
             return False
-        choose_basis(program, room(program, trial, self.steep))
+        choose_basis(program, self._room(trial))
         trial = midpoints(program.completed(trial))
         if self._improves(trial, self._merit(x)):
             self.x = trial
@@ -257,7 +263,7 @@ class Refinement:
         self.cautious, self._barriers, self._idle, self.stride = False, [], -200, math.inf
         self.steep = self._can_be_steep
         self._drop(np.flatnonzero((self.sign > 0) & np.isin(self.variable, self.steep)).tolist())
-        released, space = [], room(self.program, self.x, self.steep)
+        released, space = [], self._room(self.x)
         choose_basis(self.program, space)
         near = np.flatnonzero(self.distances(self.x) < TINY).tolist()
         for row in self.program.equations:
@@ -267,7 +273,8 @@ class Refinement:
                 pushed = {b: entries[self.variable[b]] for b in near if self.variable[b] in entries}
                 feeding = [b for b, entry in pushed.items() if {self.sign[b] * entry < 0} == side]
                 released += sorted(feeding, key=lambda b: (self.s[b] / abs(arb(pushed[b]))).mid())[:1]
-        self.steep = np.setdiff1d(self.steep, self.variable[released])
+        self._released = self.variable[released]
+        self.steep = np.setdiff1d(self.steep, self._released)
         self._drop(released)
 
     def _drop(self, bounds: list[int]) -> None:

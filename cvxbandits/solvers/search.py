@@ -130,7 +130,8 @@ def first_precision(step: Step) -> int:
     """Enough bits to tell the bounds apart from the points between them, and the losses from each other."""
     bounds = np.abs(np.concatenate(step.domain.bounds(step.arms)))
     previous = np.empty(0) if step.previous is None else step.previous
-    exponents = np.frexp(np.concatenate([bounds[np.isfinite(bounds)], step.losses[abs(step.losses) > 1], previous]))[1]
+    logs = step.losses if step.log_previous is None else np.append(step.losses, step.log_previous)
+    exponents = np.frexp(np.concatenate([[1.0], bounds[np.isfinite(bounds)], logs[abs(logs) > 1], previous]))[1]
     return 192 + int(np.ptp(exponents))
 
 

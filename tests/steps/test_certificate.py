@@ -1,56 +1,223 @@
-"""The certificates never vouch for a wrong point."""
+"""The certificates never vouch for a wrong point. Each guard has a forged witness that only it refuses."""
 
 import math
 from fractions import Fraction
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from conftest import STEPS
-from flint import arb
+from flint import arb, fmpq
 from hypothesis import given
 from hypothesis import strategies as st
 
 import cvxbandits as cb
-from cvxbandits.problem.balls import balls, precision, rounded_ends
-from cvxbandits.proof.certify import certify
-from cvxbandits.proof.exact import Exact
+from cvxbandits.problem.balls import balls, precision, rationals, rounded_ends
+from cvxbandits.proof import gap, ties
+from cvxbandits.proof.bracket import Lines, Tangents
 from cvxbandits.proof.program import Program
-from cvxbandits.solvers.separable import certify_logarithms
+from cvxbandits.proof.symbolic import Symbolic
+from cvxbandits.solvers import multiplier
 
 SEPARABLE = [record for record in STEPS if "clique" not in record["id"] and min(record["expected"]) > 1e-300]
+EVEN = cb.Step([0, 0], cb.Shannon())  # its minimiser is (½, ½)
+
+
+@pytest.fixture(autouse=True)
+def _in_balls():
+    with precision(128), np.errstate(all="ignore"):
+        yield
+
+
+def by_bracket(step, x, theta, below, above, underflowed=(False, False)):
+    """The multipliers are measured from the slope of arm 0."""
+    return Tangents(step, balls(x), np.array(underflowed), 0).enclose(theta, arb(below), arb(above))
+
+
+def solved_for(step, basis=None):
+    program = Program(step.row())
+    program.solve_for(basis or program.free.tolist())
+    return program
+
+
+def by_gap(step, x, reach, basis=None):
+    reach = balls(np.broadcast_to(reach, len(x)))
+    return gap.enclose(solved_for(step, basis), gap.Witness(balls(x), balls(np.zeros(len(x))), reach)).balls
+
+
+def holds(enclosure, truth):
+    return enclosure is not None and all(map(arb.contains, enclosure, truth))
 
 
 @pytest.mark.parametrize("error", [1e-15, 1e-12, 1e-9, 1e-7, 1e-3, 1])
-def test_the_separable_certificate_corrects_a_wrong_point_or_rejects_it(error):
+def test_the_bracket_corrects_a_wrong_point_or_rejects_it(error):
     rng, accepted = np.random.default_rng(0), 0
     for record in SEPARABLE:
-        step = cb.Step.from_record(record).row()
-        with np.errstate(all="ignore"):
-            proof = certify_logarithms(step, np.log(record["expected"]) + error * rng.standard_normal(step.arms))
-        assert proof is None or proof[0].tolist() == record["expected"], record["id"]
-        accepted += proof is not None
-    assert accepted > 120 if error < 1e-14 else accepted < 20 if error > 1e-8 else accepted
+        step, truth = cb.Step.from_record(record).row(), np.array(record["expected"])
+        estimate = multiplier.estimate_at(step, np.log(truth) + error * rng.standard_normal(step.arms))
+        tangents, *claim = multiplier.bracket(step, estimate)
+        if (enclosure := tangents.enclose(*claim)) is not None:
+            low, high = rounded_ends(enclosure)
+            assert ((low <= truth) & (truth <= high)).all(), record["id"]
+            accepted += 1
+    assert accepted > 120 if error < 1e-11 else accepted < 20 if error > 1e-6 else accepted
+
+
+@pytest.mark.parametrize(("below", "above"), [(1e-10, 2e-10), (-2e-10, -1e-10)], ids=["too high", "too low"])
+def test_the_bracket_refuses_multipliers_that_miss_the_total(below, above):
+    assert holds(by_bracket(EVEN, [0.5, 0.5], 1e-8, -1e-10, 1e-10), [0.5, 0.5])
+    assert by_bracket(EVEN, [0.5, 0.5], 1e-8, below, above) is None
+
+
+def test_the_bracket_refuses_to_follow_the_tangents_beyond_their_neighbourhood():
+    crossing = 0.4 * math.log(0.4 / 0.6)  # where the tangents at (0.6, 0.4) add up to 1
+    assert by_bracket(EVEN, [0.6, 0.4], 1e-9, crossing - 1e-6, crossing + 1e-6) is None
+
+
+def test_the_bracket_refuses_a_neighbourhood_that_could_hide_a_bound():
+    floored = cb.Step([0, 0], cb.Shannon(), cb.Simplex(lower=[0.50001, 0]))
+    assert by_bracket(floored, [0.5001, 0.4999], 1e-3, -2.01e-4, -1.99e-4) is None
+
+
+@pytest.mark.parametrize("side", ["lower", "upper"])
+def test_the_bracket_stops_at_a_bound_that_only_just_binds(side):
+    bound = 0.5 + 2.0**-30 * (1 if side == "lower" else -1)
+    step = cb.Step([0, 0], cb.Shannon(), cb.Simplex(**{side: [bound, int(side == "upper")]}))
+    slope = 2 * (0.5 - bound)
+    assert holds(by_bracket(step, [0.5, 0.5], 1e-7, slope - 1e-12, slope + 1e-12), [bound, 1 - bound])
+
+
+def test_the_bracket_refuses_a_false_underflow():
+    def claimed(loss, floor=0):
+        step = cb.Step([0, loss], cb.Shannon(), cb.Simplex(lower=[0, floor]))
+        return by_bracket(step, [arb(1), arb(-780).exp().mid()], 1e-9, -1e-20, 1e-20, (False, True))
+
+    assert holds(claimed(1000), [1, arb(-1000).exp()])
+    assert claimed(500) is None
+    assert claimed(1000, floor=1e-100) is None
+
+
+def test_straight_slopes_need_the_exact_multiplier():
+    lines = Lines(cb.Step([0, 0], cb.Euclidean()))
+    assert lines.minimiser(fmpq(1, 2)).tolist() == [fmpq(1, 2)] * 2
+    assert lines.minimiser(fmpq(1, 2) + fmpq(1, 2**300)) is None
 
 
 @pytest.mark.parametrize("error", [1e-13, 1e-9, 1e-4])
-def test_the_general_certificate_encloses_the_truth_and_rejects_a_reach_that_does_not(error):
+def test_the_gap_encloses_the_truth_and_rejects_a_reach_that_does_not(error):
     rng, enclosed = np.random.default_rng(0), 0
     for record in STEPS:
-        step, truth = cb.Step.from_record(record).row(), np.array(record["expected"])
+        step, truth = cb.Step.from_record(record), np.array(record["expected"])
         lower, upper = step.domain.bounds(step.arms)
         point = truth + np.where(truth > (lower + upper) / 2, -1, 1) * truth * error * rng.uniform(0.5, 1, step.arms)
-        with precision(256), np.errstate(all="ignore"):
-            program = Program(step)
-            program.choose_basis(balls(np.minimum(point - lower, upper - point)))
-            x, duals = program.completed(balls(point)), balls(np.zeros(step.arms))
-            distance = np.abs(x.astype(float) - truth).max()
-            assert distance < 1e-15 or certify(program, x, duals, arb(distance / 2)).enclosure is None
-            enclosure = certify(program, x, duals, arb(error**0.5)).enclosure
-            if enclosure is not None:
-                low, high = rounded_ends(enclosure)
-                assert ((low <= truth) & (truth <= high)).all(), record["id"]
-                enclosed += 1
+        basis = np.argsort(-np.minimum(point - lower, upper - point)).tolist()
+        distance = np.abs(solved_for(step, basis).completed(balls(point)).astype(float) - truth).max()
+        assert distance < 1e-15 or by_gap(step, point, distance / 2, basis) is None
+        if (enclosure := by_gap(step, point, error**0.5, basis)) is not None:
+            low, high = rounded_ends(enclosure)
+            assert ((low <= truth) & (truth <= high)).all(), record["id"]
+            enclosed += 1
     assert enclosed > 80
+
+
+@pytest.mark.parametrize("domain", [cb.Simplex(lower=[0.6, 0]), cb.Simplex(upper=[0.4, 1])], ids=repr)
+def test_the_gap_refuses_a_stationary_point_beyond_a_bound(domain):
+    assert holds(by_gap(EVEN, [0.5, 0.5], 1e-3), [0.5, 0.5])
+    assert by_gap(cb.Step([0, 0], cb.Shannon(), domain), [0.5, 0.5], 1e-3) is None
+
+
+# At p = ½ the logarithm's argument is negative, and the formula for the slope gives ½ + ½ − 1 = 0.
+OUTSIDE = cb.Step(
+    [0.5], cb.Euclidean() + cb.CustomRegularizer(lambda p: -0.1875 * cp.log(0.0625 - p[0] ** 2)), cb.Box()
+)
+
+
+def test_the_gap_refuses_a_stationary_point_outside_a_curved_domain():
+    assert by_gap(OUTSIDE, [0.5], 1e-3) is None
+
+
+@pytest.mark.parametrize(
+    "barrier",
+    [cb.LogBarrier(), cb.CliqueBarrier([[0]]), cb.CustomRegularizer(lambda p: -cp.log(p[0]))],
+    ids=["separable", "clique", "custom"],
+)
+def test_the_gap_takes_the_least_curvature_in_the_box(barrier):
+    step = cb.Step([2], barrier, cb.Box())  # the minimiser is ½, but near 0 the curvature is enormous
+    assert holds(by_gap(step, [0.4999], 0.01), [0.5])
+    assert by_gap(step, [0.01], 0.0099) is None
+
+
+def test_the_gap_refuses_when_the_equations_carry_a_variable_out_of_the_box():
+    step = cb.Step([0, 0], cb.Euclidean(), cb.Polytope([[1, 1]], [1], [[1000, 0]], [600]))
+    assert holds(by_gap(step, [0.5001, 0.4999, 99.9], [0.01, 0.01, 10], [0, 2, 1]), [0.5, 0.5, 100])
+    assert by_gap(step, [0.5001, 0.4999, 99.9], 0.01, [0, 2, 1]) is None
+
+
+def test_the_gap_refuses_a_minimiser_that_is_not_unique():
+    assert by_gap(cb.Step([0, 0], cb.CliqueBarrier([[0, 1]])), [0.5, 0.5], 1e-3) is None
+
+
+def by_exact_point(step, guess):
+    return ties.by_exact_point(solved_for(step), rationals(guess), balls(np.zeros(len(guess))))
+
+
+def test_an_exact_point_must_be_exactly_stationary():
+    assert by_exact_point(EVEN, [0.5, 0.5]).tolist() == [0.5, 0.5]
+    assert by_exact_point(EVEN, [0.5, Fraction(1, 2) + Fraction(1, 2**300)]) is None  # no ball can tell
+
+
+def test_an_exact_point_must_be_feasible_and_have_a_gradient():
+    assert by_exact_point(cb.Step([0, 0], cb.Shannon(), cb.Simplex(lower=[0.6, 0])), [0.5, 0.5]) is None
+    assert by_exact_point(OUTSIDE, [0.5]) is None
+    # As symbols, ln 0 − ln 0 cancels. But the objective falls along p₀ = p₁.
+    assert (
+        by_exact_point(cb.Step([-1, 0], cb.CustomRegularizer(lambda p: cp.rel_entr(p[0], p[1])), cb.Box()), [0, 0])
+        is None
+    )
+
+
+def test_an_equation_decides_a_tie_only_if_the_others_can_move_it_one_way():
+    below, above = 0.7, math.nextafter(0.7, 1)  # 1 − 0.3 is halfway between them
+
+    def decided(cap, radius, ends=(below, above)):
+        program = solved_for(cb.Step([1, -9, 1e6], cb.Shannon(), cb.Simplex(upper=[1, cap, 1])))
+        enclosure = np.array([arb(0.7, 1e-15), arb(cap, radius), arb(0, 1e-40)])
+        return ties.by_equations(program, enclosure, *(np.array([end, cap, 0]) for end in ends))
+
+    assert decided(0.3, 1e-15).tolist() == [below, 0.3, 0]
+    assert decided(0.3, 0.3) is None  # arm 1 is no longer known to be on its cap
+    assert decided(math.nextafter(0.3, 0), 1e-15) is None  # the equation does not put arm 0 halfway
+    assert decided(0.3, 1e-15, (math.nextafter(below, 0), math.nextafter(above, 1))) is None
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        cb.Shannon() + cb.Tsallis(0.3) + cb.Euclidean(),
+        cb.CliqueBarrier([[0, 2], [1]]),
+        cb.TsallisShannon([[0, 2], [1]], 1.2),
+        cb.CustomRegularizer(lambda p: cp.sum(cp.exp(9 * p))),
+        cb.CustomRegularizer(lambda p: cp.sum((p - 0.4) ** 4)),
+        cb.CustomRegularizer(lambda p: cp.sum(p**1.5 + cp.inv_pos(p) - cp.entr(p))),
+        cb.CustomRegularizer(lambda p: cp.sum(cp.rel_entr(p, 0.3))),
+        cb.CustomRegularizer(lambda p: cp.log_sum_exp(3 * p)),
+        cb.CustomRegularizer(lambda p: cp.exp(cp.sum_squares(p))),
+        cb.CustomRegularizer(lambda p: cp.sum(cp.power(cp.exp(p) - 1.5, 1.5)) + cp.sum_squares(p)),
+    ],
+)
+@given(st.integers(0, 10**6))
+def test_a_floor_is_below_the_hessian_throughout_its_box(term, seed):
+    rng, term = np.random.default_rng(seed), term.for_arms(3)
+    lower, p, upper = np.sort(rng.uniform(0.05, 1, (3, 3)), axis=0)
+    diagonal, outers = term.hessian_floor(balls(lower), balls(upper))
+    floor = np.diag(diagonal.astype(float))
+    for size, arms, entries in outers:
+        if all(entry.is_exact() for entry in entries):
+            floor[np.ix_(arms, arms)] += max(float(size.lower()), 0) * np.outer(*[list(map(float, entries))] * 2)
+    hessian = term.hessian(p).dense()
+    if np.isnan(hessian).any():  # beyond the edge of a curved domain, only the squares' curvature can be counted on
+        hessian = np.where(np.isnan(hessian), 2 * np.eye(3), hessian)
+    assert np.linalg.eigvalsh(hessian - floor).min() >= -1e-9 * abs(hessian).max()
 
 
 @given(st.integers(-(2**60), 2**60), st.integers(-1140, 900))
@@ -89,7 +256,7 @@ def test_derivatives_agree_with_differences(term):
 
 
 def test_exact_numbers_see_identities_and_nothing_else():
-    assert Exact(0.75).log() - Exact(0.25).log() == Exact(6).log() - Exact(2).log()
-    assert Exact(0.75).log() != Exact(math.nextafter(0.75, 1)).log()
-    assert Exact(0.1) + 0.2 != 0.1 + 0.2
-    assert Exact(2).sqrt() != math.sqrt(2)
+    assert Symbolic(0.75).log() - Symbolic(0.25).log() == Symbolic(6).log() - Symbolic(2).log()
+    assert Symbolic(0.75).log() != Symbolic(math.nextafter(0.75, 1)).log()
+    assert Symbolic(0.1) + 0.2 != 0.1 + 0.2
+    assert Symbolic(2).sqrt() != math.sqrt(2)

@@ -1,4 +1,4 @@
-"""The fast engine against the oracle."""
+"""The fast engine against the oracle, whose every answer here also goes through the verifier."""
 
 from fractions import Fraction
 
@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from random_steps import DOMAINS, FAMILIES, just_active, log_uniform, random_cliques, random_step
 
 import cvxbandits as cb
+from cvxbandits.verify import rejection
 
 SEEDS = st.integers(0, 10**6)
 
@@ -17,6 +18,7 @@ SEEDS = st.integers(0, 10**6)
 def assert_agree(step):
     truth, fast = cb.solve(step), cb.solve(step, "fast")
     assert not fast.certified
+    assert rejection(cb.certificate(step, truth.p)) is None
     np.testing.assert_allclose(fast.p, truth.p, rtol=1e-11, atol=1e-295)
     underflowed = (truth.p < 1e-295) & np.isfinite(truth.log_p)
     np.testing.assert_allclose(fast.log_p[underflowed], truth.log_p[underflowed], rtol=1e-9)
@@ -73,6 +75,11 @@ def test_what_the_caps_leave_over_is_exact():
 @pytest.mark.parametrize("seed", [276, 718, 846, 2781])
 def test_cliques_whose_caps_alone_make_up_the_total(seed):
     assert_agree(random_step(seed))
+
+
+@pytest.mark.parametrize(("seed", "family"), [(956280, None), (6297, "cliques")])
+def test_steps_on_which_the_quick_refinement_struggles(seed, family):
+    assert_agree(random_step(seed, family=family))
 
 
 def test_two_nearly_equal_terms_far_below_the_doubles():

@@ -23,6 +23,7 @@ from cvxbandits.solvers.conic import run as conic
 from cvxbandits.solvers.conic.compiled import CompiledProblem
 from cvxbandits.solvers.conic.pose import Posing
 from cvxbandits.solvers.conic.scaling import first_frame
+from cvxbandits.solvers.refine import Refinement
 
 HAS_ECOS = "ECOS" in cp.installed_solvers()
 SOLVERS = ["CLARABEL", "SCS", pytest.param("ECOS", marks=pytest.mark.skipif(not HAS_ECOS, reason="needs ECOS"))]
@@ -47,7 +48,9 @@ def test_the_known_steps_come_out_bit_for_bit(solver):
     assert np.mean(close) >= 0.99
 
 
-def test_the_general_proof_alone_gives_the_same_doubles_from_a_poor_start(monkeypatch):
+@pytest.mark.parametrize("cautious", [False, True])
+def test_the_general_proof_alone_gives_the_same_doubles_from_a_poor_start(cautious, monkeypatch):
+    monkeypatch.setattr(proof, "Refinement", lambda program, x, _: Refinement(program, x, cautious))
     monkeypatch.setattr(proof, "_by_bracket", lambda step, start: None)
     monkeypatch.setattr(proof, "_by_polishing", lambda step, start: None)
     for record in STEPS:
@@ -272,6 +275,33 @@ def test_an_underflowed_arm_that_only_caps_feed_is_proved():
     assert solution.p.tolist() == [1, 0, 1]
     # At mass 2 the term is entropy of weight w/√2, and arm 0 is just below its cap.
     assert solution.log_p[1] == pytest.approx((losses[0] - losses[1]) * math.sqrt(2) / term.weight, rel=1e-12)
+
+
+def test_a_tie_beside_an_underflowed_arm_of_the_same_clique():
+    cap = 0.2832306235522494  # 1 − cap is halfway between two doubles, and arm 0 takes a little of it
+    term = cb.TsallisShannon([[0, 1, 2]], 2, 4000)
+    p = cb.solve(cb.Step([1e8, 0, 430], term, cb.Simplex(upper=[2, cap, 2]))).p
+    assert p[:2].tolist() == [0, cap]
+    assert Fraction(p[2]) + Fraction(math.nextafter(p[2], 1)) == 2 * (1 - Fraction(cap))
+
+
+def test_a_bound_that_is_met_with_no_push_on_it():
+    term = cb.Shannon([1, 0]) + cb.Euclidean([0, 1])
+    assert cb.solve(cb.Step([1, 0], term, cb.Box())).p.tolist() == [float(mp.exp(mp.mpf(-2))), 0]
+
+
+def test_no_solver_prints(capfd):
+    p = cp.Variable()
+
+    class Chatty(cp.Problem):
+        def solve(self, **options):
+            print("WARNING - large residual")
+            return super().solve(**options)
+
+    conic.run_problem(Chatty(cp.Minimize(cp.square(p - 1))), "SCS")
+    for seed in range(60):
+        cb.solve(random_step(seed), solver="SCS")
+    assert (p.value.round(3), *capfd.readouterr()) == (1, "", "")
 
 
 def test_ordinary_clique_steps_need_no_full_refinement(monkeypatch):

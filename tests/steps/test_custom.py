@@ -1,22 +1,18 @@
-"""Custom regularizers and polytopes."""
+"""Custom regularizers."""
 
 import copy
-import itertools
-import json
 import math
 
+import cloudpickle
 import cvxpy as cp
 import mpmath as mp
-import networkx as nx
 import numpy as np
 import pytest
 from conftest import STEPS
 from cvxpy.atoms.affine.wraps import nonneg_wrap
-from hypothesis import given
-from hypothesis import strategies as st
 from reference import newton_minimiser
-from scipy.optimize import brentq, linprog
-from scipy.special import expit, logsumexp
+from scipy.optimize import brentq
+from scipy.special import expit
 
 import cvxbandits as cb
 
@@ -92,6 +88,15 @@ ATOMS = {
         lambda p: cp.sum_squares(cp.convolve([1, 0.1], p)),
         lambda p: sum((x + 0.1 * y) ** 2 for x, y in zip([*p, 0], [0, *p], strict=True)),
     ),
+    "constant products": (
+        lambda p: cp.sum_squares(p - cp.convolve([2, 1], [0.125, 0.25]) + cp.kron(np.eye(1) / 2, MIX[:1] / 4)[0]),
+        lambda p: (p[0] - 0.25 + 0.125) ** 2 + (p[1] - 0.625 + 0.0625) ** 2 + (p[2] - 0.25) ** 2,
+    ),
+    "ball": (lambda p: -cp.log(1 - cp.sum_squares(p)), lambda p: -mp.log(1 - mp.fdot(p, p))),
+    "ellipsoid": (
+        lambda p: -cp.log(2 - cp.quad_form(p, GRAM)),
+        lambda p: -mp.log(2 - sum(z * z for z in mixed(p))),
+    ),
     "nested": (
         lambda p: cp.exp(cp.sum_squares(p)) - cp.log(cp.sum(cp.sqrt(p))),
         lambda p: mp.exp(sum(x * x for x in p)) - mp.log(sum(map(mp.sqrt, p))),
@@ -112,6 +117,7 @@ def test_each_atom_against_high_precision_newton(name, solver):
     truth = newton_minimiser(lambda p: mp.fdot(losses, p) + function(p), [[1, 1, 1]], [1], solution.conic_p)
     assert solution.p.tolist() == truth
     assert solution.conic_p == pytest.approx(truth, abs=1e-3)
+    assert solution.solver == solver.upper()
 
 
 def test_custom_terms_add_to_built_in_ones_and_take_mirror_steps():
@@ -159,102 +165,6 @@ def test_semi_bandit_hybrid_on_m_sets(spread):
     assert cb.solve(cb.Step(losses, hybrid(gamma), cb.Simplex(upper=1, total=2))).p.tolist() == truth
 
 
-EDGES = [(0, 1), (0, 2), (1, 2), (1, 3), (2, 3), (2, 4), (3, 4), (5, 3)]  # nothing reaches node 5
-FLOW = [[(tail == node) - (head == node) for tail, head in EDGES] for node in range(6)]
-SUPPLY = [1, 0, 0, 0, -1, 0]
-
-
-@pytest.mark.parametrize("spread", [1, 40])
-def test_entropy_on_a_flow_polytope(spread):
-    losses = spread * np.array([0.3, 0.9, 0.2, 0.8, 0.1, 0.7, 0.4, 0.0])
-    solution = cb.solve(cb.Step(losses, cb.Shannon(), cb.Polytope(FLOW, SUPPLY)))
-    rows = [row[:7] for row in FLOW[:4]]
-    truth = newton_minimiser(
-        lambda p: sum(x * (c + mp.log(x)) for x, c in zip(p, losses[:7], strict=True)),
-        rows,
-        SUPPLY[:4],
-        solution.p[:7],
-    )
-    assert solution.p.tolist() == [*truth, 0.0]
-
-
-def test_a_flow_that_underflows_keeps_its_logarithms():
-    solution = cb.solve(cb.Step([0, 4000, 4000, 0, 0, 0, 0, 0], cb.Shannon(), cb.Polytope(FLOW, SUPPLY)))
-    assert solution.p.tolist() == [1, 0, 0, 1, 0, 0, 1, 0]
-    # With the path 0-1-3-4 at 1, each small flow is e^(−1 − loss + potential difference), and they balance at node 2.
-    potentials = {0: 0, 1: 1, 3: 2, 4: 3}
-    into = np.logaddexp(-4001 - potentials[0], -4001 - potentials[1])
-    out = np.logaddexp(-1 + potentials[3], -1 + potentials[4])
-    assert solution.log_p[1] == pytest.approx(-4001 + (out - into) / 2, rel=1e-13)
-
-
-def test_entropy_over_the_occupancy_measures_of_an_mdp():
-    rng = np.random.default_rng(0)
-    moves = rng.dirichlet(np.ones(2), size=(2, 2, 2))  # layer, state, action → next state
-    cells = [(0, 0, a) for a in range(2)] + list(itertools.product([1, 2], range(2), range(2)))
-    rows = [[float(h == 0) for h, _, _ in cells]]
-    for layer, state in itertools.product([1, 2], range(2)):
-        rows.append(
-            [float((h, s) == (layer, state)) - (moves[h, s, a, state] if h == layer - 1 else 0) for h, s, a in cells]
-        )
-    losses, totals = 5 * rng.random(len(cells)), [1, 0, 0, 0, 0]
-    solution = cb.solve(cb.Step(losses, cb.Shannon(), cb.Polytope(rows, totals)))
-    truth = newton_minimiser(
-        lambda p: sum(x * (c + mp.log(x)) for x, c in zip(p, losses, strict=True)),
-        rows,
-        totals,
-        solution.conic_p,
-    )
-    assert solution.p.tolist() == truth
-    # That the last layer adds up to 1 is redundant, although as doubles it follows only up to rounding.
-    padded = cb.Polytope([*rows, [float(h == 2) for h, _, _ in cells]], [*totals, 1])
-    assert (cb.solve(cb.Step(losses, cb.Shannon(), padded)).p.tolist(), padded.implied) == (truth, ([5], []))
-
-
-@pytest.mark.parametrize("scale", [1e3, 1e9])
-def test_entropy_on_a_grid_with_huge_losses_finds_the_shortest_path(scale):
-    grid = nx.DiGraph(edge for edge in nx.grid_2d_graph(5, 5).to_directed().edges if edge[0] < edge[1])
-    losses = scale * np.random.default_rng(0).permutation(2.0 ** np.linspace(0, 6, grid.number_of_edges()))
-    nx.set_edge_attributes(grid, dict(zip(grid.edges, losses, strict=True)), "loss")
-    flow, supply = -nx.incidence_matrix(grid, oriented=True), [(v == (0, 0)) - (v == (4, 4)) for v in grid]
-    solution = cb.solve(cb.Step(losses, cb.Shannon(), cb.Polytope(flow, supply)))
-    path = set(itertools.pairwise(nx.shortest_path(grid, (0, 0), (4, 4), "loss")))
-    assert solution.p == pytest.approx([float(edge in path) for edge in grid.edges], abs=1e-9)
-    for row in flow.toarray()[np.equal(supply, 0)]:  # even flows far below the doubles are conserved
-        assert logsumexp(solution.log_p[row > 0]) == pytest.approx(logsumexp(solution.log_p[row < 0]), 1e-12, 1e-12)
-
-
-@given(st.integers(0, 10**6))
-def test_random_polytopes_agree_with_linear_programming_and_plain_cvxpy(seed):
-    rng = np.random.default_rng(seed)
-    arms, point = 6, rng.integers(3, size=6) * rng.integers(2, size=6)
-    equal, at_most = rng.integers(-1, 3, size=(2, 2, arms)) * rng.integers(2, size=(2, 2, arms))
-    equal = np.vstack([equal, equal.sum(axis=0), np.ones(arms)])  # one row is redundant
-    rows = {
-        "A_eq": equal,
-        "b_eq": equal @ point,
-        "A_ub": at_most,
-        "b_ub": at_most @ point + rng.integers(-1, 2, size=2),
-    }
-    losses = rng.integers(-3, 4, arms) * rng.choice([1.0, 0.3])
-    if linprog(np.zeros(arms), **rows).status == 2:
-        with pytest.raises(cb.InputError, match="empty"):
-            cb.Step(losses, cb.Shannon(), cb.Polytope(**rows))
-        return
-    domain = cb.Polytope(**rows)
-    assert (domain.bounds(arms)[1] > 0).tolist() == [linprog(-unit, **rows).fun < -1e-9 for unit in np.eye(arms)]
-    p = cp.Variable(arms, nonneg=True)
-    for term, expression in [(cb.Euclidean(), cp.sum_squares(p) / 2), (cb.Shannon(), -cp.sum(cp.entr(p)))]:
-        constraints = [equal @ p == rows["b_eq"], at_most @ p <= rows["b_ub"]]
-        cp.Problem(cp.Minimize(losses @ p + expression), constraints).solve(cp.CLARABEL)
-        assert cb.solve(cb.Step(losses, term, domain)).p == pytest.approx(p.value, abs=2e-3)
-
-
-def test_a_polytope_goes_through_a_record():
-    step = cb.Step([1, 0], cb.Euclidean(), cb.Polytope(A_ub=[[-1, -1]], b_ub=[-3]))  # an unbounded domain
-    assert cb.solve(cb.Step.from_record(json.loads(json.dumps(step.to_record())))).p.tolist() == [1, 2]
-
-
 @pytest.mark.parametrize(
     ("function", "message"),
     [
@@ -267,6 +177,8 @@ def test_a_polytope_goes_through_a_record():
         (lambda p: np.ones(7) @ p, "failed on a cvxpy variable of 3 arms"),
         (lambda p: cp.sum_squares(p - cp.Variable(3)), "no other variable"),
         (lambda p: cp.norm1(p - 0.3), "norm1.*certify=False"),
+        (lambda p: cp.pnorm(p, 2.0005) ** 2, "Pnorm.*certify=False"),
+        (lambda p: cp.sum(cp.square(nonneg_wrap(cp.square(p) - 0.25))), "nonneg_wrap"),
         (lambda p: cp.max(p), "max.*certify=False"),
         (lambda p: cp.quad_form(p, np.diag([1, 1, -1e-14])), "not semidefinite"),
     ],
@@ -304,3 +216,22 @@ def test_the_fast_engine_points_to_the_oracle():
     for step in [cb.Step([0, 1], hybrid(1)), cb.Step([0, 1], cb.Shannon(), cb.Polytope([[1, 1]], [1]))]:
         with pytest.raises(cb.UnsupportedError, match="use the oracle"):
             cb.solve(step, "fast")
+
+
+def test_a_step_keeps_the_function_as_it_was_when_the_step_was_made():
+    centre, scale = np.array([0.25, 0.75]), [1.0]
+    term = cb.CustomRegularizer(lambda p: scale[0] * cp.sum_squares(p - centre))
+    step, learner = cb.Step([0, 0.5], term), cb.FTRL(2, term)
+    centre[:], scale[0] = 0.5, 2.0
+    for kept in (step, copy.deepcopy(step), cloudpickle.loads(cloudpickle.dumps(step))):
+        assert cb.solve(kept).p.tolist() == [0.375, 0.625]
+    for kept in (learner, learner.copy()):
+        assert kept.probabilities().tolist() == [0.25, 0.75]
+    for current in (term, copy.deepcopy(term), 1.0 * term):
+        assert cb.solve(cb.Step([0, 0.5], current)).p.tolist() == [0.5625, 0.4375]
+
+
+def test_an_unchanged_function_is_compiled_once():
+    term = hybrid(0.5)
+    first, second = (cb.Step([0, k], term).regularizer for k in (1, 2))
+    assert first.signature() is second.signature()
