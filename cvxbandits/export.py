@@ -4,6 +4,7 @@ Nothing here is trusted. Certificates are drafted from the solvers' witnesses, f
 verifier picks the first that proves the oracle's answer.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ from flint import arb, ctx, fmpq
 
 from cvxbandits import verify
 from cvxbandits.errors import InputError, ProofError
-from cvxbandits.problem.balls import ZERO, lower_ends, precision, rational, rationals, upper_ends
+from cvxbandits.problem.balls import ZERO, balls, lower_ends, precision, rational, rationals, upper_ends
 from cvxbandits.problem.domains import Polytope
 from cvxbandits.problem.domains.interior import echelon
 from cvxbandits.problem.step import Step
@@ -20,18 +21,21 @@ from cvxbandits.proof import gap
 from cvxbandits.proof.program import Program
 from cvxbandits.solvers import multiplier
 from cvxbandits.solvers.basis import choose_basis, room
+from cvxbandits.solvers.refine import bits
 from cvxbandits.solvers.search import check_size, first_precision, iterates, prove
 from cvxbandits.validation import Array, shown
 
 Record = dict[str, Any]
 FEWEST_DIGITS = 50  # for most steps; large losses, tiny entries and ties take more
 MOST_ATTEMPTS = 4  # at witnesses that the oracle would accept; the verifier needs at most a few more bits
+STEEPEST = arb(10) ** 50_000  # past this slope a fraction that small would be too long to write
 TIE_ROOM = arb(2) ** -900  # in a basis, an arm on a tie comes after those with room and before the underflowed
 
 
 def certificate(step: Step, p: Array | None = None) -> Record:
     """The step's record, with its minimiser `p` and a `certificate` that `cvxbandits.verify` has accepted.
 
+    If rounding in a polytope's rows was forgiven, the record has the rows that were used, and `domain_as_given`.
     Give `p` if the oracle has found it already.
 
     >>> import cvxbandits as cb
@@ -51,6 +55,10 @@ def certificate(step: Step, p: Array | None = None) -> Record:
     record["p"], step = p.tolist(), step.row()
     if isinstance(step.domain, Polytope):
         step = prove(step, p).step  # which rows are left out may depend on the answer
+        exact = step.domain.as_read()  # type: ignore[attr-defined]
+        step = Step.unchecked(step.losses, step.regularizer, exact, step.previous, step.log_previous)
+        if exact.to_record() != record["domain"]:
+            record |= {"domain": exact.to_record(), "domain_as_given": record["domain"]}
     reason: str | None = "no witness is accurate enough"
     with np.errstate(all="ignore"), precision(first_precision(step)):
         for draft in _drafts(step, p):
@@ -65,14 +73,14 @@ def _drafts(step: Step, p: Array) -> Iterator[Record]:
         for digits in _ladder(first_precision(step)):
             yield {"argument": "bracket", "digits": digits, "over": over, "under": under}
     program, own = Program(step), Program(step)  # the iterates keep changing the basis of theirs
-    reductions = _reductions(step.domain)
+    zeros = _zeros(step.domain)
     if not program.free.size:
         point, rows = _texts(rationals(program.form.lower[: step.arms])), np.full(len(program.form.rows), fmpq(0))
         multipliers = _by_row(step.domain, rows)
-        yield {"argument": "gap", "digits": FEWEST_DIGITS, "point": point, "multipliers": multipliers} | reductions
+        yield {"argument": "gap", "digits": FEWEST_DIGITS, "point": point, "multipliers": multipliers} | zeros
         return
-    neighbours = np.nextafter(p, -np.inf), np.nextafter(p, np.inf)
-    ends = [(rationals(p) + rationals(neighbour)) / 2 for neighbour in neighbours]
+    spacings = {side: np.minimum(abs(p), abs(np.nextafter(p, side * np.inf))) for side in (-1, 1)}
+    ends = [rationals(p) + side * rationals(list(map(math.ulp, sizes))) / 2 for side, sizes in spacings.items()]
     tie = (ends[1] - ends[0]) * rational(verify.TIE) / 1024
     attempts = 0
     for iterate in iterates(program, p):
@@ -84,20 +92,20 @@ def _drafts(step: Step, p: Array) -> Iterator[Record]:
         if not ((low > ends[0] - tie) & (high < ends[1] + tie)).all():
             continue
         y = _multipliers(program, witness)
-        for digits in _ladder(ctx.prec // 2):
+        for digits in _ladder(ctx.prec // 2 + max(map(bits, y), default=0)):
             point = _texts(_exact_point(own, witness.point, enclosure, ends, digits)[: step.arms])
             multipliers = _by_row(step.domain, np.array([_shortened(each, digits) for each in y]))
-            yield {"argument": "gap", "digits": digits, "point": point, "multipliers": multipliers} | reductions
+            yield {"argument": "gap", "digits": digits, "point": point, "multipliers": multipliers} | zeros
         if (attempts := attempts + 1) == MOST_ATTEMPTS:
             return
 
 
-def _ladder(bits: int) -> Iterator[int]:
-    """Numbers of digits, doubling until they cover the bits."""
+def _ladder(wanted: int) -> Iterator[int]:
+    """Numbers of digits, doubling until they cover the wanted bits."""
     digits = FEWEST_DIGITS
     while digits <= verify.MOST_DIGITS:
         yield digits
-        if digits > 0.3 * bits:
+        if digits > 0.3 * wanted:
             return
         digits *= 2
 
@@ -138,7 +146,9 @@ def _exact_point(program: Program, x: Array, enclosure: Array, ends: list[Array]
     bounds = rationals(np.where(on_cap, form.upper, form.lower))
     # Next to a bound it is the distance that must keep its digits.
     origins = np.where(space < abs(x), bounds, fmpq(0))
-    tiniest = arb(10) ** -(400 + digits)  # a steep variable below this has nothing to add to the gap
+    # A steep variable that is this small, times its slope, has nothing to add to the gap.
+    slopes = np.append(program.step.linear_costs(balls), np.full(program.size - program.arms, ZERO))
+    tiniest = np.array([arb(10) ** -(400 + digits) / (abs(slope) + 1).min(STEEPEST) for slope in slopes])
     offsets = np.where(program.steep() & (x < tiniest), tiniest, x - origins)
     point = origins + [_shortened(offset, digits) for offset in offsets]
     choose_basis(program, space)
@@ -177,12 +187,8 @@ def _by_row(domain: Any, values: Array) -> list[str]:
     return texts.tolist()
 
 
-def _reductions(domain: Any) -> Record:
-    """The sums of a polytope's rows that hold variables at 0, or that leave a row out for its rounding."""
+def _zeros(domain: Any) -> Record:
+    """The sums of a polytope's rows that hold variables at 0."""
     combinations = domain.reduction.combinations if isinstance(domain, Polytope) else []
-    listed, rounded = [], not all(each.exact for each in combinations)
-    for weights, row, _ in combinations:
-        reduction: Record = {"weights": {str(domain.order[i]): str(weights[i]) for i in np.flatnonzero(weights)}}
-        if row is None or rounded:  # a row that follows exactly can stay
-            listed.append(reduction if row is None else reduction | {"leave_out": int(domain.order[row])})
-    return {"reductions": listed} if listed else {}
+    sums = [each.weights for each in combinations if each.row is None]
+    return {"zeros": [{str(domain.order[i]): str(y[i]) for i in np.flatnonzero(y)} for y in sums]} if sums else {}

@@ -1,5 +1,6 @@
 """The oracle: solve a step's cvxpy problem, refine and prove the answer, and hold the two against each other."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -27,7 +28,7 @@ def solve(step: Step, solver: str | None = None, certify: bool = True) -> Soluti
     solution = Solution(p, log_p)
     if certify:  # a correctly rounded number is within half the gap to the next double
         solution.certified = True
-        solution.error_bound = max(float(np.spacing(np.abs(p).max())) / 2, 5e-324)
+        solution.error_bound = max(math.ulp(np.abs(p).max()) / 2, 5e-324)
     answers = [answer for _, answer in rows]
     solution.pose = partial(posed_problems, [posing for answer in answers for posing in answer.posings])
     if failures := [failure for answer in answers for failure in answer.failures]:

@@ -99,6 +99,8 @@ def keys(record: object, required: Iterable[str], optional: Iterable[str] = ()) 
     required = list(required)
     known = {key.lower(): key for key in [*required, *optional]}
     fields = {known.get(key) or choice(key, list(known.values()), "key"): value for key, value in record.items()}
+    if len(fields) < len(record):
+        raise InputError(f"a key stands twice, in different cases: {shown(list(record))}")
     for key in required:
         if key not in fields:
             raise InputError(f"{key}: missing")

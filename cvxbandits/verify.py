@@ -18,10 +18,8 @@ from typing import Any
 
 TIE = Fraction(1, 2**100)
 MOST_DIGITS = 5000
-ROUNDING = Fraction(1, 10**11)  # in a sum of rows, what is this small beside its terms is their rounding
-CLEAR = 10**9  # a conclusion from such a sum must stand this far above the rounding
-TOTAL = -1  # a row is {arm: coefficient, TOTAL: right-hand side}; an inequality i also has {arms + i: 1}, its slack
-UNUSED_KEYS = "id expected format kind flags tolerance certified error_bound conic_p solver"
+TOTAL = -1  # a row is {arm: coefficient, TOTAL: right-hand side}, and inequality i also has a slack, {arms + i: 1}
+UNUSED_KEYS = "id expected format kind flags tolerance certified error_bound conic_p solver domain_as_given"
 Record = dict[str, Any]
 Row = dict[int, Fraction]
 
@@ -74,9 +72,10 @@ def interval(value: Any) -> Interval:
 
 def fields(record: Record, required: str, optional: str = "") -> Record:
     """The record's fields. An unknown one might change the step, so it is refused."""
-    found = {key.lower(): value for key, value in record.items() if value is not None}
+    found = {key.lower(): value for key, value in record.items()}
     wrong = (found.keys() ^ set(required.split())) - set(optional.split())
-    require(not wrong and len({key.lower() for key in record}) == len(record), f"missing or unknown: {sorted(wrong)}")
+    require(not wrong, f"missing or unknown: {sorted(wrong)}")
+    require(len(found) == len(record), "a key stands twice")
     return found
 
 
@@ -107,7 +106,7 @@ def each(values: Any, count: int, read: Any = double) -> list[Any]:
 class Domain:
     """The points between `lower` and `upper` that satisfy the `rows`. Slacks are at least 0, or 0 if `held`."""
 
-    def __init__(self, record: Record, arms: int, reductions: list[Record]) -> None:
+    def __init__(self, record: Record, arms: int, zeros: list[Record]) -> None:
         self.name = record["name"].lower()
         keys = {"box": "lower upper", "simplex": "lower upper total", "polytope": "a_eq b_eq a_ub b_ub"}[self.name]
         given: Record = ({"upper": 1} if self.name == "box" else {}) | fields(record, "name", keys)
@@ -122,8 +121,8 @@ class Domain:
             for entries, total in zip(given.get(f"a_{kind}", []), given.get(f"b_{kind}", []), strict=True):
                 row = {j: a for j, a in enumerate(each(entries, arms, as_meant)) if a} | {TOTAL: as_meant(total)}
                 self.rows[len(self.rows)] = row | ({arms + len(self.rows): Fraction(1)} if kind == "ub" else {})
-        for reduction in reductions if self.name == "polytope" else []:
-            self.reduce(**reduction)
+        for weights in zeros if self.name == "polytope" else []:  # only there is every variable at least 0
+            self.hold(weights)
         self.upper = [0 if j in self.held else cap for j, cap in enumerate(self.upper)]
 
     def read_simplex(self, total: float, capped: bool) -> None:
@@ -136,20 +135,18 @@ class Domain:
                 return
         self.rows[0] = dict.fromkeys(range(len(self.lower)), Fraction(1)) | {TOTAL: double(total)}
 
-    def reduce(self, weights: dict[str, str], leave_out: int | None = None) -> None:
-        """A sum of rows that reads Σ c_j x_j = 0, with no c_j < 0, holds at 0 each x_j that has c_j > 0. If it reads
-        0 = 0, one of its rows can be left out. A coefficient that cancels down to its rounding counts as 0."""
-        terms: dict[int, Any] = {}
+    def hold(self, weights: dict[str, str]) -> None:
+        """If a weighted sum of rows reads Σ c_j x_j = 0 with no c_j < 0, each x_j that has c_j > 0 must be 0."""
+        sums: Row = {}
         for i, weight in weights.items():
             for j in self.rows[int(i)].keys() - self.held:
-                terms.setdefault(j, []).append(fraction(weight) * self.rows[int(i)][j])
-        left = {j: sum(t) for j, t in terms.items() if abs(sum(t)) > ROUNDING * sum(map(abs, t))}
-        rounding = max((abs(sum(t)) for j, t in terms.items() if j not in left), default=0)
-        require(TOTAL not in left and all(c > 0 for c in left.values()), "a sum of rows does not cancel as claimed")
-        self.held |= {j for j, c in left.items() if c > CLEAR * rounding}
-        if leave_out is not None:
-            own, size = abs(fraction(weights[str(leave_out)])), max(map(abs, self.rows.pop(leave_out).values()))
-            require(own and not left and own * size >= CLEAR * rounding, f"row {leave_out} does not follow from others")
+                sums[j] = sums.get(j, 0) + fraction(weight) * self.rows[int(i)][j]
+        require(sums.get(TOTAL) == 0 and min(sums.values()) == 0, "a sum of rows does not hold variables at 0")
+        self.held |= {j for j, c in sums.items() if c > 0}
+
+    def is_inequality(self, i: int) -> bool:
+        slack = len(self.lower) + i
+        return slack in self.rows[i] and slack not in self.held
 
 
 # A term adds its slopes at a point z, and a floor under its curvature at all points below `top`.
@@ -198,7 +195,7 @@ class OnCliques:
             s = sum((z[j] for j in clique), interval(0))
             if self.barrier:
                 own = dict.fromkeys(clique, interval(-1) / s)
-            else:
+            else:  # ∂H/∂z_j = −(ln(z_j/s) + H)/s
                 logs, scale = {j: z[j].ln() - s.ln() for j in clique}, s ** Fraction(-1, 2)
                 entropy = sum((z[j] * logs[j] for j in clique), interval(0)) / s * -1
                 own = {j: (logs[j] + (entropy - self.alpha) / 2) * scale for j in clique}
@@ -217,9 +214,9 @@ class OnCliques:
 class Claim:
     """A step, and the box from `low` to `high` that is claimed to hold its minimisers."""
 
-    def __init__(self, given: Record, reductions: list[Record]) -> None:
+    def __init__(self, given: Record, zeros: list[Record]) -> None:
         self.arms = arms = len(given["losses"])
-        self.domain = domain = Domain(given.get("domain", {"name": "simplex"}), arms, reductions)
+        self.domain = domain = Domain(given.get("domain", {"name": "simplex"}), arms, zeros)
         named = [(term["name"].lower(), term) for term in given["regularizer"]]
         on_cliques = ("clique_barrier", "tsallis_shannon")
         self.terms = [(OnCliques if name in on_cliques else Separable)(name, term, domain) for name, term in named]
@@ -235,7 +232,8 @@ class Claim:
         self.high = [min(self.halfway(j, 1, TIE), domain.upper[j]) for j in range(arms)]
 
     def halfway(self, j: int, side: int, beyond: Fraction | int = 0) -> Fraction:
-        return self.p[j] + (Fraction(math.nextafter(self.p[j], side * math.inf)) - self.p[j]) / 2 * (1 + beyond)
+        spacing = math.ulp(min(abs(self.p[j]), abs(math.nextafter(self.p[j], side * math.inf))))
+        return self.p[j] + side * Fraction(spacing) / 2 * (1 + beyond)
 
     def point(self, values: list[Fraction]) -> Point:
         """An arm that is held at 0 takes no part in any term."""
@@ -267,12 +265,14 @@ def by_bracket(claim: Claim, over: list[str], under: list[str]) -> None:
     """
     domain = claim.domain
     require(domain.name != "polytope" and all(isinstance(t, Separable) for t in claim.terms), "it is not separable")
+    # Each side has its witness, its faces of the box, the bounds beyond those faces, and the bounds behind them.
     sides = (1, over, claim.high, domain.upper, domain.lower), (-1, under, claim.low, domain.lower, domain.upper)
     for sign, texts, faces, beyond, behind in sides:
         z, multiplier = claim.witness(texts), Decimal(0)
         if domain.rows:
             require(sign * (sum(z) - domain.rows[0][TOTAL]) >= 0, "a witness is on the wrong side of the total")
             slopes = claim.slopes(z, [k for k in claim.free if z[k] != behind[k]])
+            # If every z_k is on its floor, no arm can be below it, and there is nothing left to show.
             multiplier = max(((slope * sign).high for slope in slopes.values()), default=Decimal("-inf"))
         for j, slope in claim.slopes(faces, [j for j in claim.free if faces[j] != beyond[j]]).items():
             require((slope * sign).low > multiplier, f"p[{j}] is not shown to be right")
@@ -293,7 +293,7 @@ def by_gap(claim: Claim, point: list[str], multipliers: list[str]) -> None:
     gap, equal, unequal = interval(0), [], []
     for i, row in domain.rows.items():
         y, slack = fraction(multipliers[i]), row[TOTAL] - sum(a * x[j] for j, a in row.items() if 0 <= j < claim.arms)
-        loose = claim.arms + i in row.keys() - domain.held
+        loose = domain.is_inequality(i)
         require((slack >= 0 and y >= 0) if loose else slack == 0, f"the witness or its multiplier breaks row {i}")
         g |= {j: g[j] + y * row[j] for j in g.keys() & row.keys()}
         gap += y * slack
@@ -301,7 +301,7 @@ def by_gap(claim: Claim, point: list[str], multipliers: list[str]) -> None:
             equal.append((row, interval(0)))
         elif y:
             unequal.append((row, y, slack))
-    for j in claim.free:
+    for j in claim.free:  # g d + ¼ m d² is at least the least g d over the box, and at least −g²/m
         least = max((g[j] * (x[j] - low[j])).high, (g[j] * (x[j] - high[j])).high, Decimal(0))
         size = interval(max(g[j].low.copy_abs(), g[j].high.copy_abs()))
         gap += min(least, (size * size / m[j].low).high) if m[j].low > 0 else least
@@ -310,7 +310,7 @@ def by_gap(claim: Claim, point: list[str], multipliers: list[str]) -> None:
         above = low[j] == domain.lower[j] or down < interval(x[j] - low[j]).low
         return above and (high[j] == domain.upper[j] or up < interval(high[j] - x[j]).low)
 
-    known = {}  # bounds on |d_j|
+    known = {}  # limits on |d_j|: from ¼ m d² ≤ gap, and uphill from |g d| ≤ gap
     for j in claim.free:
         curved = (gap * 4 / m[j].low).high.sqrt().next_plus() if m[j].low > 0 else Decimal("inf")
         down = min(interval(x[j] - low[j]).high, curved, (gap / g[j].high * -1).high if g[j].high < 0 else curved)
@@ -332,7 +332,7 @@ def eliminate(limits: list[Along], known: dict[int, Decimal], unknown: set[int])
         rest = {k: v.get(k, 0) - v[j] * solved[j][0].get(k, 0) for k in v.keys() | solved[j][0].keys()}
         return {k: a for k, a in rest.items() if a}, limit + solved[j][1] * abs(v[j])
 
-    solved: dict[int, Along] = {}
+    solved: dict[int, Along] = {}  # for arm j, a limit with v_j = 1 and with no other solved arm in v
     for v, limit in sorted(limits, key=lambda along: along[1].high):  # the tightest first
         limit = sum((interval(known[j]) * abs(a) for j, a in v.items() if j in known), limit)
         v = {j: a for j, a in v.items() if j in unknown}
@@ -355,13 +355,13 @@ def rejection(record: Record | str) -> str | None:
     try:
         read = json.loads(record, object_pairs_hook=unique) if isinstance(record, str) else record
         given = fields(read, "losses regularizer p certificate", f"domain previous log_previous {UNUSED_KEYS}")
-        witness = fields(given["certificate"], "argument digits", "reductions over under point multipliers")
+        witness = fields(given["certificate"], "argument digits", "zeros over under point multipliers")
         argument: Any = {"bracket": by_bracket, "gap": by_gap}[witness.pop("argument")]
         digits = witness.pop("digits")
         require(given.get("format", 1) == 1 and digits <= MOST_DIGITS, "the format or the digits are out of range")
         traps = [decimal.InvalidOperation, decimal.DivisionByZero]
         with decimal.localcontext(decimal.Context(digits, "ROUND_HALF_EVEN", MIN_EMIN, MAX_EMAX, traps=traps)):
-            argument(Claim(given, witness.pop("reductions", [])), **witness)
+            argument(Claim(given, witness.pop("zeros", [])), **witness)
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         return str(error) if type(error) is ValueError else f"it is malformed: {type(error).__name__} {error!s:.200}"
     return None

@@ -21,7 +21,7 @@ SIMPLEX = Simplex()
 FORMAT = 1
 # What a test vector, or a line that `solve` wrote, holds beside its step.
 OTHER_KEYS = ["id", "p", "expected", "format", "kind", "flags", "tolerance"]
-OTHER_KEYS += ["certified", "error_bound", "conic_p", "solver", "certificate"]
+OTHER_KEYS += ["certified", "error_bound", "conic_p", "solver", "certificate", "domain_as_given"]
 
 
 class Step:

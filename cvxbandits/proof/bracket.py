@@ -63,10 +63,11 @@ class Tangents:
                 return None
         else:
             below = above = ZERO  # a box has no multiplier
-        moves = (below.union(above) - self.slopes) * compliances
+        multiplier = below.union(above)
+        moves = (multiplier - self.slopes) * compliances
         edge, underflowed = self.edge, self.underflowed
         if edge.size:
-            if not ((self.slopes[underflowed] >= above) & (self.lower[underflowed] == 0)).all():
+            if not ((self.slopes[underflowed] >= multiplier) & (self.lower[underflowed] == 0)).all():
                 return None
             moves[edge] = list(map(arb.union, *(self.clipped(end(moves[edge])) for end in (lower_ends, upper_ends))))
         if not (abs(moves) < self.x * arb(theta)).all():  # the tangents hold no further
@@ -85,7 +86,7 @@ class Tangents:
             over = over + self.clipped(lower_ends((above - slopes[edge]) * compliances[edge])).sum()
             slopes, compliances = np.delete(slopes, edge), np.delete(compliances, edge)
         compliance, pull = compliances.sum(), slopes.dot(compliances)
-        return below <= above and short + (below * compliance - pull) <= 0 <= over + (above * compliance - pull)
+        return short + (below * compliance - pull) <= 0 <= over + (above * compliance - pull)
 
     def clipped(self, moves: Array) -> Array:
         """Moves of the arms near a bound, stopped there. An arm that has underflowed does not move."""

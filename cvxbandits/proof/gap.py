@@ -52,7 +52,7 @@ def enclose(program: Program, witness: Witness) -> Enclosure:
     for j in free:
         g, m = abs(slopes[j]), diagonal[j]
         by_curvature = [2 * (gap / m).sqrt()] if m > 0 else []
-        by_bound = [downhill[j].max(gap / g)] if downhill[j] < reach[j] and g > 0 else []
+        by_bound = [downhill[j].max(gap / g)] if g > 0 else []
         if limits := [limit.upper() for limit in by_curvature + by_bound if limit < reach[j]]:
             radii[j] = min(limits)
     if unknown := [j for j in free if j not in radii]:

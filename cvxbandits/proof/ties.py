@@ -39,14 +39,14 @@ def _by_row(
     weight, rest, leanings = fmpq(1), row.total, set()
     for j, coefficient in zip(row.others, row.coefficients, strict=True):
         if twins[j] == twins[row.basic]:
-            weight += coefficient
+            weight += coefficient  # twins exist only on the simplex, so this is 1
             continue
         at_cap = _nearer_its_cap(program, enclosure, j)
         rest -= coefficient * rational((program.form.upper if at_cap else program.form.lower)[j])
         if not pinned[j]:  # if it leaves that bound, the arm goes up (True) or down (False)
             leanings.add((coefficient > 0) == at_cap)
     halfway = (rational(low) + rational(high)) / 2
-    if not weight > 0 or rest != weight * halfway or len(leanings) > 1 or np.nextafter(low, np.inf) != high:
+    if rest != weight * halfway or len(leanings) > 1 or np.nextafter(low, np.inf) != high:
         return None
     return (high if leanings.pop() else low) if leanings else nearest_double(halfway)
 

@@ -164,11 +164,12 @@ def exact_minimiser(step: Step, start: Array) -> Array | None:
     free = room >= min(1e-4 * np.abs(start).max(), room.max())  # a conic solver leaves the rest about this far off
     p = lines.lower if lines.upper is None else np.where(start - lower < upper - start, lines.lower, lines.upper)
     for _ in range(MOST_ITERATIONS):
+        if not free.any():
+            break
         excess = np.where(free, lines.x, p).sum() - rational(step.domain.total)
         multiplier = _crossing(lines.slopes[free], lines.compliances[free], excess)
         if (minimiser := lines.minimiser(multiplier)) is not None:
             return minimiser
         p = lines.answers(multiplier)
-        if not (free := (p > lines.lower) & (lines.upper is None or p < lines.upper)).any():
-            break
+        free = (p > lines.lower) & (lines.upper is None or p < lines.upper)
     return None

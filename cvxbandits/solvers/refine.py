@@ -54,7 +54,7 @@ class Refinement:
         bound, least = self._bounds(), max(x) * 1e-12
         tiny = (self.sign < 0) & np.isin(self.variable, self.steep) & (bound < least)
         self.share = midpoints(np.where(tiny, bound / least, arb(1)))
-        self._first_size = max(abs(x))
+        self._first_size = max([*abs(x), *room(program, x)])
         self.stride = math.inf  # the largest relative move of a steep variable in the last step
         self._released = free[:0]  # variables that may cross their bound by a negligible amount
         self.steps = 0
@@ -69,8 +69,8 @@ class Refinement:
         energy = [e for e in (program.hessian(x).diagonal * x * x)[free] if e > 0]
         pushes = [abs(e) for e in (slopes * x)[free] if abs(e) > 0]
         self.unit = max(energy or pushes or [arb(1)]).mid()  # the scale of the objective
-        self._range = _bits(max([*pushes, *abs(slopes[free]), self.unit]) / min(self.unit, arb(1)))
-        self._range += max(map(_bits, abs(bound)), default=0)
+        self._range = bits(max([*pushes, *abs(slopes[free]), self.unit]) / min(self.unit, arb(1)))
+        self._range += max(map(bits, abs(bound)), default=0)
         self.mu = max([*pushes, self.unit]).mid() if cautious else self.unit * 2.0**-20
         self.s = midpoints(self.mu * self.share / self.distances(x))
         if not cautious:
@@ -137,7 +137,7 @@ class Refinement:
             self.mu = self.mu if self._off_path else self.mu * arb(2) ** -self._cut
         elif self.s.size:
             self.mu = ((self.distances(self.x) * self.s / self.share).sum() / self.s.size * arb(2) ** -self._cut).mid()
-        wanted = max(2 * self.accuracy, _bits(self.unit / self.mu) if self.s.size else 0)
+        wanted = max(2 * self.accuracy, bits(self.unit / self.mu) if self.s.size else 0)
         ctx.prec = max(ctx.prec, 64 * (2 + (2 * wanted + 2 * self._range) // 64))
         choose_basis(self.program, self._room(self.x))
         self.x = midpoints(self.program.completed(self.x))
@@ -157,7 +157,7 @@ class Refinement:
     def _stretch(self, pulls: Array) -> arb:
         """If a bound is met with no push on it, Newton's step only halves the distance. So nearly double the step."""
         halving = self.accuracy > 30 and not self.cautious and (abs(pulls + 0.5) < STRAIGHT).any()
-        self._stretched = halving and not self._stretched  # an ordinary step follows, for the other variables
+        self._stretched = bool(halving) and not self._stretched  # an ordinary step follows, for the other variables
         return 2 - arb(2) ** (-self.accuracy // 8) if self._stretched else arb(1)
 
     def _assess(self, before: Array, length: arb, decrement: arb) -> None:
@@ -168,13 +168,13 @@ class Refinement:
         self.refuse_if_unbounded(np.finfo(float).max / self._first_size)
         error = decrement * (min(self.stride, 1.0) ** 2 if smooth and soft.size else 1)
         error += (self.distances(self.x) * self.s).sum()
-        self.accuracy = min(_bits(self.unit / error) if error > 0 else MOST_BITS, ctx.prec // 2, MOST_BITS)
+        self.accuracy = min(bits(self.unit / error) if error > 0 else MOST_BITS, ctx.prec // 2, MOST_BITS)
         if self.stride:  # the objective does not feel underflowed variables, which must catch up
-            self.accuracy = min(self.accuracy, UNDERFLOW_BITS + 4 * _bits(1 / arb(self.stride)))
+            self.accuracy = min(self.accuracy, UNDERFLOW_BITS + 4 * bits(1 / arb(self.stride)))
         if length < 1:  # the model is poor, and so is its estimate
             self.accuracy = min(self.accuracy, self._best)
         # A much shortened step counts as several, and so does a very precise one while there is another way to try.
-        cost = 1 + _bits(1 / length) // 8 + (0 if self.cautious else ctx.prec // 4096)
+        cost = 1 + bits(1 / length) // 8 + (0 if self.cautious else ctx.prec // 4096)
         gained = self.accuracy > self._best + self._best // 8
         self._best, self._idle = (self.accuracy, 0) if gained else (self._best, self._idle + cost)
         if self._idle > (CAUTIOUS_PATIENCE if self.cautious else PATIENCE) or ctx.prec > 8 * MOST_BITS:
@@ -182,7 +182,7 @@ class Refinement:
             raise Stalled("Newton's method does not converge")
         longer = min(self.accuracy + 8, LONGEST_CUT)
         if self.cautious:
-            self._follow_path(smooth and decrement < self.mu / 4, min(longer + _bits(self.mu / self.unit), LONGEST_CUT))
+            self._follow_path(smooth and decrement < self.mu / 4, min(longer + bits(self.mu / self.unit), LONGEST_CUT))
         else:
             self._cut = min(4 * self._cut, longer) if smooth else max(self._cut // 2 * (length > 0.1), 1)
 
@@ -216,7 +216,7 @@ class Refinement:
         powers = steep.exponents(program, x, soft[far], curvature)
         merit = self._merit(x)
         basics = [row.basic for row in program.equations]
-        overshoot = max(map(_bits, abs(direction[basics]) / (TO_BOUND * abs(x[basics]))), default=0)
+        overshoot = max(map(bits, abs(direction[basics]) / (TO_BOUND * abs(x[basics]))), default=0)
         for halvings in range(-1 if far.any() else 0, MOST_HALVINGS):
             first_try = halvings < 0
             length = arb(2) ** -(0 if halvings <= 0 else halvings + overshoot)
@@ -282,7 +282,7 @@ class Refinement:
             setattr(self, name, np.delete(getattr(self, name), bounds))
 
 
-def _bits(ratio: arb) -> int:
+def bits(ratio: arb) -> int:
     """About log₂ of the ratio, and at least 0."""
     if not ratio.is_finite():
         return 0

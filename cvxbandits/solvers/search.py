@@ -115,6 +115,7 @@ def _by_refinement(step: Step, start: Array) -> Proof:
             if enclosure is None:
                 if arms := [arm for arm in flat if arm < step.arms]:
                     reason = f"the minimiser is not unique, or has no curvature, at arms {shown(arms)}"
+                    reason += ", or is too near the edge of the custom term's domain" * _curved(program)
                     flat_since = min(flat_since, iterate.steps)
                     if iterate.accuracy > FLAT_BITS or iterate.steps > flat_since + FLAT_STEPS:
                         break
@@ -147,16 +148,23 @@ def iterates(program: Program, start: Array) -> Iterator[Refinement]:
                 if iterate.accuracy >= attempt:
                     attempt = min(iterate.accuracy + iterate.accuracy // 4, UNDERFLOW_BITS)
                     yield iterate
-            return
         except Stalled as error:
             if cautious:
-                where = "; the minimiser may lie where the custom term is not smooth" if program.tapes else ""
+                where = (
+                    "; the minimiser may lie where the custom term is not smooth, or at the edge of its domain"
+                    if program.tapes
+                    else ""
+                )
                 raise ProofError(f"{error}{where}; {UNPROVED}") from None
+
+
+def _curved(program: Program) -> bool:
+    return any(tape.curved for tape in program.tapes)
 
 
 def _feasible(program: Program, start: Array, deep: bool) -> Array:
     """Curved margins may exclude both the start and the middle of the domain. Then a conic solver finds a point."""
-    curved = any(tape.curved for tape in program.tapes)
+    curved = _curved(program)
     x = None if curved and deep else feasible_near(program, start, DEEP if deep else NEAR)
     if x is None and curved:
         from cvxbandits.solvers.conic.deepest import deepest_point

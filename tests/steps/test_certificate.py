@@ -97,6 +97,11 @@ def test_the_bracket_refuses_a_false_underflow():
     assert claimed(1000, floor=1e-100) is None
 
 
+def test_the_bracket_counts_what_an_underflowed_arm_may_hold():
+    step = cb.Step([0, 50], cb.Shannon())  # arm 1 has 2e-22, so arm 0 is not within 1e-30 of 1
+    assert by_bracket(step, [1, 1e-21], 1e-9, -1e-30, 1e-30, (False, True)) is None
+
+
 def test_straight_slopes_need_the_exact_multiplier():
     lines = Lines(cb.Step([0, 0], cb.Euclidean()))
     assert lines.minimiser(fmpq(1, 2)).tolist() == [fmpq(1, 2)] * 2
@@ -157,6 +162,14 @@ def test_the_gap_refuses_a_minimiser_that_is_not_unique():
     assert by_gap(cb.Step([0, 0], cb.CliqueBarrier([[0, 1]])), [0.5, 0.5], 1e-3) is None
 
 
+def test_elimination_carries_each_limit_along_and_leaves_out_what_it_cannot_limit():
+    def limits(*bands):
+        return gap._through([gap._Band(dict(enumerate(balls(v))), arb(width)) for v, width in bands], {}, [0, 1])
+
+    assert limits(([1, 1], 1), ([1, -1], 3))[1] >= 2  # d = (−1, 2) meets both
+    assert limits(([1, 1], 1)) == {}
+
+
 def by_exact_point(step, guess):
     return ties.by_exact_point(solved_for(step), rationals(guess), balls(np.zeros(len(guess))))
 
@@ -179,15 +192,26 @@ def test_an_exact_point_must_be_feasible_and_have_a_gradient():
 def test_an_equation_decides_a_tie_only_if_the_others_can_move_it_one_way():
     below, above = 0.7, math.nextafter(0.7, 1)  # 1 − 0.3 is halfway between them
 
-    def decided(cap, radius, ends=(below, above)):
-        program = solved_for(cb.Step([1, -9, 1e6], cb.Shannon(), cb.Simplex(upper=[1, cap, 1])))
+    def decided(cap, radius, ends=(below, above), loss=-9):
+        program = solved_for(cb.Step([1, loss, 1e6], cb.Shannon(), cb.Simplex(upper=[1, cap, 1])))
         enclosure = np.array([arb(0.7, 1e-15), arb(cap, radius), arb(0, 1e-40)])
         return ties.by_equations(program, enclosure, *(np.array([end, cap, 0]) for end in ends))
 
     assert decided(0.3, 1e-15).tolist() == [below, 0.3, 0]
-    assert decided(0.3, 0.3) is None  # arm 1 is no longer known to be on its cap
+    assert decided(0.3, 1e-9, loss=1 + math.log(7 / 3)) is None  # arm 1 may have left its cap
     assert decided(math.nextafter(0.3, 0), 1e-15) is None  # the equation does not put arm 0 halfway
     assert decided(0.3, 1e-15, (math.nextafter(below, 0), math.nextafter(above, 1))) is None
+
+
+def test_a_variable_is_pinned_only_if_it_could_have_moved():
+    def pinned(step, *enclosure):
+        return ties._pinned(solved_for(step), np.array([arb(x, 1e-9) for x in enclosure]))[1]
+
+    plain = cb.Step([0, 5], cb.Euclidean())
+    assert pinned(plain, 1, 0)
+    assert not pinned(cb.Step([0, 5], cb.Euclidean(), cb.Simplex(upper=1)), 1, 0)  # arm 0 may be on its cap
+    edge = cb.CustomRegularizer(lambda p: 1e-9 * cp.inv_pos(0.2 - p[0] ** 2))
+    assert not pinned(cb.Step([0, 5], cb.Euclidean() + edge, cb.Box(0, 2)), 0.5, 0)  # or the domain may end there
 
 
 @pytest.mark.parametrize(

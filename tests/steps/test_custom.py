@@ -74,6 +74,10 @@ ATOMS = {
         lambda p: cp.sum(cp.kl_div(p, PRIOR)),
         lambda p: sum(x * mp.log(x / w) - x for x, w in zip(p, PRIOR, strict=True)),
     ),
+    "scalar kl_div": (
+        lambda p: cp.kl_div(p[0], 0.25) + cp.kl_div(p[1], p[2]),
+        lambda p: p[0] * mp.log(4 * p[0]) - p[0] + p[1] * mp.log(p[1] / p[2]) - p[1] + p[2],
+    ),
     "reverse kl": (lambda p: cp.sum(cp.rel_entr(PRIOR, p)), lambda p: -mp.fdot(PRIOR, map(mp.log, p))),
     "conditional entropy": (
         lambda p: cp.sum(cp.rel_entr(p[:2], cp.sum(p[:2]))) - cp.entr(p[2]),
@@ -118,6 +122,9 @@ def test_each_atom_against_high_precision_newton(name, solver):
     assert solution.p.tolist() == truth
     assert solution.conic_p == pytest.approx(truth, abs=1e-3)
     assert solution.solver == solver.upper()
+    problem = cb.Step(losses, cb.CustomRegularizer(expression)).problem()
+    problem.solve(cp.CLARABEL)
+    assert problem.var_dict["p"].value == pytest.approx(truth, abs=2e-3)
 
 
 def test_custom_terms_add_to_built_in_ones_and_take_mirror_steps():
@@ -179,6 +186,7 @@ def test_semi_bandit_hybrid_on_m_sets(spread):
         (lambda p: cp.norm1(p - 0.3), "norm1.*certify=False"),
         (lambda p: cp.pnorm(p, 2.0005) ** 2, "Pnorm.*certify=False"),
         (lambda p: cp.sum(cp.square(nonneg_wrap(cp.square(p) - 0.25))), "nonneg_wrap"),
+        (lambda p: cp.sum_squares(cp.real(p)), "cannot be read"),
         (lambda p: cp.max(p), "max.*certify=False"),
         (lambda p: cp.quad_form(p, np.diag([1, 1, -1e-14])), "not semidefinite"),
     ],
@@ -219,10 +227,10 @@ def test_the_fast_engine_points_to_the_oracle():
 
 
 def test_a_step_keeps_the_function_as_it_was_when_the_step_was_made():
-    centre, scale = np.array([0.25, 0.75]), [1.0]
-    term = cb.CustomRegularizer(lambda p: scale[0] * cp.sum_squares(p - centre))
+    centre, scale, order = np.array([0.25, 0.75]), [1.0], [0, 1]
+    term = cb.CustomRegularizer(lambda p: scale[0] * cp.sum_squares(p[order] - centre))
     step, learner = cb.Step([0, 0.5], term), cb.FTRL(2, term)
-    centre[:], scale[0] = 0.5, 2.0
+    centre[:], scale[0], order[:] = 0.5, 2.0, [1, 0]
     for kept in (step, copy.deepcopy(step), cloudpickle.loads(cloudpickle.dumps(step))):
         assert cb.solve(kept).p.tolist() == [0.375, 0.625]
     for kept in (learner, learner.copy()):

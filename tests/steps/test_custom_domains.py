@@ -97,3 +97,15 @@ def test_a_previous_point_outside_the_domain_is_an_error(function, previous):
     if min(previous) > 0:
         with pytest.raises(cb.InputError, match="previous"):
             cb.solve(cb.Step([0, 1], Custom(function), log_previous=np.log(previous)))
+
+
+def test_a_mirror_step_to_a_vertex():
+    assert cb.solve(cb.Step([0, 50], Custom(lambda p: -cp.sum(cp.log(p + 0.1))), previous=[0.5, 0.5])).p.tolist() == [
+        1,
+        0,
+    ]
+
+
+@pytest.mark.parametrize("function", [lambda p: -cp.log(1 - cp.sum_squares(p)), lambda p: cp.exp(cp.sum_squares(p))])
+def test_a_minimiser_at_the_origin(function):
+    assert cb.FTRL(2, Custom(function), cb.Box(-1, 1)).probabilities().tolist() == [0, 0]

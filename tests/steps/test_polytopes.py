@@ -66,6 +66,10 @@ def test_twelve_decimals_are_enough_to_tell_what_was_meant():
     record, step = DECIMAL["twelve-decimals"], with_thirds("0.333333333333")
     assert verified(step) == pytest.approx(meant_answer(record["losses"], *in_fractions(record, 4)), rel=2e-12, abs=0)
     assert step.domain.implied == ([4], [])
+    proved = cb.certificate(step)
+    assert proved["domain_as_given"] == record["domain"]
+    assert sorted(proved["domain"]["A_eq"]) == sorted(record["domain"]["A_eq"][:4])
+    assert cb.solve(cb.Step.from_record(proved)).p.tolist() == proved["p"]
 
 
 @pytest.mark.parametrize("third", ["0.33", "0.333", "0.333333", "0.333333333", repr(float(np.float32(1 / 3)))])
@@ -142,6 +146,28 @@ def test_bounds_that_add_up_to_the_total_are_one_point(side, bounds):
 @pytest.mark.parametrize("domain", [cb.Simplex(upper=[1, 1e-20]), cb.Polytope([[1, 1]], [1], np.eye(2), [1, 1e-20])])
 def test_a_thin_domain_is_not_taken_for_rounding(domain):
     assert verified(cb.Step([0, 100], cb.Shannon(), domain)) == [1, 3.720075976020836e-44]  # 1/(1 + e¹⁰⁰)
+
+
+@pytest.mark.parametrize("third", [0.33, 0.333, 0.3333, 1 / 3])
+@pytest.mark.parametrize("discount", [0.9, 0.99, 0.999])
+def test_a_discounted_mdp_with_a_redundant_sum(third, discount):
+    moves = np.array([[third] * 3, [0.5, 0.5, 0], [0, 0.5, 0.5], [0.2, 0.3, 0.5], [0.5, 0, 0.5], [0.1, 0.6, 0.3]])
+    flows, totals = np.kron(np.eye(3), [1, 1]) - discount * moves.T, [1 - discount, 0, 0]
+    budget = [[1, 1, 0, 0, 0, 0], [1, 0.5, 0, 0.5, 1, 0.5]], [0.3, 0.5]  # real constraints, which must not be doubted
+    plain = verified(cb.Step([0] * 6, cb.Shannon(), cb.Polytope(flows, totals, *budget)))
+    padded = cb.Polytope([*flows, [1] * 6], [*totals, 1], *budget)
+    if third == 1 / 3:
+        assert verified(cb.Step([0] * 6, cb.Shannon(), padded)) == pytest.approx(plain, rel=1e-11)
+    else:
+        with pytest.raises(cb.InputError, match="nearly follow"):
+            cb.Step([0] * 6, cb.Shannon(), padded)
+
+
+@pytest.mark.parametrize(("stay", "leave"), [(0.7 + 0.2 + 0.1, 0), (1 - 1e-7, 1e-7), (1 - 1e-9, 1e-9)])
+def test_a_difference_from_one_has_the_rounding_of_one(stay, leave):
+    rows = [[1 - stay, 0.5, 0, -0.2], [-leave, -0.5, 0, 0.2], [1, 1, 1, 1]]
+    expected = entropy_minimiser([0] * 4, [list(map(Fraction, row)) for row in rows[1:]], [0, 1])
+    assert verified(cb.Step([0] * 4, cb.Shannon(), cb.Polytope(rows, [0, 0, 1]))) == pytest.approx(expected, rel=1e-14)
 
 
 def test_close_rows_that_were_meant_are_kept():

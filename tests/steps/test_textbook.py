@@ -65,6 +65,11 @@ def test_the_problem_has_the_minimiser_value_and_multiplier_of_the_step(name, do
         assert problem.constraints[0].dual_value == pytest.approx(-gradient(objective, p)[p.argmax()], abs=1e-3)
 
 
+def test_an_arm_that_is_held_at_zero_leaves_the_value_finite():
+    problem = cb.Step([1, 0], cb.Tsallis(0.9, 0.09), cb.Simplex(upper=[1, 0])).problem()
+    assert problem.solve(cp.CLARABEL) == pytest.approx(0, abs=1e-6)
+
+
 def test_a_batch_has_no_single_problem():
     with pytest.raises(cb.InputError, match="rows"):
         cb.Step(np.zeros((2, 3)), cb.Shannon()).problem()

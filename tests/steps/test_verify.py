@@ -125,8 +125,11 @@ def test_an_exact_tie_may_round_either_way():
         cb.Step([0, 0], cb.LogBarrier(), previous=[1, 5e-324]),
         cb.Step([1, 0], cb.Euclidean(), cb.Polytope(A_ub=[[-1, -1]], b_ub=[-3])),
         cb.Step([3], cb.Tsallis() + 0 * cb.LogBarrier()),
+        cb.Step([0, 1], cb.Euclidean(1e200), cb.Simplex(total=1e200)),
+        cb.Step([0], cb.Euclidean(), cb.Simplex(total=sys.float_info.max)),
+        cb.Step([0, 1], cb.Tsallis(), cb.Polytope([[1, 0]], [0.25]), log_previous=[-1e4, -1]),
+        cb.Step([0, 1, 0], cb.TsallisShannon([[0, 1], [2]], 2), log_previous=[-1, -1, -1e4]),
     ],
-    ids=range(9),
 )
 def test_awkward_steps_have_certificates(step):
     assert rejection(json.dumps(cb.certificate(step))) is None
@@ -181,38 +184,23 @@ FORGERIES = {
         gap(["1/4", "3/4"], ["-3/4", "1/2"]),
         "not shown",
     ),
-    "a variable held without cause": (
-        {"domain": SUM, "p": [0, 0]},
-        gap(["0", "0"], ["0"], reductions=[{"weights": {"0": "1"}, "leave_out": 0}]),
-        "does not cancel",
-    ),
+    "a variable held without cause": ({"domain": SUM, "p": [0, 0]}, gap(["0", "0"], zeros=[{"0": "1"}]), "not hold"),
     "a row of both signs": (
         {"domain": {"name": "polytope", "A_eq": [[1, -1]], "b_eq": [0]}, "losses": [-1, -1], "p": [0, 0]},
-        gap(["0", "0"], ["-1"], reductions=[{"weights": {"0": "1"}}]),
-        "does not cancel",
-    ),
-    "a row left out with weight 0": (
-        {"domain": at_most([1, 0], 0.25)},
-        gap(reductions=[{"weights": {"1": "0"}, "leave_out": 1}]),
-        "does not follow",
-    ),
-    "a row left out behind large terms": (
-        {"domain": {"name": "polytope", "A_eq": [[1, 1], [1, 1], [1, 0]], "b_eq": [1, 1, 0.25]}},
-        gap(
-            multipliers=["-1/2", "0"],
-            reductions=[{"weights": {"0": "1" + "0" * 15, "1": "-1" + "0" * 15, "2": "1"}, "leave_out": 2}],
-        ),
-        "does not follow",
+        gap(["0", "0"], ["-1"], zeros=[{"0": "1"}]),
+        "not hold",
     ),
     "a slack held behind large terms": (
         {"domain": at_most([1, 0], 0.75) | {"A_eq": [[1, 1]] * 2, "b_eq": [1, 1]}, "p": [0.75, 0.25]},
-        gap(
-            ["3/4", "1/4"],
-            ["-1/4", "0", "-1/2"],
-            reductions=[{"weights": {"0": "1" + "0" * 15, "1": "-1" + "0" * 15, "2": "1"}}],
-        ),
-        "breaks row 2",
+        gap(["3/4", "1/4"], ["-1/4", "0", "-1/2"], zeros=[{"0": str(10**15), "1": str(-(10**15)), "2": "1"}]),
+        "not hold",
     ),
+    "zeros where p may be negative": (
+        {"domain": {"name": "simplex", "lower": -1, "total": 0}, "losses": [0, 1], "p": [0, 0]},
+        gap(["0", "0"], ["0"], zeros=[{"0": "1"}]),
+        "not shown",
+    ),
+    "a bound of null": ({"domain": {"name": "box", "upper": None}}, BRACKET, "finite number"),
     "a flat minimiser": (
         {"regularizer": [{"name": "clique_barrier", "cliques": [[0, 1]]}]},
         gap(multipliers=["1"]),
@@ -232,7 +220,7 @@ FORGERIES = {
         "partition",
     ),
     "an unknown key": ({"fixed": [SHANNON]}, BRACKET, "unknown"),
-    "a key in two cases": ({"Losses": [0, 0]}, BRACKET, "unknown"),
+    "a key in two cases": ({"Losses": [0, 0]}, BRACKET, "twice"),
     "a short answer": ({"p": [0.5]}, BRACKET, "expected 2"),
     "a loss that is no number": ({"losses": [False, False]}, BRACKET, "finite number"),
     "a witness that is no fraction": ({}, gap(["1e999999999", "1/2"]), "expected a fraction"),

@@ -10,7 +10,7 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.limits import MAX_POLYTOPE_ENTRIES
 from cvxbandits.problem.domains.base import Domain, StandardForm
-from cvxbandits.problem.domains.meant import as_meant
+from cvxbandits.problem.domains.meant import as_meant, is_residue
 from cvxbandits.validation import Array, numbers
 
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ class Polytope(Domain):
         if entries > MAX_POLYTOPE_ENTRIES:
             raise InputError(f"rows × (arms + inequalities) may be {MAX_POLYTOPE_ENTRIES:,}, got {entries:,}")
         self._given = given = np.r_[np.c_[self.A_eq, self.b_eq], np.c_[self.A_ub, self.b_ub]]
+        self._cleaned = is_residue(given[:, :-1])
+        given[:, :-1][self._cleaned] = 0
         # Rows are taken in an order of their own. Those with a total come last, and so are the ones to be left out:
         # their terms are never all tiny.
         unequal = np.arange(len(given)) >= len(self.b_eq)
@@ -93,12 +95,14 @@ class Polytope(Domain):
     @cached_property
     def equalities(self) -> tuple[Array, Array]:
         """A_eq and b_eq without the implied rows."""
-        return np.delete(self.A_eq, self.implied[0], axis=0), np.delete(self.b_eq, self.implied[0])
+        rows = np.delete(self._given[: len(self.b_eq)], self.implied[0], axis=0)
+        return rows[:, :-1], rows[:, -1]
 
     @cached_property
     def inequalities(self) -> tuple[Array, Array]:
         """A_ub and b_ub without the implied rows."""
-        return np.delete(self.A_ub, self.implied[1], axis=0), np.delete(self.b_ub, self.implied[1])
+        rows = np.delete(self._given[len(self.b_eq) :], self.implied[1], axis=0)
+        return rows[:, :-1], rows[:, -1]
 
     def read_for(self, p: Array) -> Polytope:
         """If a row that was left out for its rounding has only tiny terms at p, leave out a large one instead."""
@@ -113,6 +117,18 @@ class Polytope(Domain):
         other = Polytope(self.A_eq, self.b_eq, self.A_ub, self.b_ub)
         other.order = self.order[np.argsort(sizes / np.maximum(rows.max(axis=1), 5e-324), kind="stable")]
         return other
+
+    def as_read(self) -> Polytope:
+        """A polytope that says exactly what this one was taken to mean. It differs only if rounding was forgiven."""
+        reduction, arms = self.reduction, self.arms
+        if all(each.exact for each in reduction.combinations) and not self._cleaned.any():
+            return self
+        rows, slacks = self._given[self.order], reduction.slacks
+        loose = (slacks >= 0) & reduction.live[slacks]
+        equal, at_most = rows[reduction.kept & ~loose], rows[reduction.kept & loose]
+        if not (reduction.live[:arms].all() and reduction.kept.any()):
+            equal = np.vstack([equal, np.append(~reduction.live[:arms], 0)])
+        return Polytope(equal[:, :-1], equal[:, -1], at_most[:, :-1], at_most[:, -1]).as_read()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Polytope:
         return self  # it never changes, and its reduction is costly

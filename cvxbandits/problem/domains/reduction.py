@@ -14,7 +14,7 @@ import numpy as np
 from cvxbandits.errors import InputError, UnsupportedError
 from cvxbandits.problem.balls import rational, rationals
 from cvxbandits.problem.domains import interior
-from cvxbandits.problem.domains.meant import TYPED_DIGITS
+from cvxbandits.problem.domains.meant import GRAIN, TYPED_DIGITS, is_difference
 from cvxbandits.validation import Array
 
 ROUNDING = 1e-11  # of the terms of a coefficient; it covers entries that were printed with 12 digits
@@ -47,6 +47,8 @@ class Reduction:
     def __init__(self, table: Array, names: Sequence[str], slacks: Array, doubt: Array | None) -> None:
         self.table, self.names, self.slacks, self.doubt = table, names, slacks, doubt
         self.doubles = table.astype(float)
+        self._sizes = abs(self.doubles)  # what each entry's rounding is relative to
+        self._sizes[:, :-1] += is_difference(self.doubles[:, :-1]) * 8 * GRAIN / ROUNDING
         self._long = (self.doubles.round(LONG) != self.doubles)[:, :-1].any(axis=1)
         self.live = np.ones(table.shape[1] - 1, dtype=bool)
         self.kept = np.ones(len(table), dtype=bool)
@@ -124,31 +126,32 @@ class Reduction:
         rows = self.doubles[:, :-1][:, arms]
         for axis in (1, 0, 1):
             rows = rows / np.maximum(abs(rows).max(axis=axis, keepdims=True, initial=0), np.finfo(float).tiny)
-        spanning: list[int] = []
-        basis = rows[:0]
+        basis, mixtures = rows[:0], np.empty((0, len(rows)))  # an orthonormal basis, and the rows that make it up
         for row in (*np.flatnonzero(self.kept & ~loose), *np.flatnonzero(self.kept & loose)):
-            rest = rows[row]
+            rest, mixture = rows[row], np.where(np.arange(len(rows)) == row, 1.0, 0.0)
             for _ in range(2):  # the second pass removes the first one's rounding
-                rest = rest - (basis @ rest) @ basis
+                shares = basis @ rest
+                rest, mixture = rest - shares @ basis, mixture - shares @ mixtures
             distance = abs(rest).max(initial=0)
-            if distance < NEAR and self._settle(row, spanning, rows, arms, distance):
-                continue
+            if distance < NEAR * abs(mixture).max():
+                # A factor no larger than the distance only fits the rounding.
+                others = np.flatnonzero(abs(mixture) > max(10 * distance, TOTAL_ROUNDING * abs(mixture).max()))
+                if self._settle(row, others[others != row], arms):
+                    continue
             if distance > TOTAL_ROUNDING and not loose[row]:
-                spanning.append(row)
-                basis = np.vstack([basis, rest / np.linalg.norm(rest)])
+                norm = np.linalg.norm(rest)
+                basis, mixtures = np.vstack([basis, rest / norm]), np.vstack([mixtures, mixture / norm])
         return len(self.combinations) > before
 
-    def _settle(self, row: int, spanning: list[int], scaled: Array, arms: Array, distance: float) -> bool:
+    def _settle(self, row: int, others: Array, arms: Array) -> bool:
         """Deal with a row that is near the span of others. Returns whether it follows from them."""
         assert self.doubt is not None
-        factors = np.linalg.lstsq(scaled[spanning].T, scaled[row])[0]
-        # A factor no larger than the distance only fits the rounding.
-        others = np.array(spanning, dtype=int)[abs(factors) > max(10 * distance, TOTAL_ROUNDING)]
-        weights = self._fitted(row, others, arms, abs(self.doubles))
+        weights = self._fitted(row, others, arms, self._sizes)
         if (simple := _simple(weights)) is not None and self._cancels(simple, arms):
             weights = simple * (1 if simple[row] > 0 else -1)
         if not self._cancels(weights, arms):
             self._refuse_if_in_doubt(self._fitted(row, others, arms, self.doubt).astype(float), arms)
+            self._refuse_if_nearly_the_sum(row, weights.astype(float), arms)
             return False
         sums, _, rounding = self._combined(weights)
         if self.slacks[row] >= 0 and self.live[self.slacks[row]] and sums[-1] > 0 and not rounding[-1]:
@@ -169,6 +172,20 @@ class Reduction:
             # Each weight that was fitted freely can cancel one coefficient at no cost.
             chances = np.sort((doubt / sizes)[:-1][sizes[:-1] > 0])[np.count_nonzero(weights % 1) :]
             if (abs(sums) <= doubt).all() and chances.prod() < CHANCE:
+                raise self._open(weights)
+
+    def _refuse_if_nearly_the_sum(self, row: int, fitted: Array, arms: Array) -> None:
+        """Raise if the row is a plain sum that several others nearly add up to, as in a discounted MDP.
+
+        There the probabilities were rounded before they were discounted, so their digits no longer show it.
+        """
+        own = self.doubles[row, :-1][arms]
+        weights = (fitted / abs(fitted).max()).round()
+        weights[row] = 0
+        if len(np.unique(own[own != 0])) == 1 and self.doubles[row, -1] and np.count_nonzero(weights) > 1:
+            weights[row] = -(weights @ self.doubles[:, -1]) / self.doubles[row, -1]
+            sums, sizes = abs(weights @ self.doubles)[:-1][arms], (abs(weights) @ self._sizes)[:-1][arms]
+            if weights[row] and (sums <= np.where(own != 0, NEAR / 2, ROUNDING) * sizes).all():
                 raise self._open(weights)
 
     def _fitted(self, row: int, others: Array, arms: Array, uncertainty: Array) -> Array:
@@ -198,7 +215,7 @@ class Reduction:
             columns = np.flatnonzero(self._columns & (self.doubles[row] != 0))
             terms = self.table[row, columns] * weights[row]
             sums[columns] += terms
-            sizes[columns] += abs(terms)
+            sizes[columns] += rationals(self._sizes[row, columns]) * abs(weights[row])
         if self.doubt is None and not forgiving:
             return sums, sizes, sums == 0
         shares = (abs(sums) / np.where(sizes == 0, interior.ONE, sizes)).astype(float)

@@ -103,7 +103,7 @@ class TsallisShannon(CliqueTerm):
         return self._weighted_sum("k", rf"\Big({entropy} - {self.alpha:g} \sqrt{{p(V_k)}}\Big)")
 
 
-def _down_to_zero(y: Array, products: Array) -> Array:
+def _down_to_zero(y: Any, products: Array) -> Array:
     """y ln y for balls that reach down to 0, where the logarithm alone is not finite. Up to ¼ it falls from 0."""
     if y.dtype == object and hasattr(y.flat[0], "upper"):
         for i in (i for i, product in np.ndenumerate(products) if not product.is_finite()):

@@ -71,6 +71,8 @@ class CustomRegularizer(Term):
         """NaN in the arms that put p outside the expression's domain."""
         reading = self.reading(len(p))
         gradient = reading.tape.gradient(p) * self.weight
+        if p.dtype == object and not hasattr(p.flat[0], "is_finite"):
+            return gradient  # symbols have no order, and are only used where balls have found a gradient
         outside = reading.tape.outside(p) | (reading.p.is_nonneg() and ~(p >= 0))
         return np.where(outside, like(p, np.nan), gradient) if outside.any() else gradient
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.index import special_index
 from cvxpy.atoms.elementwise.power import Power, PowerApprox
 from cvxpy.atoms.pnorm import Pnorm
 from cvxpy.atoms.quad_form import QuadForm
@@ -96,6 +98,8 @@ class Reading:
             return translate(self.simplified, self.p)
         except UnsupportedError as error:
             raise UnsupportedError(f"{error}; for the unproved conic answer, solve with certify=False") from None
+        except (NotImplementedError, TypeError) as error:  # an atom in a use that cvxpy cannot differentiate
+            raise UnsupportedError(f"the expression cannot be read for a proof: {error!r}") from error
 
 
 def _written(function: Function, p: cp.Variable) -> cp.Expression:
@@ -150,6 +154,8 @@ def _as_written(node: Any, arguments: list[Any]) -> Any:
         return cp.Constant(node.value.copy())
     if isinstance(node, Pnorm) and float(node.p) != float(node.original_p):
         return Pnorm(arguments[0], node.original_p, node.axis, node.keepdims)
+    if isinstance(node, special_index):
+        return special_index(arguments[0], copy.deepcopy(node.key))
     if isinstance(node, Power):
         return cp.power(arguments[0], written_exponent(node), approx=isinstance(node, PowerApprox))
     return node.copy(arguments)
@@ -161,7 +167,7 @@ def _simplified(node: Any, arguments: list[Any]) -> Any:
     if not isinstance(node, AffAtom) and not node.variables():
         return cp.Constant(node.value)  # such as cp.log(2), which cvxpy would round too
     if isinstance(node, cp.rel_entr | cp.kl_div):
-        arguments = [part if part.shape == node.shape else cp.broadcast_to(part, node.shape) for part in arguments]
+        arguments = [part if part.shape == node.shape else part + np.zeros(node.shape) for part in arguments]
     if not isinstance(node, Power):
         return node.copy(arguments)
     (base,), exponent = arguments, written_exponent(node)

@@ -67,7 +67,7 @@ class _Form(dict[int, Fraction]):
         return self * -1
 
     def __sub__(self, other: Any) -> _Form:
-        return self + _form(other) * -1
+        return NotImplemented if isinstance(other, np.ndarray) else self + _form(other) * -1
 
     __radd__ = __add__
     __rmul__ = __mul__
