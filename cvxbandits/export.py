@@ -91,8 +91,10 @@ def _drafts(step: Step, p: Array) -> Iterator[Record]:
         low, high = np.maximum(lower_ends(arms), program.lower[: step.arms]), upper_ends(arms)
         if not ((low > ends[0] - tie) & (high < ends[1] + tie)).all():
             continue
-        y = _multipliers(program, witness)
-        for digits in _ladder(ctx.prec // 2 + max(map(bits, y), default=0)):
+        extra = max(bits(abs(slope)) for slope in program.gradient(witness.point)[program.free])
+        with precision(ctx.prec + extra):  # the multipliers must cancel those slopes
+            y = _multipliers(program, witness)
+        for digits in _ladder(ctx.prec // 2 + extra):
             point = _texts(_exact_point(own, witness.point, enclosure, ends, digits)[: step.arms])
             multipliers = _by_row(step.domain, np.array([_shortened(each, digits) for each in y]))
             yield {"argument": "gap", "digits": digits, "point": point, "multipliers": multipliers} | zeros
@@ -183,7 +185,7 @@ def _by_row(domain: Any, values: Array) -> list[str]:
     if not isinstance(domain, Polytope):
         return _texts(values)
     texts = np.full(len(domain.order), "0", dtype=object)
-    texts[domain.order[domain.reduction.kept]] = _texts(values)
+    texts[domain.order[domain.reduction.table.kept]] = _texts(values)
     return texts.tolist()
 
 

@@ -20,6 +20,7 @@ from cvxbandits.problem.domains.base import Domain, StandardForm
 from cvxbandits.problem.domains.box import Bounded, box_form
 from cvxbandits.problem.domains.reduction import Reduction
 from cvxbandits.problem.domains.simplex import simplex_form
+from cvxbandits.problem.domains.table import Table
 from cvxbandits.problem.terms import CustomRegularizer
 from cvxbandits.problem.terms.custom.tape import Affine, Tape
 from cvxbandits.validation import Array
@@ -139,9 +140,10 @@ def _reduced(form: StandardForm) -> StandardForm:
     rows = rationals(form.rows).reshape(-1, size)
     equations = np.c_[rows, np.zeros((len(rows), len(caps))), rationals(form.totals) - rows.dot(floors)]
     ceilings = np.c_[identity[caps] + identity[size:], rationals(form.upper[caps]) - floors[caps]]
-    table = rationals(np.r_[equations, ceilings])
-    reduction = Reduction(table, [""] * len(table), np.full(len(table), -1), doubt=None)
+    entries = rationals(np.r_[equations, ceilings])
+    with np.errstate(all="ignore"):
+        reduction = Reduction(table := Table(entries, [""] * len(entries), np.full(len(entries), -1), exact=True))
     lower, upper = form.lower.astype(object), form.upper.astype(object)
-    on_floor, on_cap = ~reduction.live[:size], caps[~reduction.live[size:]]
+    on_floor, on_cap = ~table.live[:size], caps[~table.live[size:]]
     upper[on_floor], lower[on_cap] = lower[on_floor], upper[on_cap]
     return form._replace(lower=lower, upper=upper, inside=fractions(reduction.inside[:size] + floors))

@@ -71,6 +71,8 @@ class Refinement:
         self.unit = max(energy or pushes or [arb(1)]).mid()  # the scale of the objective
         self._range = bits(max([*pushes, *abs(slopes[free]), self.unit]) / min(self.unit, arb(1)))
         self._range += max(map(bits, abs(bound)), default=0)
+        if self._range > 3 * MOST_BITS:
+            raise ProofError(f"the slopes span 2^{self._range:,}, which is more precision than the oracle works with")
         self.mu = max([*pushes, self.unit]).mid() if cautious else self.unit * 2.0**-20
         self.s = midpoints(self.mu * self.share / self.distances(x))
         if not cautious:

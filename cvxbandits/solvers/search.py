@@ -14,7 +14,9 @@ from flint import arb, ctx, fmpq
 from cvxbandits.errors import ProofError, UnsupportedError
 from cvxbandits.limits import MAX_ORACLE_ARMS
 from cvxbandits.problem.balls import fraction, midpoints, nearest_double, precision, rational, rounded_ends
+from cvxbandits.problem.domains import Box
 from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import combined
 from cvxbandits.proof import gap, ties
 from cvxbandits.proof.program import Program
 from cvxbandits.solvers import multiplier, polish
@@ -74,7 +76,20 @@ def _by_bracket(step: Step, start: Array) -> Proof | None:
     if multiplier.is_straight(step) and (exact := multiplier.exact_minimiser(step, start)) is not None:
         p = np.array([nearest_double(value) for value in exact]) + 0.0
         return Proof(p, np.log(p), step)
+    steep = step.regularizer.steep(step.arms)
+    if step.is_separable and isinstance(step.domain, Box) and steep.any() and not steep.all():
+        p, log_p = np.empty((2, step.arms))  # on a box the arms do not interact, so each kind is a step of its own
+        for arms in (steep, ~steep):
+            p[arms], log_p[arms], _ = prove(_of_arms(step, arms), start[arms])
+        return Proof(p, log_p, step)
     return None
+
+
+def _of_arms(step: Step, arms: Array) -> Step:
+    terms = [term.reweighted(np.broadcast_to(term.weight, step.arms)[arms]) for term in step.regularizer.terms]
+    box = Box(*(bound[arms] for bound in step.domain.bounds(step.arms)))
+    points = (None if point is None else point[arms] for point in (step.previous, step.log_previous))
+    return Step.unchecked(step.losses[arms], combined(terms), box, *points).row()
 
 
 def _from_estimate(step: Step, estimate: multiplier.Estimate) -> Proof | None:

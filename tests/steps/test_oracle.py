@@ -287,7 +287,17 @@ def test_a_tie_beside_an_underflowed_arm_of_the_same_clique():
 
 def test_a_bound_that_is_met_with_no_push_on_it():
     term = cb.Shannon([1, 0]) + cb.Euclidean([0, 1])
-    assert cb.solve(cb.Step([1, 0], term, cb.Box())).p.tolist() == [float(mp.exp(mp.mpf(-2))), 0]
+    assert cb.solve(cb.Step([1, 0], term, cb.Polytope(A_ub=np.eye(2), b_ub=[1, 1]))).p.tolist() == [math.exp(-2), 0]
+
+
+def test_a_tie_on_a_box_beside_an_irrational_arm():
+    step = cb.Step([1, -0.7], cb.Shannon([1, 0]) + cb.Euclidean([0, 1]), cb.Box(), [0.5, 0.2])
+    assert cb.certificate(step)["p"] == [math.exp(-1) / 2, float(Fraction(0.7) + Fraction(0.2))]
+
+
+def test_slopes_beyond_the_oracles_precision_are_refused_for_that_reason():
+    with pytest.raises(cb.ProofError, match="more precision"):
+        cb.solve(cb.Step([0, 0.5], cb.Shannon() + cb.LogBarrier(), cb.Box(), log_previous=[-1, -1e5]))
 
 
 def test_no_solver_prints(capfd):

@@ -127,7 +127,7 @@ def test_an_exact_tie_may_round_either_way():
         cb.Step([3], cb.Tsallis() + 0 * cb.LogBarrier()),
         cb.Step([0, 1], cb.Euclidean(1e200), cb.Simplex(total=1e200)),
         cb.Step([0], cb.Euclidean(), cb.Simplex(total=sys.float_info.max)),
-        cb.Step([0, 1], cb.Tsallis(), cb.Polytope([[1, 0]], [0.25]), log_previous=[-1e4, -1]),
+        cb.Step([0, 1], cb.Tsallis(), cb.Polytope([[1, 0]], [0.25]), log_previous=[-4000, -1]),
         cb.Step([0, 1, 0], cb.TsallisShannon([[0, 1], [2]], 2), log_previous=[-1, -1, -1e4]),
     ],
 )

@@ -68,28 +68,29 @@ class Polytope(Domain):
     def reduction(self) -> Reduction:
         """The rows in `order`, reduced. Each inequality has a slack variable, in the same order."""
         from cvxbandits.problem.balls import rationals  # loads python-flint
-        from cvxbandits.problem.domains.reduction import Reduction, widest_rounding
+        from cvxbandits.problem.domains.reduction import Reduction
+        from cvxbandits.problem.domains.table import Table
 
         equalities, rows = len(self.b_eq), self._given[self.order]
         slacks = np.where(self.order < equalities, -1, self.arms - 1 + np.cumsum(self.order >= equalities))
         doubles = np.c_[rows[:, :-1], np.eye(len(rows))[:, self.order >= equalities], rows[:, -1]]
         values, places = np.unique(doubles, return_inverse=True)
-        table = rationals(list(map(as_meant, values.tolist())))[places].reshape(doubles.shape)
+        entries = rationals(list(map(as_meant, values.tolist())))[places].reshape(doubles.shape)
         names = [f"A_eq[{row}]" if row < equalities else f"A_ub[{row - equalities}]" for row in self.order]
         with np.errstate(all="ignore"):
-            return Reduction(table, names, slacks, widest_rounding(doubles))
+            return Reduction(Table(entries, names, slacks, exact=False))
 
     @cached_property
     def _form(self) -> StandardForm:
         from cvxbandits.problem.balls import fractions
 
-        reduction = self.reduction
-        table, upper = reduction.table[reduction.kept], np.where(reduction.live, np.inf, 0.0)
-        return StandardForm(table[:, :-1], table[:, -1], np.zeros(len(upper)), upper, fractions(reduction.inside))
+        table = self.reduction.table
+        rows, upper = table.entries[table.kept], np.where(table.live, np.inf, 0.0)
+        return StandardForm(rows[:, :-1], rows[:, -1], np.zeros(len(upper)), upper, fractions(self.reduction.inside))
 
     @property
     def implied(self) -> tuple[list[int], list[int]]:
-        rows, equalities = sorted(self.order[~self.reduction.kept].tolist()), len(self.b_eq)
+        rows, equalities = sorted(self.order[~self.reduction.table.kept].tolist()), len(self.b_eq)
         return [row for row in rows if row < equalities], [row - equalities for row in rows if row >= equalities]
 
     @cached_property
@@ -120,14 +121,12 @@ class Polytope(Domain):
 
     def as_read(self) -> Polytope:
         """A polytope that says exactly what this one was taken to mean. It differs only if rounding was forgiven."""
-        reduction, arms = self.reduction, self.arms
-        if all(each.exact for each in reduction.combinations) and not self._cleaned.any():
+        if all(each.exact for each in self.reduction.combinations) and not self._cleaned.any():
             return self
-        rows, slacks = self._given[self.order], reduction.slacks
-        loose = (slacks >= 0) & reduction.live[slacks]
-        equal, at_most = rows[reduction.kept & ~loose], rows[reduction.kept & loose]
-        if not (reduction.live[:arms].all() and reduction.kept.any()):
-            equal = np.vstack([equal, np.append(~reduction.live[:arms], 0)])
+        rows, table = self._given[self.order], self.reduction.table
+        equal, at_most, held = rows[table.kept & ~table.loose], rows[table.kept & table.loose], ~table.live[: self.arms]
+        if held.any() or not table.kept.any():
+            equal = np.vstack([equal, np.append(held, 0)])
         return Polytope(equal[:, :-1], equal[:, -1], at_most[:, :-1], at_most[:, -1]).as_read()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Polytope:
