@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib import import_module
+from typing import Any
 
 from cvxbandits.errors import InputError, UnsupportedError
 from cvxbandits.problem.step import Step
@@ -32,7 +33,7 @@ def solve(step: Step, engine: str = "oracle", *, solver: str | None = None, cert
     if not isinstance(step, Step):
         raise InputError(f"expected a Step (for a record, use Step.from_record), got {shown(step)}")
     if choice(engine, ENGINES, "engine") == "oracle":
-        return import_module(ENGINES["oracle"]).solve(step, solver, certify)
+        return _oracle()(step, solver, certify)
     if solver is not None:
         raise InputError("solver: only the oracle uses a conic solver")
     return engine_named(engine)(step)
@@ -44,6 +45,11 @@ def quick_engine(step: Step) -> Solution:
         return _fast()(step)
     except UnsupportedError:
         return solve(step)
+
+
+@cache
+def _oracle() -> Any:
+    return import_module(ENGINES["oracle"]).solve
 
 
 @cache

@@ -1,8 +1,5 @@
 """The errors that cvxbandits raises on purpose."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 
 class CvxbanditsError(Exception):
     """The base of every error below."""
@@ -20,11 +17,15 @@ class ProofError(CvxbanditsError, ArithmeticError):
     """The oracle could not prove an answer, and so gives none."""
 
 
-@contextmanager
-def located(place: str) -> Iterator[None]:
+class located:
     """Put `place`, such as a line or a field, in front of any of our errors raised inside."""
-    try:
-        yield
-    except CvxbanditsError as error:
-        error.args = (f"{place}: {error}",)
-        raise
+
+    def __init__(self, place: str) -> None:
+        self.place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, CvxbanditsError):
+            error.args = (f"{self.place}: {error}",)

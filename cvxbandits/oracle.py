@@ -24,11 +24,11 @@ def solve(step: Step, solver: str | None = None, certify: bool = True) -> Soluti
     with np.errstate(all="ignore"):
         rows = [(_proved if certify else _unproved)(row, solvers) for row in step.rows()]
     shape = step.losses.shape
-    p, log_p = (np.array([proof[part] for proof, _ in rows]).reshape(shape) for part in (0, 1))
+    p, log_p = np.array([proof[:2] for proof, _ in rows]).swapaxes(0, 1).reshape(2, *shape)
     solution = Solution(p, log_p)
     if certify:  # a correctly rounded number is within half the gap to the next double
         solution.certified = True
-        solution.error_bound = max(math.ulp(np.abs(p).max()) / 2, 5e-324)
+        solution.error_bound = max(math.ulp(abs(p).max()) / 2, 5e-324)
     answers = [answer for _, answer in rows]
     solution.pose = partial(posed_problems, [posing for answer in answers for posing in answer.posings])
     if failures := [failure for answer in answers for failure in answer.failures]:

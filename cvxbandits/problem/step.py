@@ -89,7 +89,7 @@ class Step:
     def is_separable(self) -> bool:
         """Do the arms interact through nothing but their sum?"""
         terms = self.regularizer.terms
-        return isinstance(self.domain, Simplex | Box) and all(isinstance(term, Separable) for term in terms)
+        return isinstance(self.domain, (Simplex, Box)) and all(isinstance(term, Separable) for term in terms)
 
     def problem(self) -> cp.Problem:
         """The step as a textbook writes it: a new cvxpy problem in one variable, "p".

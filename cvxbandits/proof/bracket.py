@@ -18,6 +18,7 @@ from cvxbandits.validation import Array
 
 WIDEST = 1e-6  # of θ. Up to here (1 ± θ)² is within 1 ± 3θ, and doubles can tell which arms are clear of their bounds
 NORMAL = 1e-300  # a double below this may have lost digits
+_least, _greatest = np.frompyfunc(arb.min, 2, 1), np.frompyfunc(arb.max, 2, 1)
 
 
 class Tangents:
@@ -32,7 +33,11 @@ class Tangents:
         terms: Any = step.regularizer.terms
         gradients, curvatures = zip(*(term.derivatives(x) for term in terms), strict=True)
         self.slopes, self.curvatures = step.linear_costs(balls) + total(gradients), total(curvatures)
-        self.edge = np.flatnonzero(underflowed | self._near_a_bound())
+        near = underflowed | self._near_a_bound()
+        self.edge, self._clear = near.nonzero()[0], ~near
+        if self.edge.size:  # how far those arms can move; one that has underflowed stays where it is
+            ends = (balls(bound[self.edge]) - x[self.edge] for bound in (self.lower, self.upper))
+            self._down, self._up = (np.where(underflowed[self.edge], ZERO, end) for end in ends)
         self.origin = self.excess = ZERO
         if isinstance(step.domain, Simplex):
             self.origin = self.slopes[pivot].mid()
@@ -69,7 +74,7 @@ class Tangents:
         if edge.size:
             if not ((self.slopes[underflowed] >= multiplier) & (self.lower[underflowed] == 0)).all():
                 return None
-            moves[edge] = list(map(arb.union, *(self.clipped(end(moves[edge])) for end in (lower_ends, upper_ends))))
+            moves[edge] = self._clipped(moves[edge])
         if not (abs(moves) < self.x * arb(theta)).all():  # the tangents hold no further
             return None
         enclosure = self.x + moves
@@ -81,19 +86,16 @@ class Tangents:
         """Is Σ p certainly at most the total at the multiplier `below`, and at least the total at `above`?"""
         edge, slopes, short, over = self.edge, self.slopes, self.excess, self.excess
         if edge.size:
-            short = short + self.clipped(upper_ends((below - slopes[edge]) * compliances[edge])).sum()
+            short = short + self._clipped(upper_ends((below - slopes[edge]) * compliances[edge])).sum()
             short = short + self.x[self.underflowed].sum()
-            over = over + self.clipped(lower_ends((above - slopes[edge]) * compliances[edge])).sum()
-            slopes, compliances = np.delete(slopes, edge), np.delete(compliances, edge)
+            over = over + self._clipped(lower_ends((above - slopes[edge]) * compliances[edge])).sum()
+            slopes, compliances = slopes[self._clear], compliances[self._clear]
         compliance, pull = compliances.sum(), slopes.dot(compliances)
         return short + (below * compliance - pull) <= 0 <= over + (above * compliance - pull)
 
-    def clipped(self, moves: Array) -> Array:
-        """Moves of the arms near a bound, stopped there. An arm that has underflowed does not move."""
-        edge, x = self.edge, self.x[self.edge]
-        down, up = balls(self.lower[edge]) - x, balls(self.upper[edge]) - x
-        stopped = list(map(arb.min, map(arb.max, moves, down), up))
-        return np.where(self.underflowed[edge], ZERO, stopped)
+    def _clipped(self, moves: Array) -> Array:
+        """Moves of the arms near a bound, stopped there."""
+        return _least(_greatest(moves, self._down), self._up)
 
 
 class Lines:
@@ -103,7 +105,7 @@ class Lines:
         terms = step.regularizer.terms
         assert step.is_separable and step.log_previous is None and all(isinstance(t, Euclidean) for t in terms)
         self.domain = step.domain
-        self.compliances = 1 / total(rationals(np.broadcast_to(term.weight, step.arms)) for term in terms)
+        self.compliances = np.broadcast_to(1 / total(rationals(term.weight) for term in terms), step.arms)
         self.x = 0 if step.previous is None else rationals(step.previous)
         self.slopes = rationals(step.losses)  # at x
         lower, upper = step.domain.bounds(step.arms)

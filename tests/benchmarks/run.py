@@ -22,6 +22,7 @@ import numpy as np
 from timing import command, compared, duration, heading, process, ratio_row, row, seconds
 
 import cvxbandits as cb
+from cvxbandits.verify import rejection
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 TERMS = {"Shannon": cb.Shannon(), "Tsallis-½": cb.Tsallis(), "log-barrier": cb.LogBarrier()}
@@ -69,6 +70,21 @@ def steps(rng, folder):
     grid = nx.DiGraph(edge for edge in nx.grid_2d_graph(6, 6).to_directed().edges if edge[0] < edge[1])
     flow, supply = -nx.incidence_matrix(grid, oriented=True), [(v == (0, 0)) - (v == (5, 5)) for v in grid]
     add("Shannon on flows", 60, cb.Shannon(10), cb.Polytope(flow, supply), "Shannon", rows=flow, totals=supply)
+
+
+def certificates(rng, folder):
+    heading("One certificate", "Work", "Solving", "Writing it, with one verification", "Verifying")
+    for arms in (10, 100, 1000):
+        paper = cb.TsallisShannon(fives(arms), 20, 10) + cb.CliqueBarrier(fives(arms))
+        for name, term in [("Tsallis-½", cb.Tsallis(0.5, 10)), ("Tsallis–Shannon", paper)]:
+            step = cb.Step(100 * rng.random(arms), term)
+            record = cb.certificate(step)
+            works = (
+                partial(cb.solve, step),
+                partial(cb.certificate, step, np.array(record["p"])),
+                partial(rejection, record),
+            )
+            row(f"{name}, {arms:,} arms", *map(duration, seconds(*works, repeats=2)))
 
 
 def write_trace(path, rng, name, rounds, arms=10):
@@ -249,7 +265,9 @@ def workers(rng, folder):
     row(*map(duration, times), f"{times[0] / times[1]:.2f}")
 
 
-SECTIONS = {f.__name__: f for f in (steps, checks, simulations, rounds, commands, growth, memory, workers)}
+SECTIONS = {
+    f.__name__: f for f in (steps, certificates, checks, simulations, rounds, commands, growth, memory, workers)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -34,7 +34,9 @@ class Simplex(Bounded):
         super().__init__(lower, upper)
         self.total = number(total, "total")
         self.capped = upper is not None
-        self.plain = self.total == 1 and not self.capped and not np.any(self.lower)  # just the distributions
+        self.floored = bool(np.any(self.lower))
+        self.plain = self.total == 1 and not self.capped and not self.floored  # just the distributions
+        self._form: StandardForm | None = None
 
     def constraints(self, p: cp.Expression) -> list[cp.Constraint]:
         return [p.sum() == self.total, *super().constraints(p)]
@@ -55,11 +57,14 @@ class Simplex(Bounded):
         return lower, upper
 
     def standard_form(self, arms: int) -> StandardForm:
-        lower, upper = self.bounds(arms)
-        return box_form(lower, upper) if lower is upper else simplex_form(lower, upper, self.total)
+        form = self._form
+        if form is None or len(form.lower) != arms:
+            lower, upper = self.bounds(arms)
+            form = self._form = box_form(lower, upper) if lower is upper else simplex_form(lower, upper, self.total)
+        return form
 
     def to_record(self) -> dict[str, Any]:
-        given = {"lower": np.any(self.lower), "upper": self.capped, "total": self.total != 1}
+        given = {"lower": self.floored, "upper": self.capped, "total": self.total != 1}
         return {"name": self.name} | {k: np.asarray(getattr(self, k)).tolist() for k in given if given[k]}
 
     def latex(self) -> str:

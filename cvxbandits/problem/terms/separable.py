@@ -44,7 +44,7 @@ class Separable(Term):
         return self.hessian(upper)  # f″ never increases
 
     def steep(self, arms: int) -> Array:
-        return np.full(arms, self.q <= 1) & (self.weight > 0)
+        return np.zeros(arms, dtype=bool) | ((self.q <= 1) & (self.weight > 0))
 
     def _weighted(self, p: cp.Expression, f: Callable[[cp.Expression], cp.Expression]) -> cp.Expression:
         """Σ w_i f(p_i) in cvxpy. An arm of weight 0 is left out, so that f does not restrict it."""

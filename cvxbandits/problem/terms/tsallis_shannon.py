@@ -106,7 +106,7 @@ class TsallisShannon(CliqueTerm):
 def _down_to_zero(y: Any, products: Array) -> Array:
     """y ln y for balls that reach down to 0, where the logarithm alone is not finite. Up to ¼ it falls from 0."""
     if y.dtype == object and hasattr(y.flat[0], "upper"):
-        for i in (i for i, product in np.ndenumerate(products) if not product.is_finite()):
+        for i in [i for i, product in enumerate(products) if not product.is_finite()]:
             if 0 < (top := y[i].upper()) < 0.25:
                 products[i] = (top * top.log()).union(0)
     return products

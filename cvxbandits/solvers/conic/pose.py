@@ -111,7 +111,7 @@ class Posing(NamedTuple):
         domain = self.step.domain
         guarded = any(cones_for(term).keeps_positive for term in self.step.regularizer.terms)
         if isinstance(domain, Simplex):
-            return not (guarded and (domain.plain or not np.any(domain.lower))), domain.capped
+            return domain.floored or not guarded, domain.capped
         return (True, True) if domain.name == "box" else (not guarded, False)
 
 

@@ -75,7 +75,8 @@ def frame_around(step: Step, guess: Array, costs: Array, slopes_at_top: Array | 
     push = costs + step.regularizer.gradient(point)
     floored = (point == floor) & (push > 0)
     capped = (point == upper) & (push < 0)
-    energy = np.nan_to_num(curvature * size * size, posinf=0.0)
+    energy = curvature * size * size
+    energy[~np.isfinite(energy)] = 0
     inner = energy[~(floored | capped)]
     unit = float((inner.max() if inner.size else 0) or energy.max() or np.abs(costs * size).max() or 1)
     pinned = floored | capped
