@@ -152,8 +152,10 @@ TSALLIS = [record for record in STEPS if record["id"].startswith(("tsallis-half"
 )
 def test_correct_code_passes_at_its_precision(answer, precision, command, tmp_path):
     path = write_lines(tmp_path / "a", [record | {"p": answer(record)} for record in TSALLIS])
-    status, output, _ = command("check", path, "--json")
+    stated = ["--precision", "single"] * (precision == "single precision")  # one of those answers is 2% off
+    status, output, _ = command("check", path, "--json", *stated)
     assert (status, strict(output)["verdict"], strict(output)["precision"]) == (0, "match", precision)
+    assert command("check", path)[0] == (3 if stated else 0)
 
 
 def test_a_root_found_to_six_digits_does_not_pass():

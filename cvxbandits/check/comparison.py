@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.precision import Precision
+from cvxbandits.precision import Precision
 from cvxbandits.problem.domains import Domain, Simplex
 from cvxbandits.text import label, table
 from cvxbandits.validation import Array
 
 ROWS_SHOWN = 12
+MOST_ERROR = 0.01  # in a match, of any entry that the numbers resolve
+CANCELLATION = 1e-6  # of the largest entry: a method that subtracts need not resolve anything smaller
 CAUSES = (
     "",
     "an entry is NaN or infinite",
@@ -29,16 +31,20 @@ def relative(errors: Array, truth: Array) -> Array:
 
 
 class Comparison(NamedTuple):
-    """Answers beside the truth and the allowed differences, all of shape (..., arms)."""
+    """Answers beside the truth, all of shape (..., arms).
+
+    `tolerance` is what rounding could explain, and `resolution` the least difference that the numbers could show.
+    """
 
     given: Array
     truth: Array
     tolerance: Array
+    resolution: Array
 
     @staticmethod
     def within(tolerance: float, given: Array, truth: Array) -> Comparison:
         """At one relative tolerance for every coordinate."""
-        return Comparison(given, truth, tolerance * np.abs(truth) + 1e-300)
+        return Comparison(given, truth, tolerance * np.abs(truth) + 1e-300, np.full(truth.shape, 1e-300))
 
     @property
     def errors(self) -> Array:
@@ -49,6 +55,19 @@ class Comparison(NamedTuple):
         """The errors in units of the tolerance; infinite for NaN."""
         with np.errstate(over="ignore", invalid="ignore"):
             return np.nan_to_num(np.abs(self.given - self.truth) / self.tolerance, nan=np.inf, posinf=np.inf)
+
+    @property
+    def far(self) -> Array:
+        """The entries that are visibly off by more than a match allows, even if rounding could explain it."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.abs(self.given - self.truth) > MOST_ERROR * np.abs(self.truth) + self.resolution
+
+    @property
+    def visible_errors(self) -> Array:
+        """The relative errors, where an entry too small to be resolved counts as the least that is."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = np.abs(self.given - self.truth) / np.fmax(np.abs(self.truth), self.resolution / MOST_ERROR)
+        return np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
 
     @property
     def widths(self) -> Array:
@@ -67,13 +86,14 @@ class Mismatch(NamedTuple):
     comparison: Comparison
     id: Any = None
     first_arm: int = 0  # how the user numbers the arms
+    remarks: tuple[str, ...] = ()
 
     @property
     def coordinate(self) -> int:
         return int(self.comparison.excess.argmax())
 
     def to_record(self) -> dict[str, Any]:
-        given, truth, tolerance = self.comparison
+        given, truth, tolerance, _ = self.comparison
         return {
             "position": self.position,
             "id": self.id,
@@ -83,10 +103,11 @@ class Mismatch(NamedTuple):
             "tolerance": finite_or_none(relative(tolerance, truth)[self.coordinate]),
             "p": [finite_or_none(value) for value in given],
             "expected": truth.tolist(),
+            "remarks": list(self.remarks),
         }
 
     def describe(self, unit: str) -> str:
-        (given, truth, tolerance), excess = self.comparison, self.comparison.excess
+        (given, truth, tolerance, _), excess = self.comparison, self.comparison.excess
         arms = np.sort(np.argsort(-excess, kind="stable")[:ROWS_SHOWN])
         columns = {
             "arm": (arms + self.first_arm).tolist(),
@@ -97,10 +118,11 @@ class Mismatch(NamedTuple):
             "": ["<-" if excess[arm] > 1 else "" for arm in arms],
         }
         more = f"\n  and {len(given) - len(arms)} arms with smaller errors" if len(given) > len(arms) else ""
-        return f"{label(unit, self.position, self.id)}: {self.cause}\n{table(columns)}{more}"
+        shown = [] if self.remarks and not (excess > 1).any() else [table(columns) + more]
+        return "\n".join([f"{label(unit, self.position, self.id)}: {self.cause}", *shown, *self.remarks])
 
 
-def faults(comparison: Comparison, domain: Domain, precision: Precision, sum_tolerance: float | None = None) -> Array:
+def faults(comparison: Comparison, domain: Domain, precision: Precision, sum_tolerance: Any = None) -> Array:
     """For each row, an index into `CAUSES`, which is 0 if the answer is acceptable.
 
     A wide tolerance on the coordinates, as late in a long trace, does not excuse a bad sum.
@@ -116,6 +138,39 @@ def faults(comparison: Comparison, domain: Domain, precision: Precision, sum_tol
             allowed = (precision.printing(given) + sum_tolerance * np.abs(given)).sum(axis=-1)
             conditions.append(np.abs(given.sum(axis=-1) - domain.total) > allowed)
     return np.select(conditions, range(1, len(conditions) + 1))
+
+
+def compared(given: Array, truth: Array, tolerance: Array, precision: Precision, subtracts: bool) -> Comparison:
+    """A method that `subtracts`, such as a projection, leaves small entries with the error of large ones."""
+    resolution = precision.resolution(given)
+    if subtracts:
+        resolution = resolution + np.minimum(tolerance, CANCELLATION * np.abs(truth).max(axis=-1, keepdims=True))
+    return Comparison(given, truth, tolerance, np.nan_to_num(resolution))
+
+
+def advice(precision: Precision) -> str:
+    """What to do about an error that rounding could explain, but that is too large for a match."""
+    if precision.narrow and precision.widened:
+        return f"Run it in doubles, or accept such errors with --precision {precision.arithmetic.name}."
+    if not precision.in_full:
+        return "Print 17 digits, as with %.17g, or state the arithmetic with --precision."
+    return "Try smaller losses or fewer rounds, or accept such errors with --precision double."
+
+
+def infeasibilities(given: Array, domain: Domain, precision: Precision, first_arm: int = 0) -> tuple[str, ...]:
+    """In plain words, how one answer misses the total or a bound by more than its rounding."""
+    if not np.isfinite(given).all():
+        return ()
+    remarks, slack = [], precision.printing(given) + precision.relative * np.abs(given)
+    with np.errstate(over="ignore"):
+        if isinstance(domain, Simplex) and abs(given.sum() - domain.total) > slack.sum():
+            remarks.append(f"The entries add up to {given.sum():.12g}, and not to {domain.total:g}.")
+    for bounds, sign, side in zip(
+        domain.bounds(len(given)), (1, -1), ("below its floor", "above its cap"), strict=True
+    ):
+        for arm in np.flatnonzero(sign * (bounds - given) > slack)[:1].tolist():
+            remarks.append(f"Arm {arm + first_arm} has {given[arm]:.12g}, which is {side} of {bounds[arm]:.12g}.")
+    return tuple(remarks)
 
 
 def finite_or_none(value: float) -> float | None:

@@ -5,6 +5,7 @@ learner would. Faults of the root-find and of the number range are recognised in
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -12,7 +13,6 @@ import numpy as np
 
 from cvxbandits.check.fitting import WINDOW, fit
 from cvxbandits.check.mutants import Family, families, mutants
-from cvxbandits.check.precision import Precision
 from cvxbandits.check.ranges import range_faults
 from cvxbandits.check.replay import Change, Replay
 from cvxbandits.check.report import Diagnosis
@@ -20,6 +20,7 @@ from cvxbandits.check.roots import root_faults
 from cvxbandits.engines import quick_engine
 from cvxbandits.errors import CvxbanditsError
 from cvxbandits.formats.traces import Rounds, Trace
+from cvxbandits.precision import Precision
 
 FIRST_LOOK = 25  # rounds; most faults that are not the trace's fail within these
 
@@ -51,20 +52,38 @@ def first_failure(
     try:
         for last in (FIRST_LOOK, trace.rounds):
             for replayed in Replay(trace, precision, False, change).run((chunks or trace.chunks)(last)):
-                if replayed.faults.any() or replayed.impossible:
-                    return replayed.rounds.first + int((replayed.faults > 0).argmax())
+                wrong = (replayed.faults > 0) | replayed.comparison.far.any(axis=1)
+                if wrong.any() or replayed.impossible:
+                    return replayed.rounds.first + int(wrong.argmax())
     except CvxbanditsError:
         return 1
     return None
 
 
+def _explains(
+    trace: Trace,
+    precision: Precision,
+    first_bad: int,
+    change: Change | None = None,
+    chunks: Callable[[int], Iterator[Rounds]] | None = None,
+) -> bool:
+    """The changed learner must match, and by what it plays: not because the change has widened the tolerance."""
+    if first_failure(trace, precision, change, chunks) is not None:
+        return False
+    right, changed = (
+        deque(Replay(trace, precision, False, how).run((rounds or trace.chunks)(first_bad)), 1)[0].comparison.row(-1)
+        for how, rounds in [(None, None), (change, chunks)]
+    )
+    return bool(changed._replace(tolerance=right.tolerance).excess.max() < right.excess.max() / 2)
+
+
 def _fixed(trace: Trace, precision: Precision, first_bad: int) -> Iterator[Diagnosis]:
     named = set()
     for fault, description, change in mutants(trace.learner):
-        if fault not in named and first_failure(trace, precision, change) is None:
+        if fault not in named and _explains(trace, precision, first_bad, change):
             named.add(fault)
             yield Diagnosis(fault, description)
-    if not named and first_failure(trace, precision, chunks=partial(_logged_late, trace)) is None:
+    if not named and _explains(trace, precision, first_bad, chunks=partial(_logged_late, trace)):
         yield Diagnosis("clock", "probabilities that were logged after the round's update, and not before it")
 
 
@@ -92,7 +111,7 @@ def _explaining_value(family: Family, trace: Trace, precision: Precision, first_
             return None
         failure = first_failure(trace, precision, partial(family.change, value))
         if failure is None:
-            return value
+            return value if _explains(trace, precision, first_bad, partial(family.change, value)) else None
         if failure < first_bad + WINDOW:
             return None
         last = failure

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from cvxbandits.check.mutants import Family
-from cvxbandits.check.precision import Precision
 from cvxbandits.engines import quick_engine
 from cvxbandits.errors import CvxbanditsError
 from cvxbandits.formats.traces import Rounds, Trace
 from cvxbandits.learners import Learner
+from cvxbandits.precision import Precision
 from cvxbandits.validation import Array
 
 WINDOW = 60  # rounds on each side of a mismatch

@@ -10,7 +10,7 @@ import numpy as np
 
 from cvxbandits.check.replay import Change
 from cvxbandits.engines import quick_engine
-from cvxbandits.learners import Learner
+from cvxbandits.learners import FTRL, OMD, Learner
 from cvxbandits.learners.estimators import Observed
 from cvxbandits.problem.step import Step
 from cvxbandits.schedules import Rate
@@ -108,7 +108,7 @@ def _other_templates(learner: Learner) -> Iterator[Mutant]:
     steps, eta = learner.copy(quick_engine).steps(), getattr(learner, "eta", None)
     if len(steps) != 1:
         return
-    mirror = steps[0].is_mirror or learner.name == "omd"  # whose first step finds its start
+    mirror = steps[0].is_mirror or isinstance(learner, OMD)  # whose first step finds its start
     description = "FTRL in place of mirror descent" if mirror else "mirror descent in place of FTRL"
     mutant = partial(Mutant, "ftrl-or-mirror", description)
     yield mutant(lambda twin: _with(twin, engine=_OtherTemplate(mirror)))
@@ -146,7 +146,7 @@ def _rebuilt(learner: Learner, **changes: Any) -> Learner:
     parameters = learner.parameters | changes
     if "bias" in parameters and parameters["bias"] == 5 * learner.parameters["eta"]:
         del parameters["bias"]  # it follows the rate
-    if learner.name in ("ftrl", "omd"):
+    if isinstance(learner, FTRL | OMD):
         parameters["estimator"] = learner.estimator.name
     return type(learner)(**parameters, engine=quick_engine, batch=learner.batch)
 

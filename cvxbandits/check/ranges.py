@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from cvxbandits.check.comparison import Comparison
-from cvxbandits.check.precision import Precision
 from cvxbandits.check.replay import Replay
 from cvxbandits.check.report import Diagnosis
 from cvxbandits.engines import quick_engine
 from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
+from cvxbandits.precision import Precision
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Shannon
 from cvxbandits.solution import Solution
@@ -29,7 +29,7 @@ def range_faults(trace: Trace, precision: Precision, first_bad: int) -> Iterator
         return  # only exponential weights grow or shrink so fast
     weights = _RawWeights(learner.arms) if len(steps) == 1 else None
     replay = Replay(trace, precision, False, None if weights is None else lambda twin: twin.copy(weights.watch))
-    largest = np.log(np.finfo(np.float32 if precision.single else float).max)
+    largest = np.log(precision.arithmetic.largest)
     sunk: Array = np.zeros(learner.arms, dtype=bool)
     overflow, underflow, vanished, at_limit = first_bad > 10, True, False, False
     for rounds, comparison, faults, *_ in replay.run(trace.chunks()):

@@ -5,17 +5,17 @@ built from the recorded probabilities.
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.comparison import Comparison, faults
-from cvxbandits.check.precision import Precision
-from cvxbandits.check.shadows import ROWS, Shadows
+from cvxbandits.check.comparison import MOST_ERROR, Comparison, compared, faults
+from cvxbandits.check.shadows import LARGE, ROWS, Shadows
 from cvxbandits.engines import quick_engine
 from cvxbandits.formats.traces import Rounds, Trace
 from cvxbandits.learners import Learner
-from cvxbandits.problem.step import SIMPLEX, Step
+from cvxbandits.precision import Precision
+from cvxbandits.problem.step import Step
 from cvxbandits.solution import Solution
 from cvxbandits.solvers.search import check_size, prove_near
 from cvxbandits.validation import Array
@@ -60,7 +60,7 @@ class Replay:
         tolerance: float | None = None,
     ) -> None:
         self.precision, self.proving, self.tolerance = precision, proving, tolerance
-        self._engine = ProvingEngine()
+        self._engine, self._large = ProvingEngine(), False
         self._learner = trace.learner.copy(self._engine)
         batch = trace.learner.repeated(ROWS, engine=quick_engine)
         self._shadows = Shadows(change(batch) if change else batch, trace.learner.copy(quick_engine), precision)
@@ -98,8 +98,12 @@ class Replay:
     def _judged(self, rounds: Rounds, truth: Array, played: Array) -> tuple[Comparison, Array]:
         precision, batch = self.precision, self._shadows.batch
         if self.tolerance is None:
-            comparison = Comparison(rounds.p, truth, self._shadows.tolerance(rounds.first, truth, played))
-            sum_tolerance = precision.relative + precision.roundoff * (batch.arms + 8 * batch.round)
+            tolerance = self._shadows.tolerance(rounds.first, rounds.p, truth, played)
+            comparison = compared(rounds.p, truth, tolerance, precision, self._shadows.subtracts)
+            sum_tolerance: Any = precision.relative + precision.roundoff * (batch.arms + 8 * batch.round)
+            self._large |= bool((abs(rounds.losses) > LARGE).any())
+            if self._large:  # they blur a multiplier, and with it a sum that is not divided out
+                sum_tolerance += np.minimum(comparison.widths[:, None] * batch.arms, MOST_ERROR)
         else:
             comparison, sum_tolerance = Comparison.within(self.tolerance, rounds.p, truth), self.tolerance
-        return comparison, faults(comparison, getattr(batch, "domain", SIMPLEX), precision, sum_tolerance)
+        return comparison, faults(comparison, batch.domain, precision, sum_tolerance)

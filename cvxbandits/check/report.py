@@ -34,6 +34,18 @@ class Diagnosis(NamedTuple):
     value: float | None = None
 
 
+class Worst(NamedTuple):
+    """The largest relative error among the entries that the numbers resolve, and where it is."""
+
+    error: float
+    position: int
+    arm: int
+
+    @property
+    def digits(self) -> int:
+        return int(np.clip(-np.log10(max(self.error, 1e-16)), 0, 16))
+
+
 @dataclass(repr=False)
 class Report:
     """`verdict` is "match", "mismatch" or "inconclusive". `unit` says whether steps or rounds were counted."""
@@ -49,6 +61,8 @@ class Report:
     notes: list[str] = field(default_factory=list)
     max_absolute_error: float = 0.0
     widest_tolerance: float = 0.0  # as a fraction of the largest entry of its step or round
+    worst: Worst | None = None
+    sampling: str | None = None  # what the test of the draws could have seen
     history: History | None = None
     flags: list[str] = field(default_factory=list)  # what the command needs to judge the reproduction alike
     reproduce: Callable[[PathLike], None] | None = None
@@ -60,8 +74,12 @@ class Report:
     def __bool__(self) -> bool:
         return self.verdict == "match"
 
-    def measure(self, comparison: Comparison) -> None:
-        """Take the errors and tolerances of more answers into the largest."""
+    def measure(self, comparison: Comparison, first: int, first_arm: int = 0) -> None:
+        """Take the errors and tolerances of more answers, from position `first` on, into the largest."""
+        errors = np.atleast_2d(comparison.visible_errors)
+        row, arm = map(int, np.unravel_index(errors.argmax(), errors.shape))
+        if self.worst is None or errors[row, arm] > self.worst.error:
+            self.worst = Worst(float(errors[row, arm]), first + row, arm + first_arm)
         with np.errstate(over="ignore", invalid="ignore"):
             absolute = np.abs(comparison.given - comparison.truth).max()
         self.max_absolute_error = float(np.max([self.max_absolute_error, absolute]))
@@ -90,6 +108,9 @@ class Report:
             f"{self.unit}s": self.count,
             "failures": self.failures,
             "precision": self.precision,
+            "correct_digits": self.worst and self.worst.digits,
+            "worst": self.worst and {"position": self.worst.position, "arm": self.worst.arm},
+            "sampling": self.sampling,
             "mismatches": [mismatch.to_record() for mismatch in self.mismatches],
             "diagnoses": [diagnosis._asdict() for diagnosis in self.diagnoses],
             "notes": self.notes,
@@ -108,8 +129,13 @@ class Report:
         else:
             lines = [f"inconclusive: {counted}"]
         lines += [mismatch.describe(self.unit) for mismatch in self.mismatches]
+        if self.worst is not None:
+            right = f"{self.worst.digits} digit{'s' * (self.worst.digits != 1)}"
+            lines.append(
+                f"It is right to {right}, and worst in {self.unit} {self.worst.position:,} at arm {self.worst.arm}."
+            )
         lines += [f"Consistent with {diagnosis.description}." for diagnosis in self.diagnoses]
-        return "\n".join(lines + self.notes)
+        return "\n".join([*lines, *filter(None, [self.sampling]), *self.notes])
 
     def _repr_html_(self) -> str:
         colour = {"match": "#1a7f37", "mismatch": "#cf222e", "inconclusive": "#9a6700"}[self.verdict]

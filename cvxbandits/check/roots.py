@@ -13,11 +13,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cvxbandits.check.precision import Precision
 from cvxbandits.check.replay import Replay
 from cvxbandits.check.report import Diagnosis
 from cvxbandits.errors import CvxbanditsError
 from cvxbandits.formats.traces import Trace
+from cvxbandits.precision import Precision
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import LogBarrier, Tsallis
@@ -32,7 +32,7 @@ def root_faults(trace: Trace, precision: Precision, first_bad: int) -> Iterator[
     forms = _Forms()
     learner = trace.learner.copy(forms.follow)
     try:
-        for rounds, (_, truth, tolerance), *_ in Replay(trace, precision, proving=False).run(trace.chunks()):
+        for rounds, (_, truth, tolerance, _), *_ in Replay(trace, precision, proving=False).run(trace.chunks()):
             points = learner.unmixed(rounds.p)
             allowed = (2 * tolerance / truth + 4 * precision.printing(rounds.p) / np.abs(rounds.p)) * rounds.p / points
             for k, arm in enumerate(rounds.arms.tolist()):
@@ -41,7 +41,7 @@ def root_faults(trace: Trace, precision: Precision, first_bad: int) -> Iterator[
                 learner.advance(rounds.losses[k], arm, rounds.p[k])
     except _Unexplained:
         return
-    if diagnosis := _named(forms, first_bad):
+    if forms.followed and (diagnosis := _named(forms, first_bad)):
         yield diagnosis
 
 
@@ -84,7 +84,7 @@ class _Forms:
     def __init__(self) -> None:
         self.p = self.tolerance = np.empty(0)
         self.shortcuts = np.ones(5, dtype=bool)
-        self.faulty = self.wrong_root = self.unnormalised = False
+        self.followed = self.faulty = self.wrong_root = self.unnormalised = False
         self.worst_sum = 0.0
         self.rates: list[tuple[float, float]] = []
 
@@ -93,6 +93,7 @@ class _Forms:
         plain = isinstance(step.domain, Simplex) and step.domain.plain
         if not (isinstance(term, Tsallis | LogBarrier) and plain and step.losses.shape == p.shape):
             raise _Unexplained
+        self.followed = True  # a learner that takes no step has no multiplier
         previous = step.previous if step.log_previous is None else np.exp(step.log_previous)
         self.term, self.costs = term, step.losses if previous is None else step.losses - term.gradient(previous)
         if self.shortcuts.any():

@@ -9,16 +9,21 @@ import math
 
 import numpy as np
 
+from cvxbandits.text import table
 from cvxbandits.validation import Array
 
 FALSE_ALARM = 1e-9
 TILTS = np.array([-3, -1, -0.3, -0.1, -0.03, 0.03, 0.1, 0.3, 1, 3])  # one arm's odds, multiplied by e^tilt
 POWERS = np.array([0, 0.5, 0.8, 1.25, 2, 16])  # draws from p^power, from uniform to greedy
+PRIOR_DRAWS = 10  # the learnt alternative starts as if each arm had had this many honest draws
+FAMILIES = 3
+ARMS_SHOWN = 12
 
 
 class SamplingTest:
     def __init__(self, arms: int) -> None:
-        self.tilted, self.powered = np.zeros((arms, len(TILTS))), np.zeros(len(POWERS))
+        self.tilted, self.powered, self.others = np.zeros((arms, len(TILTS))), np.zeros(len(POWERS)), np.zeros(3)
+        self.drawn, self.expected, self.variance = np.zeros((3, arms))
 
     def first_rejection(self, p: Array, arms: Array) -> int | None:
         """Take in more rounds, and return the index of the first at which the draws stop being credible."""
@@ -27,15 +32,51 @@ class SamplingTest:
             return None
         p, arms = p[rows] / p[rows].sum(axis=1, keepdims=True), arms[rows]
         drawn = np.arange(p.shape[1]) == arms[:, None]
+        counts, expected = self.drawn + drawn.cumsum(axis=0), self.expected + p.cumsum(axis=0)
         tilted = self.tilted + np.cumsum(drawn[..., None] * TILTS - np.log1p(p[..., None] * np.expm1(TILTS)), axis=0)
         with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
             chance = p[drawn][:, None]
             ratios = (POWERS - 1) * np.log(chance) - np.log((p[..., None] ** POWERS).sum(axis=1))
             powered = self.powered + np.cumsum(np.where(chance > 0, ratios, np.inf), axis=0)
-            evidence = (np.exp(tilted).mean(axis=(1, 2)) + np.exp(powered).mean(axis=1)) / 2
-        self.tilted, self.powered = tilted[-1], powered[-1]
-        rejected = np.flatnonzero(evidence >= 1 / FALSE_ALARM)
-        return int(rows[rejected[0]]) if rejected.size else None
+            # Any lasting bias, learnt from the earlier draws alone; and a fresh random number at each arm.
+            learnt = p * (counts - drawn + PRIOR_DRAWS) / (expected - p + PRIOR_DRAWS)
+            rivals = [learnt / learnt.sum(axis=1, keepdims=True), _coin_by_coin(p), _coin_by_coin(p.cumsum(axis=1))]
+            others = self.others + np.log(np.stack([rival[drawn] for rival in rivals], axis=1) / chance).cumsum(axis=0)
+            means = np.exp(tilted).mean(axis=(1, 2)), np.exp(powered).mean(axis=1), np.exp(others).mean(axis=1)
+        rejected = np.flatnonzero(np.nansum(means, axis=0) / FAMILIES >= 1 / FALSE_ALARM)
+        last = rejected[0] if rejected.size else -1
+        self.tilted, self.powered, self.others = tilted[last], powered[last], others[last]
+        self.drawn, self.expected, self.variance = (
+            counts[last],
+            expected[last],
+            self.variance + (p * (1 - p)).sum(axis=0),
+        )
+        return int(rows[last]) if rejected.size else None
+
+    def counts(self, first_arm: int) -> str:
+        """The draws so far beside their expected numbers, for the arms that are furthest off."""
+        arms = np.sort(np.argsort(-abs(self.drawn - self.expected) / np.sqrt(self.expected + 1))[:ARMS_SHOWN])
+        expected = [f"{count:.1f}" for count in self.expected[arms]]
+        return table(
+            {"arm": (arms + first_arm).tolist(), "drawn": self.drawn[arms].astype(int).tolist(), "expected": expected}
+        )
+
+    def sensitivity(self) -> str | None:
+        """A tilt τ of one arm gains about τ² Σ p(1 − p)/2 in the logarithm of the evidence."""
+        if not self.drawn.any():
+            return None
+        needed, best = math.log(FAMILIES * self.tilted.size / FALSE_ALARM), self.variance.max()
+        if not best > 2 * needed:
+            return "There are too few draws to show any but a gross sampling bias."
+        bias = math.expm1(math.sqrt(2 * needed / best))
+        return f"The draws fit. A sampling bias of about {bias:.0%} in the odds of a likely arm would have shown."
+
+
+def _coin_by_coin(chances: Array) -> Array:
+    """The distribution of a sampler that tosses a new coin at each arm in turn, and ends on the last."""
+    chances = np.minimum(chances, 1)
+    chances[:, -1] = 1
+    return chances * np.cumprod(np.column_stack([np.ones(len(chances)), 1 - chances[:, :-1]]), axis=1)
 
 
 CAUSE = f"the arms so far were not drawn from these probabilities (false-alarm rate 1e{math.log10(FALSE_ALARM):.0f})"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxbandits.learners import Learner
+from cvxbandits.learners import Exp3S, Learner
 from cvxbandits.schedules import Rate
 from cvxbandits.validation import Array
 
@@ -23,7 +23,7 @@ class Scenario(NamedTuple):
 def long_run(learner: Learner) -> int:
     """Enough rounds for a weight to pass e^±745 at the learner's rate, within reason."""
     eta = getattr(learner, "eta", None)
-    if learner.name == "exp3-s":
+    if isinstance(learner, Exp3S):
         eta = Rate(learner.mixing[0] / learner.arms)
     if not isinstance(eta, Rate) or eta.power:
         return 1000

@@ -3,17 +3,18 @@
 It is measured, by shadow copies of the learner whose state and inputs are disturbed at the precision of the trace.
 """
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from cvxbandits.check.precision import ALL_DIGITS, ENOUGH_DIGITS, Precision
 from cvxbandits.check.steps import step_tolerance
 from cvxbandits.formats.traces import Rounds
 from cvxbandits.learners import Learner
+from cvxbandits.precision import ALL_DIGITS, ENOUGH_DIGITS, Precision
 from cvxbandits.validation import Array
 
 ROWS = 11  # row 0 is undisturbed
+LARGE = 4  # a loss above this is beyond the usual ranges; smaller ones stay exact, and so keep their ties
 SAFETY = 6  # the tolerance is this many times the furthest shadow
 
 
@@ -25,10 +26,10 @@ class Shadows:
         self._generator = np.random.default_rng(0)
         self._leanings: dict[tuple[int, ...], Array] = {}
         self._repetition = 0.0
-        self._period = 1 if precision.single else 16  # doubles have digits to spare
+        self._period = 1 if precision.narrow else 16  # doubles have digits to spare
         self._solving = _solving_error(fresh, precision)
         # A projection, or a difference of potentials, leaves small probabilities with the error of large ones.
-        self._subtracts = any(part.name.startswith("adanormalhedge") for part in fresh.walk()) or not all(
+        self.subtracts = any(part.subtracts for part in fresh.walk()) or not all(
             step.regularizer.steep(step.arms).all() for step in fresh.steps()
         )
 
@@ -38,7 +39,7 @@ class Shadows:
         # Adding the same fraction again and again rounds the same way each time, so the error drifts.
         repeats = (losses[1:] == losses[:-1]) & (losses[1:] % 1 != 0)
         self._repetition = max(self._repetition, float(repeats.mean()) if repeats.size else 0.0)
-        self._losses = losses[:, None] + self._moves(self._loss_rounding(losses))
+        self._losses = losses[:, None] + self._moves(self._loss_rounding(losses) + self._offset_rounding(losses))
         self._arms = np.repeat(rounds.arms[:, None], ROWS, axis=1)
         if self.batch.feedback != "full":
             rounding = precision.printing(p) / np.abs(p) + precision.roundoff
@@ -49,17 +50,23 @@ class Shadows:
         p = None if drawn_from is None else drawn_from * self._factors[index]
         self.batch.advance(self._losses[index], self._arms[index], p)
         if (self.batch.round - 1) % self._period == 0:
-            self.batch.map_state(self._disturbed)
+            for part in self.batch.walk():
+                part.map_own_state(partial(self._disturbed, part))
 
-    def tolerance(self, first: int, truth: Array, played: Array) -> Array:
+    def tolerance(self, first: int, given: Array, truth: Array, played: Array) -> Array:
         """For the rounds from `first`, in which the rows played `played`, of shape (rounds, ROWS, arms)."""
         precision, t = self.precision, first + np.arange(len(truth))[:, None]
         summing = precision.roundoff * (16 * np.sqrt(t + self.batch.arms) + 2 * t * self._repetition)
         tolerance = SAFETY * np.fmax.reduce(np.abs(played - played[:, :1]), axis=1)
-        tolerance += (self._solving + summing) * np.abs(truth) + precision.printing(truth) + precision.underflow
-        if self._subtracts:
+        tolerance += (self._solving + summing) * np.abs(truth) + precision.underflow
+        tolerance += np.nan_to_num(precision.printing(given))
+        if self.subtracts:
             tolerance += precision.roundoff * (64 + 8 * t) * np.abs(truth).max(axis=1, keepdims=True)
         return tolerance
+
+    def _offset_rounding(self, losses: Array) -> Array:
+        """Large losses lose digits in the first product or sum, before any state is disturbed."""
+        return np.where(abs(losses) > LARGE, 8 * self.precision.roundoff * abs(losses), 0.0)
 
     def _loss_rounding(self, losses: Array) -> Array:
         """Losses that have about as many digits as the probabilities were probably rounded in printing too."""
@@ -89,17 +96,16 @@ class Shadows:
         moves[:, -2] = -moves[:, -1]
         return size[:, None] * moves
 
-    def _disturbed(self, name: str, array: Array) -> Array:
-        """The state as a period's roundings might leave it. A logarithm also carries its number's relative error."""
+    def _disturbed(self, learner: Learner, name: str, array: Array) -> Array:
+        """The state as a period's roundings might leave it."""
         if array.dtype != float:
             return array
         roundoff = self.precision.roundoff
-        noise = self._generator.normal(0, roundoff * (2 if self.precision.single else 16), array.shape)
+        noise = self._generator.normal(0, roundoff * (2 if self.precision.narrow else 16), array.shape)
         if self._repetition:
             noise += self._leaning(array.shape) * (roundoff * self._period * self._repetition / 6)
         noise[0] = 0
-        size = np.abs(array) + 1 if name.startswith("log_") else np.abs(array)
-        return array + noise * np.fmin(size, 1e308)  # what is infinite stays so
+        return array + noise * np.fmin(learner.rounding_scale(name, array), 1e308)  # what is infinite stays so
 
     def _leaning(self, shape: tuple[int, ...]) -> Array:
         if shape not in self._leanings:
@@ -111,9 +117,9 @@ class Shadows:
 
 def _solving_error(fresh: Learner, precision: Precision) -> float:
     """The relative error of solving one step, which is large for a regularizer with large, cancelling slopes."""
-    if not precision.single or not fresh.steps():
+    if not precision.narrow or not fresh.steps():
         return precision.relative
     step = next(fresh.steps()[0].rows())
     truth = fresh.engine(step).p
-    allowed = step_tolerance(step, truth, replace(precision, digits=ALL_DIGITS))
+    allowed = step_tolerance(step, truth, precision)
     return max(precision.relative, float(allowed.max() / max(np.abs(truth).max(), 1 / step.arms)))

@@ -1,14 +1,23 @@
 """Judge answers to single steps."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from cvxbandits.check.comparison import CAUSES, Comparison, Mismatch, faults, relative
-from cvxbandits.check.precision import ENOUGH_DIGITS, Precision
+from cvxbandits.check.comparison import (
+    CAUSES,
+    MOST_ERROR,
+    Comparison,
+    Mismatch,
+    advice,
+    compared,
+    faults,
+    infeasibilities,
+)
 from cvxbandits.check.report import Report
 from cvxbandits.engines import solve
 from cvxbandits.errors import InputError, ProofError, located
@@ -16,24 +25,26 @@ from cvxbandits.export import certificate
 from cvxbandits.formats.files import PathLike, replacing
 from cvxbandits.formats.jsonl import json_line
 from cvxbandits.formats.steps import StepRecord, answer, written
-from cvxbandits.problem.domains import Box
+from cvxbandits.precision import ENOUGH_DIGITS, Precision
+from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import TERMS
 from cvxbandits.validation import Array, positive
 
 MISMATCHES_KEPT = 10
-BLIND = 0.1  # an error of this share of the largest entry is never a match, whatever the conditioning
 ROUNDINGS = 16  # how many roundings of its inputs a correct step may add up
 
 
 def step_tolerance(step: Step, truth: Array, precision: Precision) -> Array:
-    """How far from `truth` correct code at this precision may be, in each coordinate.
+    """How far from `truth` correct code in this arithmetic may be, in each coordinate, before it is printed.
 
     Rounding disturbs the slope of arm i by about ε(|ℓ_i| + |∇R_i|), and the multiplier by an average of
     those. The arm answers with that disturbance divided by its curvature.
     """
     step = step.row()
     lower, upper = step.domain.bounds(step.arms)
+    if isinstance(step.domain, Simplex):  # a cap that the total already implies holds no arm
+        upper = np.where(upper - lower >= step.domain.total - lower.sum(), np.inf, upper)
     point = np.where(step.regularizer.steep(step.arms), np.maximum(truth, 1e-300), truth)
     previous = step.previous if step.log_previous is None else np.exp(np.maximum(step.log_previous, -690))
     with np.errstate(all="ignore"):
@@ -52,9 +63,7 @@ def step_tolerance(step: Step, truth: Array, precision: Precision) -> Array:
         noise = np.where(free, noise, np.minimum(noise, shared + 2 * own))  # a large loss only pins an arm harder
         conditioning = np.nan_to_num(ROUNDINGS * precision.roundoff * compliance * (noise + shared))
     summing = step.arms**0.5 * precision.roundoff
-    return (
-        (precision.relative + summing) * np.abs(truth) + conditioning + precision.printing(truth) + precision.underflow
-    )
+    return (precision.relative + summing) * np.abs(truth) + conditioning + precision.underflow
 
 
 def check_step(step: Step, p: Any, precision: str | int | None = None, tolerance: float | None = None) -> Report:
@@ -104,7 +113,7 @@ def reproduction_flags(saved: Array, precision: Precision, tolerance: float | No
     if tolerance is not None:
         return ["--tolerance", repr(tolerance)]
     own = Precision().including(saved)
-    return [] if own.at_least().name == precision.name and not own.too_few else ["--precision", precision.name]
+    return [] if own.coarsest.name == precision.name else ["--precision", precision.name]
 
 
 class _Judge:
@@ -128,29 +137,27 @@ class _Judge:
     def _judge(self, record: StepRecord, given: Array, truth: Array) -> None:
         step, report = record.step, self.report
         shown = self.stated or self._shown(given)
-        precision = self.stated or shown.at_least()
-        comparison = self._compared(step, given, truth, precision)
-        fault = faults(comparison, step.domain, precision)
-        if fault and self.stated is None and shown.too_few:
-            rough = shown.at_least(shown.digits)
-            if not faults(self._compared(step, given, truth, rough), step.domain, rough):
-                self.doubts.append(f"Step {report.count} agrees to its {rough}, which are too few to show a fault.")
-                fault = np.array(0)
+        # Short numbers are first taken to be exact, and then to have been printed so.
+        for precision in [self.stated] if self.stated else dict.fromkeys([shown.at_least(), shown.coarsest]):
+            comparison = self._compared(step, given, truth, precision, shown)
+            sums = self.tolerance or min(comparison.tolerance.sum() / max(abs(truth).sum(), 1e-300), MOST_ERROR)
+            if not (fault := faults(comparison, step.domain, precision, sums + precision.relative)):
+                break
         if fault:
             second_opinion(step, truth)
-        self.coarsest = max(self.coarsest or precision, precision, key=lambda each: (each.single, -each.digits))
-        report.measure(comparison)
+        self.coarsest = max(self.coarsest or precision, precision, key=lambda each: (each.roundoff, -each.digits))
+        report.measure(comparison, report.count)
         if fault:
             self._fail(record, CAUSES[fault], comparison, precision)
-        elif self.tolerance is None:
-            self._remark(comparison, precision)
+        elif self.stated is None and self.tolerance is None:
+            self._doubt(comparison, precision, too_few=precision != shown.at_least())
 
     def _shown(self, given: Array) -> Precision:
         """An answer's own precision. Round numbers, and a few such as 1.0000001, take after the file's others."""
         own = Precision().including(given)
         few = not own.widened and own.digits > ENOUGH_DIGITS and len(np.unique(given[given != 0])) < 4
         few |= own.digits > 10  # doubles that happen to be short
-        return self.seen if own.short or (few and not self.seen.single) else own
+        return self.seen if own.short or (few and not self.seen.narrow) else own
 
     def _fail(self, record: StepRecord, cause: str, comparison: Comparison, precision: Precision) -> None:
         report = self.report
@@ -159,22 +166,27 @@ class _Judge:
             report.reproduce = partial(save_record, record.step, comparison.given, record.id)
             report.flags = reproduction_flags(comparison.given, precision, self.tolerance)
         if len(report.mismatches) < MISMATCHES_KEPT:
-            report.mismatches.append(Mismatch(report.count, cause, comparison, record.id))
+            remarks = infeasibilities(comparison.given, record.step.domain, precision)
+            report.mismatches.append(Mismatch(report.count, cause, comparison, record.id, remarks=remarks))
 
-    def _remark(self, comparison: Comparison, precision: Precision) -> None:
-        """Say so when an answer passes only because its step is badly conditioned."""
-        given, truth, _ = comparison
-        error = float(relative((np.abs(given - truth) - precision.printing(truth)).max(), np.abs(truth).max()))
-        remark = f"Step {self.report.count} is off by {error:.1e}, which its conditioning allows at {precision}"
-        if error > BLIND:
-            self.doubts.append(f"{remark}, so it cannot be judged.")
-        elif error > 25 * precision.relative and len(self.report.notes) < MISMATCHES_KEPT:
-            self.report.notes.append(f"{remark}.")
+    def _doubt(self, comparison: Comparison, precision: Precision, too_few: bool) -> None:
+        """An answer within rounding is still no match if its digits are too few, or it is visibly off."""
+        step, error = f"Step {self.report.count}", comparison.visible_errors.max()
+        if too_few:
+            self.doubts.append(f"{step} agrees to its {precision}, which are too few to show a fault. Print 17 digits.")
+        elif comparison.far.any():
+            self.doubts.append(f"{step} is off by {error:.1e}, which {precision} could explain. {advice(precision)}")
+        elif len(self.report.notes) < MISMATCHES_KEPT:
+            usual = 25 * precision.relative * np.abs(comparison.truth) + 2 * comparison.resolution
+            if (np.abs(comparison.given - comparison.truth) > usual).any():
+                self.report.notes.append(f"{step} is off by {error:.1e}, which its conditioning allows at {precision}.")
 
-    def _compared(self, step: Step, given: Array, truth: Array, precision: Precision) -> Comparison:
-        if self.tolerance is None:
-            return Comparison(given, truth, step_tolerance(step, truth, precision))
-        return Comparison.within(self.tolerance, given, truth)
+    def _compared(self, step: Step, given: Array, truth: Array, precision: Precision, shown: Precision) -> Comparison:
+        if self.tolerance is not None:
+            return Comparison.within(self.tolerance, given, truth)
+        tolerance = step_tolerance(step, truth, precision) + np.nan_to_num(precision.printing(given))
+        visible = replace(shown, possible=precision.possible)
+        return compared(given, truth, tolerance, visible, subtracts=not step.regularizer.steep(step.arms).all())
 
     def finished(self) -> Report:
         report = self.report

@@ -7,22 +7,23 @@ import numpy as np
 from tqdm import tqdm
 
 from cvxbandits.check import sampling
-from cvxbandits.check.comparison import CAUSES, Comparison, Mismatch
+from cvxbandits.check.comparison import CAUSES, MOST_ERROR, Comparison, Mismatch, advice, infeasibilities
 from cvxbandits.check.diagnosis import diagnose, first_failure
 from cvxbandits.check.history import History
-from cvxbandits.check.precision import Precision
 from cvxbandits.check.replay import Replay, Replayed
 from cvxbandits.check.report import Report
 from cvxbandits.check.steps import check_step, reproduction_flags, save_record, second_opinion
 from cvxbandits.engines import solve
 from cvxbandits.errors import ProofError
 from cvxbandits.formats.traces import Trace
+from cvxbandits.precision import SINGLE, Precision
 from cvxbandits.problem.step import Step
 from cvxbandits.solution import Solution
 from cvxbandits.validation import positive
 
 SHORT = 20  # rounds; a trace this short is its own reproduction
-SINGLE = "Every error is within what rounding in single precision allows. If the code uses it, give --precision single."
+MAYBE_SINGLE = "Every error is within what single precision allows. If the code uses it, give --precision single."
+WIDE = 1e-3  # of the largest entry; a tolerance above this is worth a remark
 
 
 def check_trace(
@@ -38,32 +39,32 @@ def check_trace(
     have been drawn from the probabilities.
     """
     tolerance = None if tolerance is None else positive(tolerance, "tolerance")
-    shown = Precision.named(precision) if precision is not None else _precision_of(trace)
-    judged_at = shown if precision is not None else shown.at_least()
-    report = _Judge(trace, judged_at, tolerance, sampled).run(progress)
-    if report.verdict == "mismatch" and precision is None and tolerance is None and shown.too_few:
-        judged_at = shown.at_least(shown.digits)
-        report = _Judge(trace, judged_at, tolerance, sampled).run(progress)
+    stated = None if precision is None else Precision.named(precision)
+    shown = stated or Precision.of(chunk.p for chunk in trace.chunks())
+    lenient = stated is not None or tolerance is not None
+    # Short numbers are first taken to be exact, and then to have been printed so.
+    for judged_at in [stated or shown.at_least()] if lenient else dict.fromkeys([shown.at_least(), shown.coarsest]):
+        report = _Judge(trace, judged_at, tolerance, sampled, lenient).run(progress)
         if report.verdict != "mismatch":
-            report.verdict = "inconclusive"
-            report.notes.append(f"The trace agrees to its {report.precision}, which are too few to show a fault.")
+            break
+    if report.verdict == "match" and not lenient and judged_at != shown.at_least():
+        report.verdict = "inconclusive"
+        report.notes.append(f"The trace agrees to its {judged_at}, which are too few to show a fault. Print 17 digits.")
     if report.mismatches and report.mismatches[0].cause != sampling.CAUSE:
         if tolerance is None or first_failure(trace, judged_at) is not None:  # or else the right learner explains it
             report.diagnoses = diagnose(trace, judged_at, report.mismatches[0].position)
-        if not judged_at.single and first_failure(trace, replace(judged_at, single=True)) is None:
-            report.notes.append(SINGLE)
+        if not judged_at.narrow and first_failure(trace, replace(judged_at, possible=(SINGLE,))) is None:
+            report.notes.append(MAYBE_SINGLE)
+    report.notes += [sentence for part in trace.learner.walk() for sentence in part.assumed]
     return report
 
 
-def _precision_of(trace: Trace) -> Precision:
-    precision = Precision()
-    for chunk in trace.chunks():
-        precision = precision.including(chunk.p)
-    return precision
-
-
 class _Judge:
-    def __init__(self, trace: Trace, precision: Precision, tolerance: float | None, sampled: bool) -> None:
+    def __init__(
+        self, trace: Trace, precision: Precision, tolerance: float | None, sampled: bool, lenient: bool
+    ) -> None:
+        self.lenient = lenient  # has the user said what errors to accept?
+        self.far_from: int | None = None
         self.trace, self.precision, self.tolerance = trace, precision, tolerance
         self.report = Report(
             "match", "round", trace.rounds, f"a tolerance of {tolerance:g}" if tolerance else str(precision)
@@ -87,35 +88,44 @@ class _Judge:
                 report.notes.append(f"The replay stopped at a step that cannot be proved: {error}.")
         if report.mismatches:
             report.verdict = "mismatch"
+        elif report.verdict == "match" and self.far_from and not self.lenient:
+            report.verdict = "inconclusive"
+            off = f"In round {self.far_from:,} an entry is off by more than {MOST_ERROR:.0%}"
+            report.notes.append(f"{off}, which {self.precision} could explain. {advice(self.precision)}")
         elif report.verdict == "match" and not (self.moved and self.lost):
             report.verdict = "inconclusive"
             why = "every loss is 0" if self.moved else "the distribution never moves" if report.count else "it is empty"
-            report.notes.append(f"The trace could not have shown a fault: {why}.")
+            report.notes.append(f"The trace could not have shown a fault: {why}. Record a run with varied losses.")
         elif report.verdict == "match" and not self.proved:
             report.notes.append("These weights are no argmin, so they were evaluated in doubles and not proved.")
         if self.wide_from and self.tolerance is None and not report.mismatches:
             report.notes.append(
-                f"From round {self.wide_from:,}, rounding alone allows errors above {self.precision.usual:.0e} of the "
+                f"From round {self.wide_from:,}, rounding alone allows errors above {WIDE:.0e} of the "
                 f"largest probability, and at worst {report.widest_tolerance:.0e}. A smaller fault would not show."
             )
+        if report.verdict == "match" and self.draws is not None:
+            report.sampling = self.draws.sensitivity()
         return report
 
     def _add(self, replayed: Replayed) -> None:
         report, rounds, comparison = self.report, replayed.rounds, replayed.comparison
         self.start = self.start or comparison.row(0)
-        self.moved |= bool((np.abs(comparison.truth - self.start.truth) > 2 * comparison.tolerance).any())
+        detectable = np.minimum(comparison.tolerance, MOST_ERROR * np.abs(comparison.truth) + comparison.resolution)
+        self.moved |= bool((np.abs(comparison.truth - self.start.truth) > 2 * detectable).any())
         self.lost |= bool(np.nan_to_num(rounds.losses).any())
         self.proved |= any(replayed.solved)
-        if self.wide_from is None and (wide := comparison.widths > self.precision.usual).any():
+        if self.wide_from is None and (wide := comparison.widths > WIDE).any():
             self.wide_from = rounds.first + int(wide.argmax())
-        report.measure(comparison)
+        if self.far_from is None and (far := comparison.far.any(axis=1)).any():
+            self.far_from = rounds.first + int(far.argmax())
+        report.measure(comparison, rounds.first, self.trace.first_arm)
         self.history.add(rounds.first, comparison)
         report.failures += int(np.count_nonzero(replayed.faults))
         if not report.mismatches and (found := self._first_fault(replayed)):
             self._fail(replayed, *found)
 
     def _first_fault(self, replayed: Replayed) -> tuple[int, str] | None:
-        given, truth, _ = replayed.comparison
+        given, truth, *_ = replayed.comparison
         bad = np.flatnonzero(replayed.faults)
         good = int(bad[0]) if bad.size else len(given)
         if self.draws is not None:  # a probability printed as 0 is taken to be the true one
@@ -131,7 +141,12 @@ class _Judge:
         _confirm(solved)
         self.replay.proving = False
         position, comparison = replayed.rounds.first + index, replayed.comparison.row(index)
-        report.mismatches.append(Mismatch(position, cause, comparison, first_arm=self.trace.first_arm))
+        first_arm = self.trace.first_arm
+        if cause == sampling.CAUSE and self.draws is not None:
+            remarks: tuple[str, ...] = (self.draws.counts(first_arm),)
+        else:
+            remarks = infeasibilities(comparison.given, self.trace.learner.domain, self.precision, first_arm)
+        report.mismatches.append(Mismatch(position, cause, comparison, first_arm=first_arm, remarks=remarks))
         report.failures += cause == sampling.CAUSE
         if position > SHORT and cause != sampling.CAUSE and self._fails_alone(solved, comparison):
             report.reproduce = partial(save_record, solved[0][0], comparison.given, f"round {position}")

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.check.diagnosis import faults_shown
-from cvxbandits.check.precision import Precision
 from cvxbandits.check.steps import step_tolerance
 from cvxbandits.check.vector_inputs import EPISODE_ARMS, EPISODE_ROUNDS, EPISODES, FLAGS, LOSSES, TERMS, step_cases
 from cvxbandits.engines import solve
@@ -17,6 +16,7 @@ from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.traces import trace_from_records
 from cvxbandits.learners import learner_from_record
 from cvxbandits.learners.estimators import Observed
+from cvxbandits.precision import Precision
 from cvxbandits.problem.step import FORMAT, Step
 from cvxbandits.solvers.fast.draw import draw
 

@@ -69,7 +69,7 @@ class Comparator:
 
 def domain_of(learner: Learner) -> Domain | None:
     """The learner's domain, unless that is the distributions, perhaps with a floor that only serves to explore."""
-    domain = getattr(learner, "domain", None)
+    domain = learner.domain
     if type(domain) is Simplex and domain.total == 1 and not domain.capped and np.min(domain.lower) >= 0:
         return None
     return domain

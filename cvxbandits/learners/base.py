@@ -18,7 +18,8 @@ from cvxbandits.learners.estimators import LEAST_CHANCE, Estimator
 from cvxbandits.learners.feedback import all_within, check_chance, checked_feedback, checked_probabilities
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.limits import MAX_ARMS, MAX_BATCH_ENTRIES
-from cvxbandits.problem.step import Step
+from cvxbandits.problem.domains import Domain
+from cvxbandits.problem.step import SIMPLEX, Step
 from cvxbandits.problem.terms import Regularizer
 from cvxbandits.solution import Engine, Solution
 from cvxbandits.solvers.fast.draw import draw, draw_rows
@@ -45,6 +46,9 @@ class Learner(ABC):
     mixing: tuple[float, Any] = (0.0, 0.0)  # the share of exploration in what is played, and its distribution
     least_chance = LEAST_CHANCE  # an estimate above its inverse is refused
     randomised = False  # does it draw random numbers beyond the arm?
+    domain: Domain = SIMPLEX  # where its points lie
+    subtracts = False  # are its weights differences, so that small ones have the error of large ones?
+    assumed: tuple[str, ...] = ()  # sentences on what it chose for itself, and another program may choose otherwise
 
     def __init__(
         self,
@@ -218,9 +222,16 @@ class Learner(ABC):
     def map_state(self, function: Callable[[str, Array], Array]) -> None:
         """Replace each array of the state, here and in the learners inside, by a function of its name and value."""
         for learner in self.walk():
-            for name in (*learner.state, "_p"):
-                if isinstance(value := getattr(learner, name), np.ndarray):
-                    setattr(learner, name, function(name, value))
+            learner.map_own_state(function)
+
+    def map_own_state(self, function: Callable[[str, Array], Array]) -> None:
+        for name in (*self.state, "_p"):
+            if isinstance(value := getattr(self, name), np.ndarray):
+                setattr(self, name, function(name, value))
+
+    def rounding_scale(self, name: str, array: Array) -> Array:
+        """The size of the numbers from which correct code works out this part of the state. Its rounding is theirs."""
+        return abs(array) + 1 if name.startswith("log_") else abs(array)  # a logarithm has its number's error too
 
     def copy(self, engine: str | Engine | None = None) -> Self:
         """An independent learner in the same state, on another engine if one is given."""

@@ -52,6 +52,12 @@ class AdaHedge(Learner):
         super().__init__(arms, **options)
         self.total, self.gap = self.filled(0.0), self.filled(0.0, width=1)
 
+    def rounding_scale(self, name: str, array: Array) -> Array:
+        if name != "gap":
+            return abs(array)
+        # The usual code takes each mix loss as a difference of two sums, and clips it at 0, so its errors add up.
+        return np.where(array > 0, array + abs(self.total).max(axis=-1, keepdims=True) * (1 + self.round**0.5 / 16), 0)
+
     def _weight(self) -> Array:
         return np.where(self.gap > 0, self.gap / self.log_arms, 1.0)  # 1/η
 

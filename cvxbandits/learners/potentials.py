@@ -35,6 +35,7 @@ class AdaNormalHedge(_Potential):
 
     name = "adanormalhedge"
     state = ("regret", "magnitude")
+    subtracts = True
 
     def __init__(self, arms: int, **options: Any) -> None:
         super().__init__(arms, **options)

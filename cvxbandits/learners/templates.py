@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.learners.base import Learner
-from cvxbandits.problem.domains import Domain
-from cvxbandits.problem.step import SIMPLEX, Step
+from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer, Shannon
 from cvxbandits.schedules import Rate
 from cvxbandits.validation import Array
@@ -25,7 +24,6 @@ class FollowTheLeader(Learner):
     state: tuple[str, ...] = ("total",)
     regularizer: Regularizer = ENTROPY
     fixed: Regularizer | None = None
-    domain: Domain = SIMPLEX
     eta: Rate = Rate(1.0)
 
     def __init__(self, arms: int, **options: Any) -> None:

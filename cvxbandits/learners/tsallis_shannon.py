@@ -52,6 +52,7 @@ class TsallisShannonFTRL(FollowTheLeader):
         self.graph = None if graph is None else feedback_graph(graph, self.arms)
         if cliques is None and self.graph is not None:
             cliques = self.graph.clique_cover().value
+            self.assumed = (f"The clique cover {cliques} was assumed (from 0). If yours differs, give it.",)
         self.beta = within(beta, "beta", 0, math.inf)
         self.fixed = barrier = CliqueBarrier(cliques, self.beta)
         barrier.check((self.arms,))

@@ -11,7 +11,6 @@ from cvxbandits.formats.traces import Rounds, Trace, read_trace
 from cvxbandits.learners import Learner
 from cvxbandits.learners.feedback import check_chance
 from cvxbandits.problem.domains import Simplex
-from cvxbandits.problem.step import SIMPLEX
 from cvxbandits.theory.block import Block
 from cvxbandits.theory.catalogue import inequalities_of, look_after, look_inside
 from cvxbandits.theory.iterates import ENGINES
@@ -59,7 +58,7 @@ class Checker:
         self.learner, self.rounding = learner, rounding
         self.inequalities = inequalities_of(learner, choice(engine, ENGINES, "engine"))
         self.looks_inside = any(inequality.looks_inside for inequality in self.inequalities)
-        self.domain: Any = getattr(learner, "domain", SIMPLEX)
+        self.domain: Any = learner.domain
 
     def checked(self, rounds: Rounds) -> Array:
         """The recorded p, if each is a distribution but for rounding, or else an error that names the round.

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from cvxbandits.formats.traces import Trace
+from cvxbandits.precision import Precision
 from cvxbandits.validation import Array, integer
 
 FEWEST_DIGITS, USUAL_DIGITS, MOST_DECIMALS = 4, 6, 17
@@ -31,19 +30,9 @@ def rounding_of(trace: Trace, digits: int | None = None) -> Rounding:
     """
     if digits is not None:
         return Rounding(5 * 10.0 ** -integer(digits, "digits", 1, 17), 0.5 * 10.0**-digits)
-    significant = decimals = 0
-    for chunk in trace.chunks():
-        p = abs(chunk.p[np.isfinite(chunk.p) & (abs(chunk.p) > 1e-300)])
-        significant = _places(p / 10 ** (np.floor(np.log10(p)) + 1), significant, USUAL_DIGITS)
-        decimals = _places(p, decimals, MOST_DECIMALS)
+    precision = Precision.of(chunk.p for chunk in trace.chunks())
+    significant, decimals = min(precision.digits, USUAL_DIGITS), precision.decimals
     return Rounding(
         5 * 10.0 ** -(significant if significant >= FEWEST_DIGITS else USUAL_DIGITS),
         0.5 * 10.0**-decimals if FEWEST_DIGITS <= decimals < MOST_DECIMALS else SINGLE_UNDERFLOW,
     )
-
-
-def _places(values: Array, least: int, most: int) -> int:
-    """The fewest decimals that write all the values."""
-    with np.errstate(all="ignore"):
-        exact = (n for n in range(least, most) if np.allclose(values.round(n), values, rtol=1e-15, atol=0))
-        return next(exact, most)

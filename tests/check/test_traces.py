@@ -14,8 +14,8 @@ from suspects import Suspect, play, random_losses, write_lines
 import cvxbandits as cb
 from cvxbandits.check import replay, traces
 from cvxbandits.check.diagnosis import first_failure
-from cvxbandits.check.precision import Precision
 from cvxbandits.formats.traces import trace_from_records
+from cvxbandits.precision import Precision
 
 FALLING = {"scale": 1.0, "power": -0.5}
 ARROWS = [[0, 1], [0, 2], [1, 2], [3, 0], [2, 4]]
@@ -86,7 +86,8 @@ def test_the_tolerance_holds_over_more_seeds(name, output):
 def test_ten_thousand_correct_rounds_raise_no_false_alarm(seed, name, output, judge):
     header, (dtype, written) = HEADERS[name], OUTPUTS[output]
     report = judge(header, play(Suspect(header, dtype=dtype), random_losses(seed, 10_000, 5), seed, written))
-    assert report.verdict == "match", report
+    # Hedge's sums in single precision drift by more than the 1% that a match allows.
+    assert report.verdict == ("inconclusive" if (name, dtype) == ("hedge", np.float32) else "match"), report
 
 
 def first_difference(header, rounds):
@@ -308,7 +309,8 @@ def test_a_tolerance_that_has_grown_wide_is_reported(judge):
     rounds = play(Suspect(header), table, written=lambda x: round(x, 6), pick=lambda p, rng: next(picks))
     assert not judge(header, rounds[:5], sampled=False).notes
     report = judge(header, rounds, sampled=False)
-    assert (report.verdict, report.widest_tolerance > 0.01) == ("match", True)
+    assert (report.verdict, report.widest_tolerance > 0.01) == ("inconclusive", True)
+    assert judge(header, rounds, sampled=False, precision=6).verdict == "match"
     assert "A smaller fault would not show" in str(report)
 
 
@@ -351,9 +353,9 @@ def test_the_precision_read_covers_the_printing(seed, digits, form, dtype):
     printed = np.array([float(f"{value:.{digits}{form}}") for value in values])
     precision = Precision().including(printed)
     assert precision.digits <= digits
-    assert precision.single or dtype is np.float64
-    assert not (precision.single and dtype is np.float64 and digits > 9)
-    assert (np.abs(printed - values) <= precision.printing(values) + 2 * precision.roundoff * values).all()
+    assert precision.narrow or dtype is np.float64
+    assert not (precision.narrow and dtype is np.float64 and digits > 9)
+    assert (np.abs(printed - values) <= precision.printing(printed) + 2 * precision.roundoff * values).all()
 
 
 @pytest.mark.parametrize("name", ["hedge", "tsallis-inf"])
