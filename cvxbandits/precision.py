@@ -172,7 +172,7 @@ class Precision:
     def resolution(self, values: Array) -> Array:
         """The least difference from these numbers that they could show. Round ones may well be exact."""
         printed = 0.0 if self.short else self.printing(values)
-        return printed + self.underflow + 2 * self.roundoff * abs(values)
+        return printed + np.full(np.shape(values), self.underflow)
 
     @property
     def short(self) -> bool:
@@ -183,9 +183,10 @@ class Precision:
 
     def at_least(self, digits: int = ENOUGH_DIGITS) -> Precision:
         """Numbers such as 0.5 say nothing of their precision, so they are held to some number of digits."""
-        telling = self.widened or self.digits > 2
-        half = self.digits >= digits and self.digits > 2  # a few digits fit a half by chance, unless they are all
-        possible = tuple(kind for kind in self.possible if telling and (half or kind is SINGLE))
+        whole = self.digits >= digits  # numbers that are merely round fit every type, and so are evidence of none
+        possible = tuple(
+            kind for kind in self.possible if whole or (kind is SINGLE and (self.widened or self.digits > 2))
+        )
         return replace(self, possible=possible, digits=max(self.digits, digits), decimals=max(self.decimals, digits))
 
     @property

@@ -28,7 +28,8 @@ FIRST_LOOK = 25  # rounds; most faults that are not the trace's fail within thes
 def diagnose(trace: Trace, precision: Precision, first_bad: int) -> list[Diagnosis]:
     """The simplest explanations: those with no fitted number, or else with one, or else with one a round."""
     with np.errstate(all="ignore"):
-        for search in (range_faults, _fixed, _fitted, root_faults):
+        # A fault with a number for each round could be fitted to anything that has few digits.
+        for search in (range_faults, _fixed, _fitted, *[root_faults] * (not precision.short)):
             if found := list(search(trace, precision, first_bad)):
                 return found
     return []

@@ -58,6 +58,10 @@ class Shadows:
         precision, t = self.precision, first + np.arange(len(truth))[:, None]
         summing = precision.roundoff * (16 * np.sqrt(t + self.batch.arms) + 2 * t * self._repetition)
         tolerance = SAFETY * np.fmax.reduce(np.abs(played - played[:, :1]), axis=1)
+        if not self.subtracts:  # an error in an exponent grows as a factor
+            logs = np.log(np.fmax(played, 1e-300))
+            factors = np.expm1(np.fmin(SAFETY * np.fmax.reduce(np.abs(logs - logs[:, :1]), axis=1), 700))
+            tolerance = np.fmax(tolerance, np.fmin(factors * np.fmax(truth, 1e-300), truth.max(axis=1, keepdims=True)))
         tolerance += (self._solving + summing) * np.abs(truth) + precision.underflow
         tolerance += np.nan_to_num(precision.printing(given))
         if self.subtracts:
@@ -69,18 +73,21 @@ class Shadows:
         return np.where(abs(losses) > LARGE, 8 * self.precision.roundoff * abs(losses), 0.0)
 
     def _loss_rounding(self, losses: Array) -> Array:
-        """Losses that have about as many digits as the probabilities were probably rounded in printing too."""
-        digits, fractions = self.precision.digits, losses % 1 != 0
-        if digits >= ALL_DIGITS:
-            return np.zeros(losses.shape)
-        own, printed = min(
-            ((Precision().including(values[fractions][:200]), values) for values in (losses, np.round(1 - losses, 15))),
-            key=lambda pair: pair[0].digits,  # the file may have held rewards
+        """Losses may have been rounded in printing if they have six decimals, or about as many digits as p has."""
+        shown, rounding = self.precision, np.zeros(losses.shape)
+        inexact = np.isfinite(losses) & (
+            (losses % 1 != 0) | (abs(losses) >= 10 ** (min(shown.digits, ENOUGH_DIGITS) - 1))
         )
-        alike = own.digits >= digits - 1 or own.decimals == self.precision.decimals
-        if not (alike or (digits <= ENOUGH_DIGITS + 2 and own.digits >= ENOUGH_DIGITS)):
-            return np.zeros(losses.shape)
-        return np.nan_to_num(own.at_least(min(digits, ENOUGH_DIGITS)).printing(printed)) * fractions
+        for printed in (losses, np.round(1 - losses, 15)):  # the file may have held rewards
+            own = Precision().including(printed[inexact][:200])
+            alike = own.digits >= min(
+                shown.digits - 1, ENOUGH_DIGITS if shown.digits <= ENOUGH_DIGITS + 2 else ALL_DIGITS
+            )
+            alike = not shown.in_full and (alike or own.decimals == shown.decimals)
+            if own.digits < ALL_DIGITS - 1 and not own.widened and (alike or own.decimals >= ENOUGH_DIGITS):
+                places = own.at_least(min(shown.digits, ENOUGH_DIGITS)).printing(printed)
+                rounding = np.fmax(rounding, np.where(inexact, places, 0.0))
+        return rounding
 
     def _moves(self, size: Array) -> Array:
         """For each round and row, an error of about `size`, at random and a little to one side.

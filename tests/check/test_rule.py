@@ -96,6 +96,26 @@ def test_a_doubled_rate_never_gets_match(printer, form, seed, real, offset, star
     assert {diagnosis.fault for diagnosis in report.diagnoses} <= {"learning-rate"}
 
 
+@pytest.mark.parametrize(
+    ("for_p", "for_losses", "offset", "spread"),
+    [
+        ("numpy", "numpy", 0.9, 0.1),
+        ("%g", "%g", 1e5, 10),
+        ("%g", "%g", 1e4, 1),
+        ("R", "%f", 0, 1),
+        ("repr", "%f", 0, 1),
+    ],
+)
+def test_losses_may_be_rounded_in_printing_too(for_p, for_losses, offset, spread):
+    table = offset + spread * np.random.default_rng(0).random((60, 3))
+    points = hedge("sums", table, lambda t: 0.3, np.float64)
+    played = [
+        {"p": PRINTERS[for_p](p), "losses": PRINTERS[for_losses](row)} for p, row in zip(points, table, strict=True)
+    ]
+    report = cb.check_rounds(cb.FTRL(3, eta=0.3), played)
+    assert report.verdict == ("match" if offset < 1 else "inconclusive"), report  # large ones have lost what matters
+
+
 def projection(point, real):
     ordered = np.sort(point)[::-1]
     return np.maximum(point - ((np.cumsum(ordered) - 1) / real(np.arange(1, len(point) + 1))).max(), 0)
