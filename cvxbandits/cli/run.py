@@ -31,21 +31,20 @@ def run(options: argparse.Namespace) -> int:
     notes = (f"{job.environment.name}: {note}" for job in experiment.jobs for note in job.environment.notes)
     for note in dict.fromkeys(notes):
         print(f"note: {note}", file=sys.stderr)
-    folder = Folder(
-        options.out, experiment, options.overwrite, {"bounds.csv": _write_bounds} if experiment.bounds else {}
-    )
-    if done := sum(len(part.runs) for parts in folder.earlier for part in parts):
-        total = sum(job.runs for job in experiment.jobs)
-        print(f"resuming: {done:,} of {total:,} runs were done, and files that exist are kept", file=sys.stderr)
-    try:
-        results = folder.run(options.workers, options.progress)
-    except AuditError as error:
-        print(f"cvxbandits: {error}", file=sys.stderr)
-        return MISMATCH
-    except KeyboardInterrupt:
-        print("cvxbandits: interrupted; the same command resumes from the runs that finished", file=sys.stderr)
-        raise
-    bounds, failed = _bounds_text(folder.path / "bounds.csv") if experiment.bounds else ("", False)
+    more = {"bounds.csv": _write_bounds} if experiment.bounds else {}
+    with Folder(options.out, experiment, options.overwrite, more) as folder:
+        if done := sum(len(part.runs) for parts in folder.earlier for part in parts):
+            total = sum(job.runs for job in experiment.jobs)
+            print(f"resuming: {done:,} of {total:,} runs were done, and files that exist are kept", file=sys.stderr)
+        try:
+            results = folder.run(options.workers, options.progress)
+        except AuditError as error:
+            print(f"cvxbandits: {error}", file=sys.stderr)
+            return MISMATCH
+        except KeyboardInterrupt:
+            print("cvxbandits: interrupted; the same command resumes from the runs that finished", file=sys.stderr)
+            raise
+        bounds, failed = _bounds_text(folder.path / "bounds.csv") if experiment.bounds else ("", False)
     where = f"The tables and pictures are in {printable(options.out)}."
     print(
         "\n\n".join(filter(None, [printable(experiment.title), str(results), folder.instances_text(), bounds, where]))

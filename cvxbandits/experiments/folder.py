@@ -2,6 +2,7 @@
 
 `experiment.json` says what the folder is for and which files are ours. Each finished batch of runs goes
 into `parts/` at once. Every file appears whole or not at all, and one that is there is never written again.
+One run at a time holds the folder's lock, which the system frees when the process ends in any way.
 """
 
 from __future__ import annotations
@@ -10,11 +11,13 @@ import json
 import os
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import filelock
 import numpy as np
 
 from cvxbandits.errors import InputError
@@ -28,7 +31,7 @@ from cvxbandits.experiments.workers import run_jobs
 from cvxbandits.formats.files import PathLike, replacing
 from cvxbandits.limits import MAX_DRAWN_ARMS
 
-MANIFEST, PARTS = "experiment.json", "parts"
+MANIFEST, PARTS, LOCK = "experiment.json", "parts", ".cvxbandits.lock"
 MOST_PICTURES = 24  # of each kind
 _PART = re.compile(r"(\d+)-runs-\d+-\d+\.npz")
 _SCRATCH = re.compile(r"\.[0-9a-f]{32}\.partial.*")
@@ -37,20 +40,36 @@ Writer = Callable[[Comparison, Path], Any]
 
 
 class Folder:
-    """Claims the folder for an experiment, or raises. With `overwrite`, an earlier experiment's files are removed."""
+    """`with` claims the folder for an experiment, or raises. `overwrite` removes an earlier experiment's files."""
 
     def __init__(
-        self, path: PathLike, experiment: Experiment, overwrite: bool = False, more: dict[str, Writer] | None = None
+        self, path: PathLike, experiment: Experiment, overwrite: bool = False, more: Mapping[str, Writer] | None = None
     ) -> None:
-        self.path, self.experiment = Path(path), experiment
-        self.outputs = self._planned() | (more or {})
+        self.path, self.experiment, self.overwrite = Path(path), experiment, overwrite
+        self.outputs = self._planned() | dict(more or {})
+        self._lock_file: os.stat_result | None = None
+
+    def __enter__(self) -> Self:
+        experiment = self.experiment
         jobs = [{"environment label": job.setting, "label": job.label} | job.to_record() for job in experiment.jobs]
         manifest = {"title": experiment.title, "versions": versions(), "files": list(self.outputs), "jobs": jobs}
         try:
-            self._claim(json.loads(json.dumps(manifest)), overwrite)
-            self.earlier = self._read_parts()
+            with ExitStack() as stack:
+                self.path.mkdir(parents=True, exist_ok=True)
+                if any(os.access(path, os.W_OK) for path in (self.path, self.path / PARTS)):  # else we can only read
+                    stack.enter_context(filelock.FileLock(self.path / LOCK, timeout=0))
+                    self._lock_file = (self.path / LOCK).stat()
+                self._claim(json.loads(json.dumps(manifest)), self.overwrite)
+                self.earlier = self._read_parts()
+                self._held = stack.pop_all()
+        except filelock.Timeout:
+            raise InputError(f"{self.path}: another run is using it; wait, or choose another folder") from None
         except OSError as error:
             raise InputError(f"{self.path}: cannot use it as the output folder: {error.strerror}") from None
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._held.close()
 
     def run(self, workers: int | None = None, progress: bool | None = None) -> Comparison:
         """Play the runs that are missing, and write the files that are."""
@@ -58,9 +77,18 @@ class Folder:
         results = Comparison(map(Result, jobs, run_jobs(jobs, workers, progress, self.earlier, self._keep)))
         for name, write in self.outputs.items():
             if not (self.path / name).exists():
-                with replacing(self.path / name) as scratch:
+                with self._writing(self.path / name) as scratch:
                     write(results, scratch)
         return results
+
+    @contextmanager
+    def _writing(self, path: Path) -> Iterator[Path]:
+        """If the folder was deleted or moved meanwhile, its name may be another run's by now."""
+        with replacing(path) as scratch:
+            yield scratch
+            lock = self.path / LOCK
+            if self._lock_file is None or not lock.exists() or not os.path.samestat(lock.stat(), self._lock_file):
+                raise InputError(f"{self.path}: it was replaced during the run, or its lock was")
 
     def _claim(self, manifest: dict[str, Any], overwrite: bool) -> None:
         old = self._old_manifest()
@@ -76,7 +104,6 @@ class Folder:
                 raise InputError(
                     f"{self.path / name}: it exists already, and is not overwritten; choose another folder"
                 )
-        self.path.mkdir(parents=True, exist_ok=True)
         scraps = [file for file in [*self.path.iterdir(), *parts] if old and _SCRATCH.fullmatch(file.name)]
         for file in scraps + (made if overwrite else []):
             file.unlink()
@@ -101,7 +128,7 @@ class Folder:
 
     def _keep(self, index: int, part: Part) -> None:
         arrays: dict[str, Any] = {f"measure {name}": values for name, values in part.measures.items()}
-        with replacing(self.path / PARTS / f"{index}-runs-{part.runs[0]}-{part.runs[-1]}.npz") as scratch:
+        with self._writing(self.path / PARTS / f"{index}-runs-{part.runs[0]}-{part.runs[-1]}.npz") as scratch:
             np.savez(scratch, runs=part.runs, probabilities=part.probabilities, audit=part.audit, **arrays)
 
     def _read_parts(self) -> list[list[Part]]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -22,6 +24,7 @@ BATCH_NUMBERS = 4_000_000
 EFFICIENT_ROUND = 1e-4  # seconds; in a shorter round of a batch, Python's own overhead shows
 WORTH_WORKERS = 4.0  # seconds; starting them takes one or two
 PIECE = 20.0  # seconds; finished batches are what the progress bar shows and what an interrupted experiment keeps
+PARENT_WATCH = 0.2  # seconds between a worker's looks at its parent
 
 
 def run_jobs(
@@ -74,9 +77,27 @@ def _task(index: int, job: Job, runs: list[int], jobs: int, progress: Any = None
 def _in_parallel(tasks: list[tuple[Any, ...]], count: int) -> Iterable[tuple[int, Part]]:
     import joblib
 
-    streams = joblib.parallel.get_active_backend()[0].supports_return_generator
-    pool = joblib.Parallel(count, return_as="generator_unordered" if streams else "list", batch_size=1, max_nbytes=None)
+    backend = joblib.parallel.get_active_backend()[0]
+    options: dict[str, Any] = {"return_as": "generator_unordered" if backend.supports_return_generator else "list"}
+    if type(backend).__name__ == "LokyBackend":  # a cluster's workers are not ours to end
+        own = backend.backend_kwargs.get("initializer"), *backend.backend_kwargs.get("initargs", ())
+        options |= {"initializer": _start_worker, "initargs": (os.getpid(), *own)}
+    pool = joblib.Parallel(count, batch_size=1, max_nbytes=None, **options)
     return pool(joblib.delayed(_task)(*task) for task in tasks)
+
+
+def _start_worker(parent: int, initializer: Callable[..., object] | None, *arguments: Any) -> None:
+    """A killed parent cannot stop its workers, so each watches for itself. `initializer` is the user's, if any."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(PARENT_WATCH)
+        os._exit(1)
+
+    if os.name == "posix":  # on Windows the parent's number never changes, and may be that of a launcher
+        threading.Thread(target=watch, daemon=True).start()
+    if initializer is not None:
+        initializer(*arguments)
 
 
 def _worker_count(workers: int | None, seconds: float) -> int:

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ from conftest import EXAMPLES
 import cvxbandits as cb
 from cvxbandits.cli import main
 from cvxbandits.experiments import audit, workers
+from cvxbandits.experiments.folder import LOCK
 
 SMALL = """
 rounds = 40
@@ -50,7 +52,7 @@ def test_every_kind_of_output(run, tmp_path, capsys):
     assert "2 steps agree with the oracle" in output.out
     assert "rounds/s" in output.err
     files = json.loads((out / "experiment.json").read_text())["files"]
-    assert {path.name for path in out.iterdir()} == {*files, "experiment.json", "parts"}
+    assert {path.name for path in out.iterdir()} - {LOCK} == {*files, "experiment.json", "parts"}
     assert {"graph.pdf", "regret-1-bernoulli.png", "trace-1-bernoulli-ours-run-1.jsonl"} < set(files)
     assert pd.read_csv(out / "instances.csv")["value"][:2].tolist() == [0.25, 0.5]
     assert pd.read_csv(out / "bounds.csv").query("applies")["holds"].value_counts().index.tolist() == [True]
@@ -121,6 +123,34 @@ def test_nothing_is_overwritten_unasked(run, tmp_path, capsys):
     next((out / "parts").iterdir()).write_bytes(b"PK")
     assert run(SMALL, "--runs", "2") == 2
     assert "damaged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flags", [[], ["--seed", "2"], ["--seed", "2", "--overwrite"]])
+def test_a_folder_in_use_is_refused(run, tmp_path, monkeypatch, capsys, flags):
+    def play_after_a_second_run(*arguments):
+        monkeypatch.undo()
+        assert run(SMALL, *flags) == 2
+        return workers.play(*arguments)
+
+    assert run(SMALL, out="alone") == 0
+    monkeypatch.setattr(workers, "play", play_after_a_second_run)
+    assert run(SMALL) == 0
+    assert "another run is using it" in capsys.readouterr().err
+    for name in ("experiment.json", "regret.csv"):
+        assert (tmp_path / "out" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
+
+
+def test_a_run_adds_nothing_to_a_folder_that_replaced_its_own(run, tmp_path, monkeypatch, capsys):
+    def play_after_a_second_run(*arguments):
+        monkeypatch.undo()
+        shutil.rmtree(tmp_path / "out")
+        assert run(SMALL, "--runs", "2") == 0
+        return workers.play(*arguments)
+
+    monkeypatch.setattr(workers, "play", play_after_a_second_run)
+    assert run(SMALL) == 2
+    assert "replaced during the run" in capsys.readouterr().err
+    assert {path.name for path in (tmp_path / "out/parts").iterdir()} == {"0-runs-0-1.npz", "1-runs-0-1.npz"}
 
 
 def test_changed_data_is_another_experiment(run, tmp_path):
