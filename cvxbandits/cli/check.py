@@ -40,8 +40,14 @@ def run(options: argparse.Namespace) -> int:
         sampled=not options.forced_arms,
         progress=True,
     )
-    wanted = report.mismatches and (options.reproduction or report.unit == "round")
-    saved = report.save_reproduction(options.reproduction) if wanted else None
+    saved = None
+    if report.mismatches and options.reproduction:
+        saved = report.save_reproduction(options.reproduction)
+    elif report.mismatches and report.unit == "round":
+        try:
+            saved = report.save_reproduction()
+        except (InputError, OSError) as error:  # nobody asked for the file, and the verdict stands without it
+            report.notes.append(f"No reproduction was saved: {error}.")
     if options.plot is not None:
         from cvxbandits.plotting import save_figure
 
