@@ -377,7 +377,16 @@ def report(numbered: Any) -> int:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit("usage: python verify.py FILE, or - for standard input")
-    with open(0 if sys.argv[1] == "-" else sys.argv[1], encoding="utf-8-sig") as file:
-        sys.exit(report((number, line) for number, line in enumerate(file, 1) if line.strip()))
+    import os
+
+    file = None
+    try:
+        require(len(sys.argv) == 2, "usage: python verify.py FILE, or - for standard input")
+        with open(0 if sys.argv[1] == "-" else sys.argv[1], encoding="utf-8-sig") as file:
+            require(sys.stdout, "standard output is closed")
+            sys.exit(report((number, line) for number, line in enumerate(file, 1) if line.strip()))
+    except Exception as error:  # Python's own status would be 1, which means rejected
+        try:
+            os.write(2, f"verify.py: {str(error) or type(error).__name__}\n".encode())
+        finally:
+            os._exit(2 if file is None or isinstance(error, UnicodeError) else 4)  # bad input, or a crash

@@ -5,12 +5,12 @@ Each command is a module with `add_arguments` and `run`. It imports what is slow
 """
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
-from cvxbandits.errors import InputError, ProofError
+from cvxbandits.cli.failures import CRASH, explain, guard_streams, pin_exit_status, point_at_nothing
 
 COMMANDS = {
     "solve": "print the true minimiser of each step record",
@@ -20,14 +20,44 @@ COMMANDS = {
     "vectors": "write test vectors for other languages",
     "run": "run an experiment file",
 }
-BAD_INPUT, INCONCLUSIVE = 2, 3
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
+    """Run a command and return its exit status. Without `arguments` it is the whole process, which must then exit."""
+    if arguments is None:
+        return _as_process()
+    try:
+        return _run(arguments)
+    except (Exception, KeyboardInterrupt) as error:
+        return explain(error)
+
+
+def _as_process() -> int:
+    try:
+        pin_exit_status(CRASH)
+        guard_streams()
+        status = _run(sys.argv[1:])
+    except SystemExit as error:  # from argparse, after the help or a wrong flag
+        status = error.code if error.code in (0, 2) else CRASH
+    except BaseException as error:  # a panic in a solver written in Rust is no Exception
+        status = explain(error)
+        point_at_nothing(1)  # Python flushes and closes files as it exits, and would report the same fault again
+        point_at_nothing(2)
+    pin_exit_status(status)
+    return status
+
+
+class _Parser(argparse.ArgumentParser):
+    def print_help(self, file: Any = None) -> None:
+        print(self.format_help(), end="", file=file)  # argparse's own ignores a failure to write
+
+
+def _run(arguments: Sequence[str]) -> int:
+    parser = _Parser(
         prog="cvxbandits",
         description="A certified oracle for online learning.",
-        epilog="Exit status: 0 done or match, 1 mismatch or rejected, 2 bad input, 3 inconclusive or not provable.",
+        epilog="Exit status: 0 done or match, 1 mismatch or rejected, 2 bad input, 3 inconclusive or not provable, "
+        "4 a crash, such as on a full disk.",
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
@@ -35,18 +65,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=summary, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    options = parser.parse_args(arguments)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # reports hold Greek letters, and not every terminal does
     try:
-        status = options.run(options)
+        options = parser.parse_args(arguments)
+        return options.run(options)
+    finally:
         sys.stdout.flush()
-    except (InputError, ProofError) as error:
-        print(f"cvxbandits: {' '.join(str(error).splitlines())}", file=sys.stderr)
-        return BAD_INPUT if isinstance(error, InputError) else INCONCLUSIVE
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except KeyboardInterrupt:
-        return 130
-    return status
