@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cvxbandits.check.report import Report
 from cvxbandits.check.steps import check_step, check_steps
 from cvxbandits.errors import InputError, located
-from cvxbandits.formats.files import PathLike, name_of, text_lines
+from cvxbandits.formats.files import PathLike, is_parquet, name_of, text_lines
 from cvxbandits.formats.jsonl import is_json, json_records
 from cvxbandits.formats.steps import step_records
 
@@ -30,7 +30,7 @@ def check_file(
 ) -> Report:
     """Judge a file of step records that carry `p`, or a trace. `learner` adds to a trace's first line."""
     with located(name_of(path)):
-        json_lines, lines = is_json(text_lines(path))
+        json_lines, lines = (False, iter(())) if is_parquet(path) else is_json(text_lines(path))
         if json_lines:
             records = json_records(lines)
             first = next(records, None)
@@ -45,9 +45,10 @@ def check_file(
                 return check_steps(step_records(records), precision, tolerance)
 
         from cvxbandits.check.traces import check_trace  # the learners load numba, which steps do not need
-        from cvxbandits.formats.traces import trace_from_lines, trace_from_records
+        from cvxbandits.formats.traces import trace_from_records, trace_from_table
 
-        trace = trace_from_records(records, learner or {}) if json_lines else trace_from_lines(lines, learner or {})
+        declared = learner or {}
+        trace = trace_from_records(records, declared) if json_lines else trace_from_table(path, lines, declared)
         return check_trace(trace, precision, tolerance, sampled, progress)
 
 

@@ -1,24 +1,30 @@
 """Open files for reading and writing."""
 
+import bz2
+import gzip
 import io
+import lzma
 import os
 import sys
 import uuid
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from cvxbandits.errors import InputError
 from cvxbandits.limits import MAX_LINE_CHARACTERS
 
 PathLike = str | os.PathLike[str]
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def text_lines(path: PathLike) -> Iterator[str]:
-    """The lines of a UTF-8 file, or of standard input for "-"."""
-    count = 0
+    """The lines of a UTF-8 file, which may be compressed, or of standard input for "-"."""
+    count, opener = 0, _OPENERS.get(Path(path).suffix.lower(), open)
     try:
-        with io.TextIOWrapper(sys.stdin.buffer if path == "-" else open(path, "rb"), encoding="utf-8-sig") as file:
+        with io.TextIOWrapper(sys.stdin.buffer if path == "-" else opener(path, "rb"), encoding="utf-8-sig") as file:
             while line := file.readline(MAX_LINE_CHARACTERS):
                 count += 1
                 if len(line) == MAX_LINE_CHARACTERS:
@@ -27,8 +33,12 @@ def text_lines(path: PathLike) -> Iterator[str]:
     except UnicodeDecodeError as error:
         line_number = count + 1 + error.object[: error.start].count(b"\n")
         raise InputError(f"line {line_number}: not UTF-8 text; save the file as UTF-8") from None
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(f"cannot read it: {getattr(error, 'strerror', None) or error}") from None
+
+
+def is_parquet(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in (".parquet", ".pq")
 
 
 def name_of(path: PathLike) -> str:

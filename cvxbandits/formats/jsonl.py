@@ -23,6 +23,7 @@ def _object(pairs: list[tuple[str, Any]]) -> Record:
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object)
 _NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|([+-]?\b(?:nan|inf|infinity)\b)', re.IGNORECASE)
+_OPENING = re.compile(r"\s*(\{(?![-.\d])|\[\s*(\{|\]?\s*$))")  # and not a list of numbers in a table's first column
 _BETWEEN = re.compile(r"[\s,]*")
 
 
@@ -101,4 +102,4 @@ def is_json(lines: Iterable[str]) -> tuple[bool, Iterator[str]]:
     """Whether the lines look like JSON, and all of them again."""
     lines = iter(lines)
     first = list(islice(lines, 20))
-    return not "".join(first).strip() or any(line.lstrip()[:1] in ("{", "[") for line in first), chain(first, lines)
+    return not "".join(first).strip() or any(map(_OPENING.match, first)), chain(first, lines)

@@ -5,17 +5,15 @@ from __future__ import annotations
 import math
 import os
 import re
-from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
 
 from cvxbandits.errors import InputError, located
-from cvxbandits.formats.files import name_of, text_lines
-from cvxbandits.formats.tables import INDEX_NAME, MISSING, SAMPLE, Table, is_number
+from cvxbandits.formats.files import is_parquet, name_of, text_lines
+from cvxbandits.formats.tables import MISSING, NUMBER, SAMPLE, Table, TextTable, parquet_table, texts
 from cvxbandits.limits import MAX_TABLE_CELLS
 from cvxbandits.validation import Array, choice, flag, integer, numbers, shown
 
@@ -23,6 +21,13 @@ _MEANT_AS_NUMBER = re.compile(  # such as $1.20, (0.5), 1,234.5, 0.3 s or TRUE: 
     r"true|false|yes|no|#.*[!?]|[$€£¥(].*\d.*|(?!\d+\.\d+\.\d+$)[+-]?\d[\d.,' ]*(\s*[^\d\s]{1,3})?", re.IGNORECASE
 )
 _SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average)\W*", re.IGNORECASE)
+_DATE_NAME = re.compile(r"date|datetime|time|timestamp|year|datum|fecha", re.IGNORECASE)
+_COUNTER_NAME = re.compile(
+    r"(day|week|month|period|round|step|trial|row|index|id|no|nr)([ _.]*(id|no|nr|number|index))?\.?|[t#]",
+    re.IGNORECASE,
+)
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
+_NO_ROWS = "expected a row of numbers for each round, and found none"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,23 +51,20 @@ class Columns:
         problem = "the value is missing" if math.isnan(value) else f"expected {wanted}, got {value!r}{hint}"
         raise InputError(f"{self.source and self.source + ': '}{where}, {self.places[column]}: {problem}")
 
-    def picked(self, indices: Sequence[int]) -> Columns:
-        names, places = ([entries[k] for k in indices] for entries in (self.names, self.places))
-        return replace(self, values=np.ascontiguousarray(self.values[:, indices]), names=names, places=places)
-
 
 def read_columns(source: Any, columns: Any = None, ignore: Any = (), header: bool | None = None) -> Columns:
-    """The numbers of a CSV file, a DataFrame, a dict of columns or an array.
+    """The numbers of a CSV or Parquet file, a DataFrame, a dict of columns or an array.
 
     `columns` picks columns by name, or by position from 0. Otherwise all are taken but those in `ignore`
     and those that label the rows. `header` says whether a file has one, where that cannot be seen.
     """
     if isinstance(source, str | os.PathLike):
         with located(name_of(source)):
-            table = Table(text_lines(source), None if header is None else flag(header, "header"))
-            found = replace(_from_file(table, columns, ignore), source=name_of(source))
+            header = None if header is None else flag(header, "header")
+            table = parquet_table(source) if is_parquet(source) else TextTable(text_lines(source), header)
+            found = replace(_from_table(table, columns, ignore), source=name_of(source))
     elif isinstance(source, Mapping) or hasattr(source, "columns"):
-        found = _from_frame(source, columns, ignore)
+        found = _from_table(_frame_table(source), columns, ignore)
     else:
         found = _from_array(source, columns, ignore)
     found.require(np.isfinite(found.values), "a finite number")
@@ -83,95 +85,81 @@ def listed(columns: Any) -> list[Any]:
     return list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
 
 
-def _chosen(
-    names: list[str], columns: Any, ignore: Any, labels_rows: Callable[[int], bool]
-) -> tuple[list[int], tuple[str, ...]]:
-    """The columns to read, and a note on each that is left out unasked."""
+def _wanted(names: list[str], columns: Any, ignore: Any) -> list[int]:
     ignored = {position(column, names) for column in listed(ignore)}
     wanted = range(len(names)) if columns is None else [position(column, names) for column in listed(columns)]
-    labels = [k for k in wanted if columns is None and k not in ignored and labels_rows(k)]
-    kept = [k for k in wanted if k not in ignored and k not in labels]
-    if not kept:
-        raise InputError("expected a column of numbers for each arm, and found none")
-    return kept, tuple(f"{_place(k, names)} holds labels or text, and is not an arm" for k in labels)
+    return [k for k in wanted if k not in ignored]
 
 
-def _place(index: int, names: Sequence[str]) -> str:
-    return f"column {index + 1}" + (f" ({shown(names[index])})" if names[index] else "")
-
-
-def _labels_rows(index: int, name: str, cells: list[str]) -> bool:
-    """Does the column hold dates or other text, or a running number?"""
-    filled = [cell for cell in cells if cell.lower() not in MISSING]
-    named = bool(INDEX_NAME.fullmatch(name))
-    if not any(map(is_number, filled)):
-        return named or (bool(filled) and not any(map(_MEANT_AS_NUMBER.fullmatch, filled)))
-    if named and len(name) > 1:  # a single letter may be a ticker
-        return True
-    if not all(re.fullmatch(r"\d{1,18}([.,]0*)?", cell) for cell in filled):
-        return False
-    steps = [b - a for a, b in pairwise(int(re.split("[.,]", cell)[0]) for cell in filled)]
-    if named:
-        return all(step > 0 for step in steps)
-    return index == 0 and len(steps) >= 2 and set(steps) == {1} and (not name or filled[0] in ("0", "1"))
-
-
-def _from_file(table: Table, columns: Any, ignore: Any) -> Columns:
-    rows = iter(table)
-    first = list(islice(rows, SAMPLE))
-    if not first:
-        raise InputError("expected a row of numbers for each round, and found none")
-    names = table.names or [""] * table.width
-
-    def labels_rows(k: int) -> bool:
-        cells = [row[k] for _, row in first if not _SUMMARY.fullmatch(row[k])]
-        blank_corner = k == 0 and table.names is not None and not names[0] and any(names)
-        return blank_corner or not (names[k] or any(cells)) or _labels_rows(k, names[k], cells)
-
-    kept, notes = _chosen(names, columns, ignore, labels_rows)
-    values, lines = array("d"), array("q")
-    for line, cells in chain(first, rows):
-        if _SUMMARY.fullmatch(cells[0]):
-            raise InputError(f"line {line}: {shown(cells[0])} sums up other rows and is not a round; delete the line")
-        values.extend([table.number(cells[k], line, k) for k in kept])
-        lines.append(line)
-        _check_size(len(values))
-    table.check_commas()
-    start, end = first[0][1][0], cells[0]
-    if re.match(r"\d{4}-\d\d", start) and start > end:
-        notes += (f"the dates run backwards, from {shown(start)} to {shown(end)}; rounds follow the file's order",)
-    return _built(np.frombuffer(values).reshape(len(lines), -1), names, kept, table.notes + notes, np.array(lines))
-
-
-def _from_frame(source: Any, columns: Any, ignore: Any) -> Columns:
+def _from_table(table: Table, columns: Any, ignore: Any) -> Columns:
     import pandas
 
-    try:
-        frame = (
-            source if isinstance(source, pandas.DataFrame) else pandas.DataFrame({k: source[k] for k in _keys(source)})
+    frames, size = [], 0
+    for frame in table.frames:
+        _check_size(size := size + frame.size)
+        frames.append(frame)
+    if not size:
+        raise InputError(_NO_ROWS)
+    frame = pandas.concat(frames)
+    frames.clear()
+    if frame.iloc[:, 0].dtype.kind not in "biuf":
+        labels = texts(frame.iloc[:, 0])
+        for row, label in zip(frame.index, labels, strict=True):
+            if _SUMMARY.fullmatch(label):
+                raise InputError(f"{table.unit} {row}: {shown(label)} sums up other rows and is not a round; delete it")
+        if re.match(r"\d{4}-\d\d", labels[0]) and labels[0] > labels[-1]:
+            span = f"from {shown(labels[0])} to {shown(labels[-1])}"
+            table.notes.append(f"the dates run backwards, {span}; rounds follow the table's order")
+    kept = _wanted(table.names, columns, ignore)
+    if columns is None:
+        left_out = {k: what for k in kept if (what := _labels(table, k, frame.iloc[:, k]))}
+        table.notes[:0] = [f"{table.column(k)} holds {what}, and is not an arm" for k, what in left_out.items()]
+        kept = [k for k in kept if k not in left_out]
+    lines = frame.index.to_numpy() if table.unit == "line" else None
+    return _built(table, table.numbers(frame, kept), kept, lines)
+
+
+def _labels(table: Table, index: int, column: Any) -> str | None:
+    """What a column holds, if that is not an arm's numbers. Its name alone never decides."""
+    name = table.names[index]
+    cells = [cell for cell in texts(column.iloc[:SAMPLE]) if cell.lower() not in MISSING]
+    unnamed = name.lower() == "unnamed: 0" or (not name and any(table.names))
+    if (index == 0 and unnamed) or (not name and column.isna().all()):
+        return "labels or text"
+    if column.dtype.kind not in "biuf":
+        text = cells and not any(NUMBER.fullmatch(cell) or _MEANT_AS_NUMBER.fullmatch(cell) for cell in cells)
+        return "labels or text" if text else None
+    dated, counted = _DATE_NAME.fullmatch(name), _COUNTER_NAME.fullmatch(name)
+    if column.dtype.kind == "b" or not (index == 0 or dated or counted):
+        return None
+    values = column.astype(float).to_numpy()
+    steps, whole = np.diff(values), bool((np.floor(values) == values).all())
+    rises = len(steps) > 0 and bool((steps > 0).all())
+    if whole and len(values) >= 3 and (steps == 1).all() and (values[0] in (0, 1) or len(values) >= 10 or not name):
+        return "a running number"
+    if whole and ((dated and rises) or ((dated or counted) and all(map(_COMPACT_DATE.fullmatch, cells)))):
+        return "dates"
+    if whole and counted and rises:
+        raise InputError(
+            f"{table.column(index)}: its rising whole numbers may label the rows or be an arm; "
+            "leave it out with ignore, or list the arms in columns"
         )
-    except (TypeError, ValueError):
-        raise InputError("expected columns of equal length") from None
-    _check_size(frame.size)
-    names = [str(name).strip() for name in frame.columns]
-
-    def labels_rows(k: int) -> bool:
-        return _labels_rows(k, names[k], [str(cell) for cell in frame.iloc[:SAMPLE, k].dropna()])
-
-    kept, notes = _chosen(names, columns, ignore, labels_rows)
-    values = np.empty((len(frame), len(kept)))
-    for column, k in enumerate(kept):
-        cells = frame.iloc[:, k]
-        parsed = pandas.to_numeric(cells if cells.dtype.kind in "biuf" else cells.astype(str), errors="coerce")
-        if (wrong := (parsed.isna() & cells.notna()).to_numpy()).any():
-            row = int(wrong.argmax())
-            raise InputError(f"row {row + 1}, {_place(k, names)}: expected a number, got {shown(cells.iloc[row])}")
-        values[:, column] = parsed.to_numpy(dtype=float, na_value=np.nan)
-    return _built(values, names, kept, notes)
+    if dated or (counted and (whole or rises)):
+        table.notes.append(f"{table.column(index)} is read as an arm; if it labels the rows, leave it out with ignore")
+    return None
 
 
-def _keys(source: Any) -> Any:
-    return source if isinstance(source, Mapping) else source.columns
+def _frame_table(source: Any) -> Table:
+    import pandas
+
+    if not isinstance(source, pandas.DataFrame):
+        try:
+            source = pandas.DataFrame(
+                {k: source[k] for k in (source if isinstance(source, Mapping) else source.columns)}
+            )
+        except (TypeError, ValueError):
+            raise InputError("expected columns of equal length") from None
+    return Table(source.columns, [source.set_axis(range(1, len(source) + 1))])
 
 
 def _from_array(source: Any, columns: Any, ignore: Any) -> Columns:
@@ -181,16 +169,16 @@ def _from_array(source: Any, columns: Any, ignore: Any) -> Columns:
     values = numbers(source, "table", finite=False)
     if values.ndim != 2:
         raise InputError(f"table: expected a row a round and a column an arm, got shape {values.shape}")
-    names = [""] * values.shape[1]
-    kept, notes = _chosen(names, columns, ignore, lambda _: False)
-    return _built(values[:, kept], names, kept, notes)
+    table = Table([""] * values.shape[1], [])
+    kept = _wanted(table.names, columns, ignore)
+    return _built(table, values[:, kept], kept)
 
 
-def _built(values: Array, names: list[str], kept: list[int], notes: tuple[str, ...], lines: Any = None) -> Columns:
-    if not len(values):
-        raise InputError("expected a row of numbers for each round, and found none")
-    labels = [names[k] or f"arm {arm}" for arm, k in enumerate(kept)]
-    return Columns(np.ascontiguousarray(values), labels, [_place(k, names) for k in kept], lines, notes=notes)
+def _built(table: Table, values: Array, kept: list[int], lines: Array | None = None) -> Columns:
+    if not values.size:
+        raise InputError(_NO_ROWS if kept else "expected a column of numbers for each arm, and found none")
+    names = [table.names[k] or f"arm {arm}" for arm, k in enumerate(kept)]
+    return Columns(np.ascontiguousarray(values), names, list(map(table.column, kept)), lines, notes=tuple(table.notes))
 
 
 def _check_size(cells: int) -> None:

@@ -1,92 +1,105 @@
-"""The rounds of a trace as CSV."""
+"""The rows of a table as the rounds of a trace."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.formats.jsonl import Record
-from cvxbandits.formats.tables import Table
+from cvxbandits.formats.round_keys import LISTS, layout
+from cvxbandits.formats.tables import MISSING, NUMBER, Table, TextTable, texts
 from cvxbandits.validation import shown
 
-_COLUMN = re.compile(r"(p|probs?|probability|probabilities|l|loss|losses|r|rewards?)[ _.\[(]*(\d+)[\])]?")
-_SINGLES = {"arm": "arm", "action": "arm", "loss": "loss", "reward": "reward", "round": "round", "t": "round"}
+_WRAPPING = re.compile(r"[\w.]+\(|,\s*(dtype|device|grad_fn)=.*|[\[\](){}'\"]")  # as NumPy, PyTorch and R print lists
 
 
-def table_records(lines: Iterable[str]) -> tuple[int, Iterator[tuple[int, Record]]]:
-    """The number of arms, and rounds from the columns p0, p1, …, arm, loss or loss0, loss1, …. Others are ignored."""
-    ending = _Ending()
-    table = Table(ending.watch(lines))
-    singles, lists = _columns(table)
-    return len(lists["p"]), _records(table, singles, lists, ending)
+def table_records(table: Table) -> tuple[int | None, Iterator[tuple[int, Record]]]:
+    """The number of arms if the header shows it, and each row as a round. Other columns come along as they stand."""
+    first = next(table.frames, None)
+    cells = [None] * len(table.names) if first is None else first.iloc[0].tolist()
+    holds_list = [_is_list(cell) for cell in cells]
+    found = layout(table.names, holds_list)
+    if "p" not in found and "propensity" not in map(str.lower, table.names):
+        names = shown(table.names) if any(table.names) else "no header"
+        raise InputError(f"expected JSON Lines, or a table with a header such as p0,p1,arm,loss; found {names}")
+    frames = [] if first is None else chain([first], table.frames)
+    records: Iterator[tuple[int, Record]] = (
+        record for frame in frames for record in _records(table, frame, found, holds_list)
+    )
+    if isinstance(table, TextTable):
+        records = _unless_cut_off(table, records, found)
+    return len(p) if isinstance(p := found.get("p"), list) else None, records
 
 
-def _records(
-    table: Table, singles: dict[str, int], lists: dict[str, list[int]], ending: _Ending
+def _records(table: Table, frame: Any, found: dict[str, Any], holds_list: list[bool]) -> Iterator[tuple[int, Record]]:
+    used = set(np.hstack([[], *found.values()]).tolist())
+    names = [table.names[0] or "index", *table.names[1:]]
+    columns = {name.lower(): frame.iloc[:, k].tolist() for k, name in enumerate(names) if k not in used and name}
+    for key, at in found.items():
+        needed = np.atleast_1d(at) if key in ("p", "arm", "loss", "reward", "round") else np.arange(0)
+        if isinstance(table, TextTable) and len(empty := np.argwhere(frame.iloc[:, needed].isna().to_numpy())):
+            hint = "so the file may be cut off" + ("; for a NaN, write nan" if key == "p" else "")
+            raise InputError(
+                f"line {frame.index[empty[0, 0]]}, {table.column(needed[empty[0, 1]])}: it is empty, {hint}"
+            )
+        if isinstance(at, list):
+            columns[key] = table.numbers(frame, at).tolist()
+        elif key == "run":
+            columns[key] = [_label(text) for text in texts(frame.iloc[:, at])]
+        elif holds_list[at] and key in LISTS:
+            columns[key] = [_list(table, cell, row, at) for row, cell in frame.iloc[:, at].items()]
+        else:
+            columns[key] = table.numbers(frame, [at])[:, 0].tolist()
+    for row, values in zip(frame.index.tolist(), zip(*columns.values(), strict=True), strict=True):
+        yield row, dict(zip(columns, values, strict=True))
+
+
+def _label(text: str) -> Any:
+    return int(whole[1]) if (whole := re.fullmatch(r"(-?\d{1,30})(\.0)?", text)) else text or None
+
+
+def _is_list(cell: Any) -> bool:
+    if not isinstance(cell, str):
+        return isinstance(cell, list | np.ndarray)
+    entries = [] if NUMBER.fullmatch(cell.strip()) else _entries(cell)
+    return len(entries) > 1 and bool(NUMBER.fullmatch(entries[0]) or entries[0].lower() in MISSING)
+
+
+def _entries(cell: str) -> list[str]:
+    """The entries of a list that is printed in one cell. Where no comma stands between them, it is the decimal mark."""
+    text = _WRAPPING.sub("", cell)
+    return re.findall(r"[^\s;|]+" if re.search(r"\d[\s;|]+\d", text) else r"[^\s;|,]+", text)
+
+
+def _list(table: Table, cell: Any, row: int, column: int) -> Any:
+    if isinstance(cell, str):
+        return [table.number(entry, row, column, "") for entry in _entries(cell)]
+    return cell.tolist() if isinstance(cell, np.ndarray) else cell
+
+
+def _unless_cut_off(
+    table: TextTable, records: Iterator[tuple[int, Record]], found: dict[str, Any]
 ) -> Iterator[tuple[int, Record]]:
-    for line, cells in table:
-        for k in [*lists["p"], *singles.values()]:
-            if not cells[k]:
-                hint = "so the file may be cut off" + ("; for a NaN, write nan" if k in lists["p"] else "")
-                raise InputError(f"line {line}, {table.column(k)}: it is empty, {hint}")
-        record: Record = {key: [table.number(cells[k], line, k) for k in group] for key, group in lists.items()}
-        ending.add(line, cells[-1], sum(record["p"]) if table.width - 1 in lists["p"] else 1.0)
-        yield line, record | {key: table.number(cells[k], line, k) for key, k in singles.items()}
-
-
-def _columns(table: Table) -> tuple[dict[str, int], dict[str, list[int]]]:
-    """The column of each single number of a round, and the columns of each list."""
-    singles: dict[str, int] = {}
-    lists: dict[str, dict[int, int]] = {}
-    for index, name in enumerate(name.lower() for name in table.names or []):
-        match = _COLUMN.fullmatch(name)
-        group: Any = lists.setdefault({"p": "p", "l": "losses", "r": "rewards"}[name[0]], {}) if match else singles
-        key = int(match[2]) if match else _SINGLES.get(name)
-        if key in group:
-            raise InputError(f"{table.column(index)}: it repeats {table.column(group[key])}")
-        if key is not None:
-            group[key] = index
-    if "p" not in lists:
-        found = "no header" if table.names is None else shown(table.names)
-        raise InputError(f"expected JSON Lines, or CSV with a header such as p0,p1,arm,loss; found {found}")
-    for group in lists.values():
-        if gaps := sorted(set(range(min(group), min(group) + len(group))) - group.keys()):
-            raise InputError(f"{table.column(group[max(group)])}: the column for arm {gaps[0]} is missing before it")
-    return singles, {key: [group[number] for number in sorted(group)] for key, group in lists.items()}
-
-
-class _Ending:
-    """Tells a file that was cut inside its last number from one that only lacks its last line break.
-
-    That shows only in a number that is plainly shorter than those above it, or that spoils the sum of p.
-    """
-
-    ENOUGH = 5  # rows to compare with
-
-    def __init__(self) -> None:
-        self.open_line: int | None = None
-        self.first: str | None = None  # the uniform start is often a round number, and may last
-        self.rows, self.lengths, self.worst_sum = 0, set[int](), 0.0
-
-    def watch(self, lines: Iterable[str]) -> Iterator[str]:
-        for number, line in enumerate(lines, 1):
-            if not line.endswith("\n"):
-                self.open_line = number
-            yield line
-
-    def add(self, line: int, cell: str, total: float) -> None:
-        if line == self.open_line and cell and self.rows >= self.ENOUGH:
-            missing = min(self.lengths) - len(cell)
-            spoiled = len(cell) < max(self.lengths) and abs(total - 1) > 3 * self.worst_sum + 1e-15
-            if spoiled or missing >= (1 if len(self.lengths) == 1 and self.rows >= 100 else 3):
-                raise InputError(
-                    f"line {line}: the file seems cut off inside its last number, {shown(cell)}; "
-                    "if it is whole, end the line with a line break"
-                )
-        self.first = self.first or cell
-        if cell and cell != self.first:
-            self.rows += 1
-            self.lengths.add(len(cell))
-        self.worst_sum = max(self.worst_sum, abs(total - 1))
+    """Refuse a last line with no line break if its last number is plainly shorter than others, or spoils Σ p."""
+    last, error, worst = len(table.names) - 1, 0.0, 0.0
+    ends_in_p = isinstance(found.get("p"), list) and last in found["p"]
+    for line, record in records:
+        if ends_in_p:
+            worst, error = max(worst, error), abs(sum(record["p"]) - 1)
+        yield line, record
+    if not table.tail or table.tail[-1][1].endswith("\n") or last not in np.hstack([[], *found.values()]):
+        return
+    *above, cell = (text.rsplit(table.separator, 1)[-1].strip() for _, text in table.tail)
+    lengths = [len(other) for other in above if other and other != above[0]]  # the uniform start is a round number
+    if NUMBER.fullmatch(cell) and len(lengths) >= 5:
+        spoiled = len(cell) < max(lengths) and error > 3 * worst + 1e-15
+        if spoiled or min(lengths) - len(cell) >= (1 if len(set(lengths)) == 1 and len(lengths) >= 100 else 3):
+            raise InputError(
+                f"line {line}: the file seems cut off inside its last number, {shown(cell)}; "
+                "if it is whole, end the line with a line break"
+            )

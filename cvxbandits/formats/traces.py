@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import pickle
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from itertools import chain, islice
+from itertools import chain, groupby, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cvxbandits.errors import InputError, located
-from cvxbandits.formats.files import PathLike, name_of, replacing, text_lines
+from cvxbandits.formats.files import PathLike, is_parquet, name_of, replacing, text_lines
 from cvxbandits.formats.jsonl import Record, is_json, json_line, json_records
+from cvxbandits.formats.round_keys import RoundKeys, missing_p, record_layout
 from cvxbandits.formats.steps import answer, written
+from cvxbandits.formats.tables import TextTable, parquet_table
 from cvxbandits.formats.trace_tables import table_records
 from cvxbandits.learners import Learner, learner_from_record
 from cvxbandits.learners.estimators import Observed
 from cvxbandits.learners.feedback import checked_feedback
 from cvxbandits.problem.step import FORMAT
-from cvxbandits.validation import Array, flag, integer, keys, numbers
+from cvxbandits.validation import Array, flag, integer, numbers, shown
 
-ROUND_KEYS = ("arm", "loss", "losses", "reward", "rewards", "round", "t")
 CHUNK_NUMBERS = 20_000
 
 
@@ -55,20 +57,43 @@ class Rounds(NamedTuple):
 
 
 class Trace:
-    """A learner before its first round, and the rounds. Those wait in a temporary file, so memory stays flat."""
+    """A learner before its first round, and the rounds. Those wait in a temporary file, so memory stays flat.
+
+    `notes` tells what was left out of the source. One of its `runs()` has the source's value of `run` as its
+    `label`, and `offset` rounds of the source come before it.
+    """
 
     def __init__(self, learner: Learner, chunks: Iterable[Rounds], first_arm: int = 0) -> None:
         self.learner, self.rounds = learner, 0
         self.first_arm = first_arm  # how the source numbered the arms; here they count from 0
+        self.notes: list[str] = []
+        self.label: Any = None
+        self.offset = 0
+        self._labels: dict[int, Any] = {}  # of the runs, by their offsets
+        self._positions = {0: 0}  # of the chunks in the file, by their offsets
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._owner: Trace | None = None  # a run shares the file, and so keeps the whole trace alive
         weakref.finalize(self, self._file.close)
         for chunk in chunks:
             pickle.dump(chunk, self._file)
             self.rounds += len(chunk.p)
+            self._positions[self.rounds] = self._file.tell()
+
+    def runs(self) -> list[Trace]:
+        """Each run as a trace of its own, whose rounds count from 1."""
+        if len(self._labels) < 2:
+            return [self]
+        runs = []
+        for offset, end in pairwise([*self._labels, self.rounds]):
+            runs.append(run := copy.copy(self))
+            run.learner, run.notes, run._owner, run._labels = self.learner.copy(), list(self.notes), self, {}
+            run.label, run.offset, run.rounds = self._labels[offset], offset, end - offset
+        return runs
 
     def chunks(self, last: int | None = None, first: int = 1) -> Iterator[Rounds]:
         """The rounds from `first` up to `last`."""
-        last, position, start = self.rounds if last is None else min(last, self.rounds), 0, 1
+        last = self.rounds if last is None else min(last, self.rounds)
+        position, start = self._positions[self.offset], 1
         while start <= last:
             self._file.seek(position)
             chunk = pickle.load(self._file)._replace(first=start)
@@ -80,38 +105,49 @@ class Trace:
         """Write it as JSON Lines."""
         with replacing(path, overwrite) as scratch, scratch.open("w", encoding="utf-8") as file:
             file.write(json_line(self.learner.to_record()))
-            file.writelines(json_line(record) for chunk in self.chunks(last) for record in chunk.records())
+            for run in self.runs():
+                label = {} if run is self else {"run": run.label}
+                chunks = run.chunks(last if last is None or run is self else last - run.offset)
+                file.writelines(json_line(record | label) for chunk in chunks for record in chunk.records())
 
 
 def read_trace(path: PathLike, declared: Mapping[str, Any] | None = None) -> Trace:
-    """A trace from JSON Lines or CSV. `declared` adds to its first line, or stands in for that."""
+    """A trace from JSON Lines, CSV or Parquet. `declared` adds to its first line, or stands in for that."""
     with located(name_of(path)):
-        return trace_from_lines(text_lines(path), declared or {})
+        json_lines, lines = (False, iter(())) if is_parquet(path) else is_json(text_lines(path))
+        if json_lines:
+            return trace_from_records(json_records(lines), declared or {})
+        return trace_from_table(path, lines, declared or {})
 
 
-def trace_from_lines(lines: Iterable[str], declared: Mapping[str, Any]) -> Trace:
-    json_lines, lines = is_json(lines)
-    if json_lines:
-        return trace_from_records(json_records(lines), declared)
-    arms, records = table_records(lines)
-    return trace_from_records(records, {"arms": arms, **declared})
+def trace_from_table(path: PathLike, lines: Iterable[str], declared: Mapping[str, Any]) -> Trace:
+    """From a Parquet file, or else from the lines of a CSV file."""
+    table = parquet_table(path, with_index=True) if is_parquet(path) else TextTable(lines)
+    arms, records = table_records(table)
+    trace = trace_from_records(records, {"arms": arms, **declared} if arms else declared, table.unit)
+    trace.notes[:0] = [f"{note[0].upper()}{note[1:]}." for note in table.notes]
+    return trace
 
 
-def trace_from_records(records: Iterable[tuple[int, Record]], declared: Mapping[str, Any]) -> Trace:
+def trace_from_records(records: Iterable[tuple[int, Record]], declared: Mapping[str, Any], unit: str = "line") -> Trace:
     records = iter(records)
     line, first = next(records, (1, {}))
     header = dict(declared)
-    if "learner" in first:
+    with located(f"{unit} {line}"):
+        p = record_layout(first).get("p")
+    if opens := "learner" in first and p is None:
         header = first | header
     elif first:
         records = chain([(line, first)], records)
-        if isinstance(first.get("p"), list):
-            header.setdefault("arms", len(first["p"]))
-    with located(f"line {line}" if "learner" in first or "learner" not in declared else "the learner"):
+        if p is None:
+            raise InputError(f"{unit} {line}: {missing_p(first)}")
+        if isinstance(entries := first[p] if isinstance(p, str) else p, list):
+            header.setdefault("arms", len(entries))
+    with located(f"{unit} {line}" if opens or "learner" not in declared else "the learner"):
         if "learner" not in header:
             raise InputError("learner: missing; name it in the first line, or with --learner")
         reader = RoundReader.from_header(header)
-    return Trace(reader.learner, reader.chunks(records), reader.first_arm)
+    return reader.trace(records, unit)
 
 
 class RoundReader:
@@ -134,25 +170,37 @@ class RoundReader:
                 header[key] = _from_zero(header[key])
         return RoundReader(learner_from_record(header, engine="fast"), rewards, first_arm)
 
-    def chunks(self, records: Iterable[tuple[int, Record]]) -> Iterator[Rounds]:
-        records, size, first = iter(records), max(CHUNK_NUMBERS // self.learner.arms, 1), 1
-        self._label: int | None = None
-        while rounds := [self._round(line, record) for line, record in islice(records, size)]:
-            yield Rounds(first, *(np.array(column) for column in zip(*rounds, strict=True)))
-            first += len(rounds)
+    def trace(self, records: Iterable[tuple[int, Record]], unit: str = "line") -> Trace:
+        """The rounds as a trace, with its runs and its notes."""
+        trace = Trace(self.learner, self.chunks(records, unit), self.first_arm)
+        trace.notes, trace._labels = self._notes, {offset: label for label, offset in self._keys.offsets.items()}
+        trace.label = self._keys.run if len(trace._labels) == 1 else None
+        return trace
 
-    def _round(self, line: int, record: Record) -> tuple[Array, int, Any]:
+    def chunks(self, records: Iterable[tuple[int, Record]], unit: str = "line") -> Iterator[Rounds]:
+        """No chunk holds rounds of two runs."""
+        self._keys = RoundKeys(self.learner.feedback == "bandit", unit)
+        size, first = max(CHUNK_NUMBERS // self.learner.arms, 1), 1
+        for _, run in groupby((self._round(line, record) for line, record in records), lambda _: self._keys.run):
+            while rounds := list(islice(run, size)):
+                yield Rounds(first, *(np.array(column) for column in zip(*rounds, strict=True)))
+                first += len(rounds)
+        self._notes = self._keys.finish()
+
+    def _round(self, line: int, given: Record) -> tuple[Array, int, Any]:
         try:
-            return self._usual_round(record) or self._any_round(keys(record, ["p"], ROUND_KEYS))
+            record = self._keys.read(line, given)
+            return self._usual_round(record) or self._any_round(record)
         except InputError:
-            with located(f"line {line}"):
+            with located(f"{self._keys.unit} {line}"):
                 raise
 
     def _usual_round(self, record: Record) -> tuple[Array, int, Any] | None:
         """A plain bandit or full-information round, which needs no conversion."""
         learner, (low, high) = self.learner, self.learner.loss_range
-        if learner.feedback == "bandit" and record.keys() == {"p", "arm", "loss"} and type(record["arm"]) is int:
-            arm, seen = record["arm"] - self.first_arm, record["loss"]
+        if learner.feedback == "bandit" and record.keys() == {"p", "arm", "loss"}:
+            arm, seen = record["arm"], record["loss"]
+            arm = int(arm) - self.first_arm if type(arm) in (float, int) and arm % 1 == 0 else -1
             usual = 0 <= arm < learner.arms and type(seen) in (float, int) and low <= seen <= high
         elif learner.feedback == "full" and record.keys() == {"p", "losses"} and type(record["losses"]) is list:
             arm, seen = -1, record["losses"]
@@ -164,11 +212,6 @@ class RoundReader:
     def _any_round(self, record: Record) -> tuple[Array, int, Any]:
         learner, arm = self.learner, record.get("arm")
         p = answer(record["p"], learner.arms)
-        if "round" in record or "t" in record:
-            label = integer(record.get("round", record.get("t")), "round")
-            if self._label is not None and label != self._label + 1:
-                raise InputError(f"round: expected {self._label + 1}, got {label}; a trace needs every round")
-            self._label = label
         if arm is not None:
             if arm == learner.arms and not self.first_arm:
                 raise InputError(f"arm: expected 0 to {arm - 1}, got {arm}; for arms from 1, give --first-arm 1")
@@ -182,13 +225,24 @@ class RoundReader:
 
     def _losses(self, record: Record, key: str, reward_key: str) -> Any:
         """A reward r in [0, 1] stands for the loss 1 − r, and a signed one for −r."""
-        if key in record and reward_key in record:
-            raise InputError(f"{key}: give it or {reward_key}, not both")
-        value = record.get(reward_key, record.get(key))
-        if value is None or not (self.rewards or reward_key in record):
-            return value
-        listed = [math.nan if entry is None else entry for entry in value] if isinstance(value, list) else value
-        return sum(self.learner.loss_range) - numbers(listed, reward_key, finite=False)
+        if record.get(key) is not None and record.get(reward_key) is not None:
+            loss, reward = _filled(record[key], key), _filled(record[reward_key], reward_key)
+            options = [total - reward for total in (sum(self.learner.loss_range), 0) if loss.shape == reward.shape]
+            if self.rewards or not any(np.allclose(loss, x, 1e-3, 1e-3, equal_nan=True) for x in options):
+                given = f"{shown(record[key])} and {shown(record[reward_key])}"
+                raise InputError(f"{key} and {reward_key} disagree, {given}; keep only the one that the learner saw")
+            return record[key]
+        if record.get(reward_key) is not None:
+            return sum(self.learner.loss_range) - _filled(record[reward_key], reward_key)
+        value = record.get(key)
+        return sum(self.learner.loss_range) - _filled(value, key) if self.rewards and value is not None else value
+
+
+def _filled(value: Any, key: str) -> Array:
+    """As numbers, with NaN for null."""
+    return numbers(
+        [math.nan if x is None else x for x in value] if isinstance(value, list) else value, key, finite=False
+    )
 
 
 def _from_zero(value: Any) -> Any:

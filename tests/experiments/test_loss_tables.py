@@ -20,7 +20,11 @@ SAVED = {
     "dotted dates, no header": "01.02.2024;0,5;0,25\n02.02.2024;0;1\n03.02.2024;0,75;0,125\n",
     "dates as numbers": "Date,a,b\n20240105,0.5,0.25\n20240108,0,1\n20240109,0.75,0.125\n",
     "pandas index": ",0,1\n0,0.5,0.25\n1,0,1\n2,0.75,0.125\n",
-    "pandas without index": "0,1\n0.5,0.25\n0.0,1.0\n0.75,0.125\n",
+    "R's write.table": '"a" "b"\n"1" 0.5 0.25\n"2" 0 1\n"3" 0.75 0.125\n',
+    "R's write.table with names": "a\tb\nMon\t0.5\t0.25\nTue\t0\t1\nWed\t0.75\t0.125\n",
+    "spaces and decimal commas": "a b\n0,5 0,25\n0 1\n0,75 0,125\n",
+    "separators in remarks": 'a,b,c\n0.5,0.25,x; y|z\n0,1,"two\nlines"\n0.75,0.125,5" disk; 1 2 3 4 5 6\n',
+    "serial dates": "date,a,b\n45304,0.5,0.25\n45305,0,1\n45308,0.75,0.125\n",
     "R row names": '"","a","b"\n"1",0.5,0.25\n"2",0,1\n"3",0.75,0.125\n',
     "running number, no header": "1,0.5,0.25\n2,0,1\n3,0.75,0.125\n",
     "arms named by numbers": "round,1,2\n1,0.5,0.25\n2,0,1\n3,0.75,0.125\n",
@@ -56,6 +60,16 @@ def test_tables_as_people_save_them(tmp_path, form):
         ("a;b\n0,5;0.25\n", "one decimal mark"),
         ("a,b\nNA,NA\n0.5,0.25\n", r"line 2 \(row 1\), column 1 \('a'\): the value is missing"),
         ("day,a,b\n2024-01-01,,\n2024-01-02,0,1\n", r"line 2 \(row 1\), column 2 \('a'\): the value is missing"),
+        ("0,1\n0.5,0.25\n0.0,1.0\n", "line 1: 0,1 may be a round, or the header that pandas writes"),
+        ("a,b\n0.5,0.25,0.1\n0.1,0.2,0.3\n", "line 1: the header has 2 cells and the rows have 3"),
+        ("a,b\n1,0.25,fine\n2,0.2,fine\n", "line 1: the header has 2 cells and the rows have 3"),
+        ("a,b\n0,5,0,25\n0,1,0,2\n", "with decimal commas, separate by semicolons"),
+        pytest.param("a,b\n" + "0,1\n" * 10_001 + "0,1,1\n", "line 10003: expected 2 cells, got 3", id="long"),
+        pytest.param("a;b\n" + "0,5;1\n" * 300 + "1.000;1\n", "line 302.*one decimal mark", id="late point"),
+        ("a,b\n0.5,0.25\n0,1,1,1,1\n0,1\n0,1\n", "line 3: expected 2 cells, got 5"),
+        ('a,b\n0.5,"0.25\n0,1\n', "line 2: a quote is not closed"),
+        ("oops,0.25\n0.1,0.5\n0.2,0.5\n", "line 1, column 1: expected a number"),
+        ("week,a,b\n3,0.5,0.25\n7,0,1\n8,1,1\n", "may label the rows or be an arm"),
         ("a,b\n", "found none"),
         ("", "found none"),
     ],
@@ -67,6 +81,35 @@ def test_errors_name_the_place_and_the_cause(tmp_path, text, message):
 
 def test_a_ticker_is_not_an_index(tmp_path):
     assert read_columns(saved(tmp_path, "T,F\n1.01,0.99\n1.02,1\n1.03,1\n")).names == ["T", "F"]
+
+
+@pytest.mark.parametrize("name", ["index", "NO", "day", "week", "month"])
+@pytest.mark.parametrize("values", [[1.01, 1.02, 1.03], [1, 0, 1], [101, 99, 104]])
+def test_no_column_is_dropped_for_its_name(tmp_path, name, values):
+    frame = pd.DataFrame({name: values, "gold": [1.0, 0.5, 1.5]})
+    for source in (frame, saved(tmp_path, frame.to_csv(index=False))):
+        assert read_columns(source).names == [name, "gold"]
+
+
+def test_row_names_do_not_shift_the_target(tmp_path):
+    forecasts = cb.Forecasts(saved(tmp_path, '"a" "y" "b"\n"1" 1 2 4\n"2" 3 3 5\n'), "y")
+    assert (forecasts.labels, forecasts.losses.tolist()) == (["a", "b"], [[1, 4], [0, 4]])
+
+
+def test_a_first_row_like_the_header_of_pandas_is_never_dropped_in_silence(tmp_path):
+    path = saved(tmp_path, "0,1\n0.5,0.25\n")
+    assert read_columns(path, header=False).values.tolist() == [[0, 1], [0.5, 0.25]]
+    assert read_columns(path, header=True).values.tolist() == [[0.5, 0.25]]
+    table = read_columns(saved(tmp_path, "0,1\n1,0\n"))
+    assert (len(table.values), "read as a round" in table.notes[0]) == (2, True)
+    table = read_columns(saved(tmp_path, "0,1,2\n0.5,0.25,0.1\n"))
+    assert (len(table.values), "header = false" in table.notes[0]) == (1, True)
+
+
+def test_parquet_is_read_as_the_frame_that_it_holds(tmp_path):
+    pytest.importorskip("pyarrow")
+    pd.DataFrame(VALUES, columns=["a", "b"], index=[7, 3, 5]).to_parquet(tmp_path / "t.parquet")
+    assert read_columns(tmp_path / "t.parquet").values.tolist() == VALUES
 
 
 def test_columns_can_be_picked_and_a_header_declared(tmp_path):

@@ -24,7 +24,7 @@ class Mixture(NamedTuple):
 
 
 class LossTable(Environment):
-    """A row of losses a round, from an array, a DataFrame or a CSV file. With `rewards`, each loss is 1 − the entry."""
+    """A row of losses a round, from an array, a DataFrame or a file. With `rewards`, each loss is 1 − the entry."""
 
     name = "table"
     _own: Array  # each run's summed loss of its mixed prediction

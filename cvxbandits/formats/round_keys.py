@@ -1,0 +1,174 @@
+"""What the keys of a trace's rounds mean. A table's columns are keys too."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from cvxbandits.errors import InputError
+from cvxbandits.formats.jsonl import Record
+from cvxbandits.validation import integer, shown
+
+NOT_REPLAYED = {"awake": 1, "hint": 0, "advice": None, "delay": 0}  # each with the value at which it changes nothing
+LISTS = {
+    **dict.fromkeys(["p", "prob", "probs", "probability", "probabilities"], "p"),
+    **dict.fromkeys(["l", "loss", "losses"], "losses"),
+    **dict.fromkeys(["r", "reward", "rewards"], "rewards"),
+    **{key: key for key in ["awake", "hint", "advice"]},
+}
+_SINGLES = {"action": "arm", "t": "round"} | {key: key for key in ["arm", "loss", "reward", "round", "run", "delay"]}
+_PLAIN = {("p", "arm", "loss"), ("p", "losses"), ("p", "arm", "losses")}  # these keys need no work
+_NUMBERED = re.compile(r"([a-z]+)[ _.\[(]*(\d+)[\])]?|(advice)[\W_]*(\d+)[\W\d_]+")
+_COUNTER = re.compile(
+    r"((global|time|n|num)[ _.]?)?(round|step|iter|iteration|it|trial|episode|epoch|tick|turn|period)s?"
+    r"([ _.]?(id|idx|index|no|nr|num|number|count))?"
+)
+_PERHAPS_COUNTER = ("time", "index", "idx", "n", "i", "k")
+
+
+def layout(names: Sequence[str], holds_list: Sequence[bool]) -> dict[str, Any]:
+    """For each key of a round its position among the names, or the positions of its entries, such as p0, p1, …."""
+    names, families = [name.strip().lower() for name in names], dict[str, list[tuple[int, int]]]()
+    for k, name in enumerate(names):
+        if (match := _NUMBERED.fullmatch(name)) and (stem := match[1] or match[3]) in LISTS:
+            families.setdefault(stem, []).append((int(match[2] or match[4]), k))
+    families = {stem: sorted(entries) for stem, entries in families.items() if len(entries) > 1 or entries[0][0] == 0}
+    found: dict[str, Any] = {}
+    for k, name in enumerate(names):
+        whole = holds_list[k] or (name in LISTS.values() and name not in map(LISTS.get, families))
+        if key := (LISTS.get(name) if whole else None) or _SINGLES.get(name):
+            if key in found and (names[found[key]] == name or key not in (name, names[found[key]])):
+                raise InputError(f"{shown(name)} repeats {shown(names[found[key]])}")
+            found[key] = k if key == name else found.get(key, k)
+    for stem, entries in families.items():
+        if isinstance(other := found.get(key := LISTS[stem]), list):
+            raise InputError(f"{shown(names[entries[0][1]])} repeats {shown(names[other[0]])}")
+        for expected, (arm, k) in enumerate(entries, entries[0][0]):
+            if arm != expected and key not in (*found, "advice"):
+                cause = f"the column for arm {expected} is missing before it" if arm > expected else "it stands twice"
+                raise InputError(f"{shown(names[k])}: {cause}")
+        found.setdefault(key, [k for _, k in entries])  # beside a list p, p50 and p95 mean something else
+    return found
+
+
+def record_layout(record: Record) -> dict[str, Any]:
+    """As `layout`, with the record's own keys in place of positions."""
+    names = list(record)
+    found = layout(list(map(str, names)), [isinstance(value, list | tuple | np.ndarray) for value in record.values()])
+    return {key: [names[k] for k in at] if isinstance(at, list) else names[at] for key, at in found.items()}
+
+
+def missing_p(record: Record) -> str:
+    if "propensity" in record:
+        return "p: missing; a propensity alone cannot be checked, so log the probability of every arm"
+    return f"p: missing among {shown(list(record))}"
+
+
+class RoundKeys:
+    """Gives each record the documented keys, and follows the runs and the numbers of the rounds."""
+
+    def __init__(self, bandit: bool, unit: str) -> None:
+        self.bandit, self.unit = bandit, unit
+        self.run: Any = None
+        self.offsets: dict[Any, int] = {}  # for each run, the number of rounds before it
+        self._rounds = 0
+        self._number: int | None = None
+        self._layouts: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._ignored: dict[str, None] = {}
+        self._counters: dict[str, _Counter] = {}
+
+    def read(self, line: int, given: Record) -> Record:
+        if self._rounds and self.run is None and not self._counters and tuple(given) in _PLAIN:
+            self._rounds += 1
+            return given
+        found = self._layouts.get(tuple(given)) or self._learn_layout(given)
+        record = {key: [given[k] for k in at] if type(at) is list else given[at] for key, at in found.items()}
+        if (run := record.pop("run", None)) != self.run or not self._rounds:
+            self._start(run)
+        self._rounds += 1
+        if (number := record.pop("round", None)) is not None:
+            if self._number is not None and number != self._number + 1:
+                raise InputError(f"round: {_gap(self._number, integer(number, 'round'))}")
+            self._number = integer(number, "round") if self._number is None else self._number + 1
+        for name, counter in self._counters.items():
+            counter.add(line, given.get(name))
+        for key in NOT_REPLAYED:
+            if key in record and any(
+                x not in (None, NOT_REPLAYED[key]) for x in np.array(record.pop(key), object).flat
+            ):
+                raise InputError(
+                    f"{key}: it changes what a learner plays, and no learner here takes it, so a verdict could be "
+                    "false; if yours does not use it, rename it or leave it out"
+                )
+        return record
+
+    def _learn_layout(self, given: Record) -> dict[str, Any]:
+        found = record_layout(given)
+        if "p" not in found:
+            raise InputError(missing_p(given))
+        single, every = {"loss", "reward"}, {"losses", "rewards"}
+        taken, other = (single, every) if self.bandit else (every, single)
+        found = {key: at for key, at in found.items() if key not in other or not taken & found.keys()}
+        used = {name for at in found.values() for name in (at if isinstance(at, list) else [at])}
+        for name in (name for name in given if name not in used):
+            self._ignored[name] = None
+            if "round" not in found and (_COUNTER.fullmatch(str(name).lower()) or name in _PERHAPS_COUNTER):
+                self._counters.setdefault(name, _Counter())
+        if len(self._layouts) < 100:
+            self._layouts[tuple(given)] = found
+        return found
+
+    def _start(self, run: Any) -> None:
+        if not isinstance(run, str | int | float | np.integer | None) or run != run:
+            raise InputError(f"run: expected text or a number, got {shown(run)}")
+        if self.offsets and None in (run, self.run):
+            raise InputError("run: only some rounds have it; give it in all or in none")
+        if run in self.offsets:
+            raise InputError(f"run: {shown(run)} comes again after another; sort the rounds by run")
+        self.run, self._number, self.offsets[run] = run, None, self._rounds
+        for counter in self._counters.values():
+            counter.last = None
+
+    def finish(self) -> list[str]:
+        """Refuse rounds whose counter shows that some are missing, and return notes on what was ignored."""
+        counters = {name: counter for name, counter in self._counters.items() if counter.whole and counter.lead > 0}
+        complete = [name for name, counter in counters.items() if not counter.gap and name not in _PERHAPS_COUNTER]
+        gaps = {name: counter.gap for name, counter in counters.items() if counter.gap and not complete}
+        for name, (line, gap) in gaps.items():
+            if name not in _PERHAPS_COUNTER:
+                raise InputError(f"{self.unit} {line}: {name}: {gap}; if it does not count rounds, rename it")
+        notes = [f"If {shown(name)} counts rounds, some are missing: it does not go up by 1." for name in gaps]
+        if ignored := [name for name in self._ignored if name not in complete]:
+            names = ", ".join(map(shown, islice(ignored, 20))) + ", …" * (len(ignored) > 20)
+            notes.append(f"These keys or columns were ignored: {names}.")
+        if any(re.fullmatch(r"eta[\W\d_]*", str(name).lower()) for name in ignored):
+            notes.append("The rounds were judged at the declared learner's rate, and not at their own eta.")
+        return notes
+
+
+@dataclass
+class _Counter:
+    """Follows a key such as `step`. It counts rounds if it is whole and mostly rises, which a step size does not."""
+
+    last: Any = None
+    whole: bool = True
+    lead: int = 0  # how many more of its changes are rises than are not
+    gap: tuple[int, str] | None = None  # the first, with its line
+
+    def add(self, line: int, value: Any) -> None:
+        self.whole = self.whole and type(value) in (int, float) and value % 1 == 0
+        if self.whole and self.last is not None:
+            self.lead += 1 if value > self.last else -1
+            if value != self.last + 1 and not self.gap:
+                self.gap = line, _gap(int(self.last), int(value))
+        self.last = value
+
+
+def _gap(last: int, number: int) -> str:
+    cause = "a trace needs every round" if number > last else "rounds must be in order, and several runs need a key run"
+    return f"expected {last + 1}, got {number}; {cause}"
