@@ -98,9 +98,7 @@ class RoundKeys:
         for name, counter in self._counters.items():
             counter.add(line, given.get(name))
         for key in NOT_REPLAYED:
-            if key in record and any(
-                x not in (None, NOT_REPLAYED[key]) for x in np.array(record.pop(key), object).flat
-            ):
+            if key in record and _matters(record.pop(key), NOT_REPLAYED[key]):
                 raise InputError(
                     f"{key}: it changes what a learner plays, and no learner here takes it, so a verdict could be "
                     "false; if yours does not use it, rename it or leave it out"
@@ -167,6 +165,11 @@ class _Counter:
             if value != self.last + 1 and not self.gap:
                 self.gap = line, _gap(int(self.last), int(value))
         self.last = value
+
+
+def _matters(value: Any, neutral: int | None) -> bool:
+    """Does it hold anything but the neutral value, null and NaN?"""
+    return any(entry == entry and entry not in (None, neutral) for entry in np.array(value, dtype=object).flat)
 
 
 def _gap(last: int, number: int) -> str:

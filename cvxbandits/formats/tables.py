@@ -258,9 +258,10 @@ def _fit(lines: list[str], separator: str) -> tuple[bool, int, int]:
 
 
 def _first_numbers(rows: list[list[str]]) -> int:
-    """The position of the first row that looks like the last ones."""
+    """The position of the first row that looks like the last ones. Above dates or numbers, a word does not."""
     usual = median_high([sum(map(_is_value, row)) for row in rows[-5:]] or [0])
-    words_lead = any(not re.search(r"\d", row[0]) for row in rows[len(rows) // 2 + 1 :] if row[0] != "Total")
+    leads = [row[0] for row in rows[len(rows) // 2 :] if any(map(_is_value, row)) and row[0] != "Total"]
+    words_lead = not all(re.search(r"\d", cell) for cell in leads)
     for k, row in enumerate(rows):
         if 2 * sum(map(_is_value, row)) > usual and (words_lead or re.search(r"\d", row[0]) or _is_value(row[0])):
             return k

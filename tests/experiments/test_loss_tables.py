@@ -24,6 +24,7 @@ SAVED = {
     "R's write.table with names": "a\tb\nMon\t0.5\t0.25\nTue\t0\t1\nWed\t0.75\t0.125\n",
     "spaces and decimal commas": "a b\n0,5 0,25\n0 1\n0,75 0,125\n",
     "separators in remarks": 'a,b,c\n0.5,0.25,x; y|z\n0,1,"two\nlines"\n0.75,0.125,5" disk; 1 2 3 4 5 6\n',
+    "words, no header": "Rome,0.5,0.25\nOslo,0,1\nBern,0.75,0.125\n",
     "serial dates": "date,a,b\n45304,0.5,0.25\n45305,0,1\n45308,0.75,0.125\n",
     "R row names": '"","a","b"\n"1",0.5,0.25\n"2",0,1\n"3",0.75,0.125\n',
     "running number, no header": "1,0.5,0.25\n2,0,1\n3,0.75,0.125\n",
