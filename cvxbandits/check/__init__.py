@@ -60,6 +60,6 @@ def check_rounds(learner: Learner, rounds: Iterable[Mapping[str, Any]], **option
     2
     """
     from cvxbandits.check.traces import check_trace
-    from cvxbandits.formats.traces import RoundReader, Trace
+    from cvxbandits.formats.traces import RoundReader
 
-    return check_trace(Trace(learner, RoundReader(learner).chunks(enumerate(map(dict, rounds), 1))), **options)
+    return check_trace(RoundReader(learner).trace(enumerate(map(dict, rounds), 1)), **options)

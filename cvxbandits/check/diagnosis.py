@@ -19,8 +19,9 @@ from cvxbandits.check.report import Diagnosis
 from cvxbandits.check.roots import root_faults
 from cvxbandits.engines import quick_engine
 from cvxbandits.errors import CvxbanditsError
-from cvxbandits.formats.traces import Rounds, Trace
+from cvxbandits.formats.traces import Trace
 from cvxbandits.precision import Precision
+from cvxbandits.rounds import Rounds
 
 FIRST_LOOK = 25  # rounds; most faults that are not the trace's fail within these
 

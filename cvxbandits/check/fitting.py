@@ -7,9 +7,10 @@ import numpy as np
 from cvxbandits.check.mutants import Family
 from cvxbandits.engines import quick_engine
 from cvxbandits.errors import CvxbanditsError
-from cvxbandits.formats.traces import Rounds, Trace
+from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
 from cvxbandits.precision import Precision
+from cvxbandits.rounds import Rounds
 from cvxbandits.validation import Array
 
 WINDOW = 60  # rounds on each side of a mismatch
@@ -55,7 +56,6 @@ def fit(family: Family, trace: Trace, precision: Precision, first_bad: int, last
 
 
 def _played(learner: Learner, chunks: Iterable[Rounds]) -> Iterator[Array]:
-    for rounds in chunks:
-        for p, arm, losses in zip(rounds.p, rounds.arms.tolist(), rounds.losses, strict=True):
-            yield learner.current()
-            learner.advance(losses, arm, None if learner.feedback == "full" or not p[arm] > 0 else p)
+    for each in (each for rounds in chunks for each in rounds.each()):
+        yield learner.current()
+        each.replay(learner)

@@ -19,6 +19,7 @@ class History:
 
     def __init__(self, rounds: int) -> None:
         self._rounds = rounds
+        self.offset = 0  # the rounds of the file that come before these
         self._rows = np.zeros((min(rounds, POINTS), 4))  # round, error, tolerance, excess
 
     def add(self, first: int, comparison: Comparison) -> None:
@@ -33,6 +34,7 @@ class History:
 
     def draw(self, ax: Axes, first_mismatch: int | None) -> None:
         rounds, errors, tolerances, _ = self._rows[self._rows[:, 0] > 0].T
+        rounds = rounds + self.offset
         ax.semilogy(rounds, np.clip(errors, 1e-17, 1e6), ".", markersize=3, label="error")
         ax.semilogy(rounds, np.clip(tolerances, 1e-17, 1e6), color="0.4", linewidth=1, label="tolerance")
         if (broken := ~np.isfinite(errors)).any():

@@ -1,8 +1,4 @@
-"""Replay a trace: the true distribution of each round, and how far correct code could be from it.
-
-Importance weighting amplifies rounding until two correct programs disagree completely. So estimates are
-built from the recorded probabilities.
-"""
+"""Replay a trace: the true distribution of each round, and how far correct code could be from it."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -12,10 +8,11 @@ import numpy as np
 from cvxbandits.check.comparison import MOST_ERROR, Comparison, compared, faults
 from cvxbandits.check.shadows import LARGE, ROWS, Shadows
 from cvxbandits.engines import quick_engine
-from cvxbandits.formats.traces import Rounds, Trace
+from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
 from cvxbandits.precision import Precision
 from cvxbandits.problem.step import Step
+from cvxbandits.rounds import Rounds
 from cvxbandits.solution import Solution
 from cvxbandits.solvers.search import check_size, prove_near
 from cvxbandits.validation import Array
@@ -76,21 +73,17 @@ class Replay:
     def _replay(self, rounds: Rounds) -> Replayed:
         shadows, batch = self._shadows, self._shadows.batch
         shadows.expect(rounds)
-        usable = (rounds.p > 0) & ((rounds.p >= 0) & (rounds.p <= 2)).all(axis=1, keepdims=True)
-        informed, complete = batch.feedback == "full", np.asarray(usable.all(axis=1))
         truths, played, solved, impossible = [], [], [], False
-        for k, arm in enumerate(rounds.arms.tolist()):
+        for k, each in enumerate(rounds.each()):
             played.append(batch.current())
             truths.append(self._learner.current() if self.proving else played[-1][0])
             solved.append(self._engine.solved)
             self._engine.solved = []
-            drawn_from = None
-            if not informed:  # the truth stands in for what was printed as 0, or is no probability
-                drawn_from = rounds.p[k] if complete[k] else np.where(usable[k], rounds.p[k], truths[-1])
-                if impossible := not drawn_from[arm] > batch.least_chance:
-                    break
+            drawn_from = each.drawn_from(batch, truths[-1])
+            if impossible := drawn_from is not None and not drawn_from[each.arm] > batch.least_chance:
+                break
             if self.proving:
-                self._learner.advance(rounds.losses[k], arm, drawn_from)
+                each.replay(self._learner)
             shadows.advance(k, drawn_from)
         kept = rounds.between(rounds.first, rounds.first + len(truths) - 1)
         return Replayed(kept, *self._judged(kept, np.array(truths), np.array(played)), solved, impossible)

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import html
 import os
-import secrets
 import shlex
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cvxbandits.check.comparison import Comparison, Mismatch, finite_or_none
 from cvxbandits.check.history import History
+from cvxbandits.check.reproductions import save_privately
 from cvxbandits.errors import InputError
 from cvxbandits.formats.files import PathLike
 
@@ -63,6 +61,7 @@ class Report:
     widest_tolerance: float = 0.0  # as a fraction of the largest entry of its step or round
     worst: Worst | None = None
     sampling: str | None = None  # what the test of the draws could have seen
+    blind: bool = False  # was it inconclusive only because no fault could have shown?
     history: History | None = None
     flags: list[str] = field(default_factory=list)  # what the command needs to judge the reproduction alike
     reproduce: Callable[[PathLike], None] | None = None
@@ -89,12 +88,14 @@ class Report:
     def save_reproduction(self, path: PathLike | None = None) -> str:
         """Write a small file on which `cvxbandits check` shows the first mismatch again, and return its name.
 
-        Without a path, it goes into the directory for temporary files.
+        Without a path, it goes into the user's own folder among the temporary files.
         """
         if self.reproduce is None:
             raise InputError("there is no mismatch to reproduce")
-        name = os.fspath(path or Path(tempfile.gettempdir(), f"cvxbandits-mismatch-{secrets.token_hex(4)}.jsonl"))
-        self.reproduce(name)
+        if path:
+            self.reproduce(name := os.fspath(path))
+        else:
+            name = save_privately(self.reproduce)
         self.notes.append(f"To see it again: cvxbandits check {shlex.join([name, *self.flags])}")
         return name
 

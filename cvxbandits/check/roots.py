@@ -35,10 +35,9 @@ def root_faults(trace: Trace, precision: Precision, first_bad: int) -> Iterator[
         for rounds, (_, truth, tolerance, _), *_ in Replay(trace, precision, proving=False).run(trace.chunks()):
             points = learner.unmixed(rounds.p)
             allowed = (2 * tolerance / truth + 4 * precision.printing(rounds.p) / np.abs(rounds.p)) * rounds.p / points
-            for k, arm in enumerate(rounds.arms.tolist()):
-                forms.p, forms.tolerance, forms.faulty = points[k], allowed[k], rounds.first + k >= first_bad
-                learner.current()
-                learner.advance(rounds.losses[k], arm, rounds.p[k])
+            for each, point, tolerance in zip(rounds.each(), points, allowed, strict=True):
+                forms.p, forms.tolerance, forms.faulty = point, tolerance, each.t >= first_bad
+                each.replay(learner)
     except _Unexplained:
         return
     if forms.followed and (diagnosis := _named(forms, first_bad)):

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from cvxbandits.check.steps import step_tolerance
-from cvxbandits.formats.traces import Rounds
 from cvxbandits.learners import Learner
 from cvxbandits.precision import ALL_DIGITS, ENOUGH_DIGITS, Precision
+from cvxbandits.rounds import Rounds
 from cvxbandits.validation import Array
 
 ROWS = 11  # row 0 is undisturbed

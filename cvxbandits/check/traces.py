@@ -12,6 +12,7 @@ from cvxbandits.check.diagnosis import diagnose, first_failure
 from cvxbandits.check.history import History
 from cvxbandits.check.replay import Replay, Replayed
 from cvxbandits.check.report import Report
+from cvxbandits.check.runs import merged
 from cvxbandits.check.steps import check_step, reproduction_flags, save_record, second_opinion
 from cvxbandits.engines import solve
 from cvxbandits.errors import ProofError
@@ -41,6 +42,16 @@ def check_trace(
     tolerance = None if tolerance is None else positive(tolerance, "tolerance")
     stated = None if precision is None else Precision.named(precision)
     shown = stated or Precision.of(chunk.p for chunk in trace.chunks())
+    runs = trace.runs()
+    reports = [_check_run(run, stated, shown, tolerance, sampled, progress) for run in runs]
+    report = merged(runs, reports) if len(runs) > 1 else reports[0]
+    report.notes += [*trace.notes, *(sentence for part in trace.learner.walk() for sentence in part.assumed)]
+    return report
+
+
+def _check_run(
+    trace: Trace, stated: Precision | None, shown: Precision, tolerance: float | None, sampled: bool, progress: bool
+) -> Report:
     lenient = stated is not None or tolerance is not None
     # Short numbers are first taken to be exact, and then to have been printed so.
     for judged_at in [stated or shown.at_least()] if lenient else dict.fromkeys([shown.at_least(), shown.coarsest]):
@@ -55,7 +66,6 @@ def check_trace(
             report.diagnoses = diagnose(trace, judged_at, report.mismatches[0].position)
         if not judged_at.narrow and first_failure(trace, replace(judged_at, possible=(SINGLE,))) is None:
             report.notes.append(MAYBE_SINGLE)
-    report.notes += [sentence for part in trace.learner.walk() for sentence in part.assumed]
     return report
 
 
@@ -93,7 +103,7 @@ class _Judge:
             off = f"In round {self.far_from:,} an entry is off by more than {MOST_ERROR:.0%}"
             report.notes.append(f"{off}, which {self.precision} could explain. {advice(self.precision)}")
         elif report.verdict == "match" and not (self.moved and self.lost):
-            report.verdict = "inconclusive"
+            report.verdict, report.blind = "inconclusive", True
             why = "every loss is 0" if self.moved else "the distribution never moves" if report.count else "it is empty"
             report.notes.append(f"The trace could not have shown a fault: {why}. Record a run with varied losses.")
         elif report.verdict == "match" and not self.proved:

@@ -16,8 +16,8 @@ from cvxbandits.experiments.audit import Audit, Auditor
 from cvxbandits.experiments.comparators import FixedTracker
 from cvxbandits.experiments.environments.base import uniforms
 from cvxbandits.experiments.job import ARMS, LEARNER, LOSSES, Job
-from cvxbandits.formats.traces import Rounds
 from cvxbandits.learners.base import ANY_FINITE
+from cvxbandits.rounds import Rounds
 from cvxbandits.solvers.fast.arithmetic import kernel, summing_kernel
 from cvxbandits.solvers.fast.draw import draw
 from cvxbandits.validation import Array

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from itertools import chain, groupby, islice, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -25,35 +25,19 @@ from cvxbandits.learners import Learner, learner_from_record
 from cvxbandits.learners.estimators import Observed
 from cvxbandits.learners.feedback import checked_feedback
 from cvxbandits.problem.step import FORMAT
+from cvxbandits.rounds import Rounds
 from cvxbandits.validation import Array, flag, integer, numbers, shown
 
 CHUNK_NUMBERS = 20_000
 
 
-class Rounds(NamedTuple):
-    """Consecutive rounds, from round `first`.
-
-    `arms` is −1 where none was recorded. `losses` has one number a round for a bandit, and otherwise
-    one an arm, with NaN for what was not seen.
-    """
-
-    first: int
-    p: Array
-    arms: Array
-    losses: Array
-
-    def between(self, first: int, last: int) -> Rounds:
-        """Those of the rounds from `first` to `last`."""
-        first = max(first, self.first)
-        return Rounds(first, *(column[first - self.first : last - self.first + 1] for column in self[1:]))
-
-    def records(self) -> Iterator[Record]:
-        for p, arm, seen in zip(map(written, self.p), self.arms.tolist(), self.losses.tolist(), strict=True):
-            record: Record = {"p": p} if arm < 0 else {"p": p, "arm": arm}
-            if isinstance(seen, list):
-                yield record | {"losses": [None if math.isnan(loss) else loss for loss in seen]}
-            else:
-                yield record | {"loss": seen}
+def _records(rounds: Rounds) -> Iterator[Record]:
+    for p, arm, seen in zip(map(written, rounds.p), rounds.arms.tolist(), rounds.losses.tolist(), strict=True):
+        record: Record = {"p": p} if arm < 0 else {"p": p, "arm": arm}
+        if isinstance(seen, list):
+            yield record | {"losses": [None if math.isnan(loss) else loss for loss in seen]}
+        else:
+            yield record | {"loss": seen}
 
 
 class Trace:
@@ -108,7 +92,7 @@ class Trace:
             for run in self.runs():
                 label = {} if run is self else {"run": run.label}
                 chunks = run.chunks(last if last is None or run is self else last - run.offset)
-                file.writelines(json_line(record | label) for chunk in chunks for record in chunk.records())
+                file.writelines(json_line(record | label) for chunk in chunks for record in _records(chunk))
 
 
 def read_trace(path: PathLike, declared: Mapping[str, Any] | None = None) -> Trace:

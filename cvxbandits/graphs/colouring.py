@@ -2,9 +2,9 @@
 
 import time
 
-import numba
 import numpy as np
 
+from cvxbandits.compiling import compiled
 from cvxbandits.validation import Array
 
 MOVES = 20_000  # between looks at the clock
@@ -22,7 +22,7 @@ def local_search(conflicts: Array, colours: int, spells: int, deadline: float) -
     return None
 
 
-@numba.njit(cache=True)
+@compiled()
 def _recolour(conflicts: Array, colour: Array, colours: int, uniforms: Array) -> bool:
     """Make the move that leaves the fewest clashes, again and again, and for a while never undo one."""
     size = len(colour)
@@ -67,7 +67,7 @@ def exhaustive_search(conflicts: Array, colours: int, deadline: float) -> tuple[
     return colour if depth == size else None, not 0 <= depth < size
 
 
-@numba.njit(cache=True)
+@compiled()
 def _backtrack(
     conflicts: Array, around: Array, seen: Array, free: Array, colour: Array, order: Array, used: Array, depth: int
 ) -> int:

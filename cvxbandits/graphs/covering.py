@@ -6,9 +6,9 @@ in a cover by k sets add up to k minus all the prices, so a set that wastes more
 
 import time
 
-import numba
 import numpy as np
 
+from cvxbandits.compiling import compiled
 from cvxbandits.validation import Array
 
 MARGIN = 1e-9  # far above the rounding in a sum of prices
@@ -39,7 +39,7 @@ def exhaustive_search(sets: Array, prices: Array, most: int, deadline: float) ->
     return None if depth < 0 else sorted(rows[chosen[:depth]].tolist()), True
 
 
-@numba.njit(cache=True)
+@compiled()
 def _backtrack(
     sets: Array,
     prices: Array,

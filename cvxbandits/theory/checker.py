@@ -7,10 +7,11 @@ import numpy as np
 from cvxbandits.engines import quick_engine
 from cvxbandits.errors import InputError, located
 from cvxbandits.formats.files import PathLike, name_of
-from cvxbandits.formats.traces import Rounds, Trace, read_trace
+from cvxbandits.formats.traces import Trace, read_trace
 from cvxbandits.learners import Learner
 from cvxbandits.learners.feedback import check_chance
 from cvxbandits.problem.domains import Simplex
+from cvxbandits.rounds import Rounds
 from cvxbandits.theory.block import Block
 from cvxbandits.theory.catalogue import inequalities_of, look_after, look_inside
 from cvxbandits.theory.iterates import ENGINES
@@ -33,6 +34,8 @@ def bounds(trace: Trace | PathLike, *, engine: str = "auto", digits: int | None 
         read = read_trace(trace)
         with located(name_of(trace)):
             return bounds(read, engine=engine, digits=digits)
+    if (count := len(trace.runs())) > 1:
+        raise InputError(f"run: the inequalities are about one run, and there are {count:,}; give them one at a time")
     checker = Checker(trace.learner, engine, rounding_of(trace, digits))
     twin = trace.learner.copy(quick_engine) if checker.looks_inside else None
     for rounds in trace.chunks():
@@ -42,11 +45,10 @@ def bounds(trace: Trace | PathLike, *, engine: str = "auto", digits: int | None 
 
 
 def _replay(learner: Any, rounds: Rounds) -> list[dict[str, Array]]:
-    """Estimates are built from the recorded p, since importance weights would amplify any difference."""
     inside = []
-    for p, arm, seen in zip(rounds.p, rounds.arms.tolist(), np.nan_to_num(rounds.losses), strict=True):
+    for each in rounds.each():
         before = look_inside(learner)
-        learner.advance(*((seen,) if learner.feedback == "full" else (seen, arm, p)))
+        each.replay(learner)
         inside.append(before | look_after(learner))
     return inside
 

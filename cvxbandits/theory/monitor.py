@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.errors import InputError
-from cvxbandits.formats.traces import CHUNK_NUMBERS, Rounds
+from cvxbandits.formats.traces import CHUNK_NUMBERS
 from cvxbandits.learners import Learner
 from cvxbandits.learners.feedback import checked_feedback
+from cvxbandits.rounds import Rounds
 from cvxbandits.theory.catalogue import look_after, look_inside
 from cvxbandits.theory.checker import Checker
 from cvxbandits.theory.results import Results

@@ -188,6 +188,17 @@ def test_a_report_on_the_draws():
     ]
 
 
+def test_each_run_is_judged_from_its_start():
+    def run(label, rounds, eta):
+        points = hedge("sums", np.tile([0.0, 1.0], (rounds, 1)), lambda t: eta, np.float64)
+        return [{"run": label, "p": p.tolist(), "losses": [0, 1], "host": "a"} for p in points]
+
+    right = cb.check_rounds(cb.Hedge(2, eta=1), run("a", 1, 1) + run("b", 5, 1) + run("c", 5, 1))
+    assert (right.verdict, right.count, "host" in str(right)) == ("match", 11, True)
+    wrong = cb.check_rounds(cb.Hedge(2, eta=1), run("a", 5, 1) + run("b", 5, 2))
+    assert (wrong.first_mismatch, wrong.diagnoses[0].fault, "run 'b'" in str(wrong)) == (7, "learning-rate", True)
+
+
 def test_an_assumed_clique_cover_is_reported():
     learner = cb.learner("tsallis-shannon", arms=3, graph=[[0, 1]], horizon=100)
     assert "clique cover [[0, 1], [2]] was assumed" in str(cb.check_rounds(learner, []))

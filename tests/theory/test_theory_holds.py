@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import cvxbandits as cb
-from cvxbandits.formats.traces import Rounds, Trace
+from cvxbandits.formats.traces import Trace
+from cvxbandits.rounds import Rounds
 from cvxbandits.theory import Monitor, bounds
 
 every_setup = pytest.mark.parametrize(("name", "parameters"), runs.SETUPS, ids=runs.IDS)

@@ -11,7 +11,8 @@ from conftest import CASES, ROOT, read_lines
 
 import cvxbandits as cb
 from cvxbandits.cli import main
-from cvxbandits.formats.traces import Rounds, Trace
+from cvxbandits.formats.traces import Trace
+from cvxbandits.rounds import Rounds
 from cvxbandits.theory import Monitor, Result, Results, bounds
 
 HEDGE, EXP3 = CASES / "traces" / "00-hedge.jsonl", CASES / "traces" / "01-exp3.jsonl"

@@ -13,7 +13,8 @@ from hypothesis.extra.numpy import arrays
 
 import cvxbandits as cb
 from cvxbandits import theory
-from cvxbandits.formats.traces import Rounds, Trace
+from cvxbandits.formats.traces import Trace
+from cvxbandits.rounds import Rounds
 from cvxbandits.theory import Monitor, TsallisPerspective, bounds
 from cvxbandits.theory.comparators import WorstRounds
 from cvxbandits.theory.perspective import least_curvature

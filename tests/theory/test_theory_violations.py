@@ -5,8 +5,9 @@ import pytest
 import theory_runs as runs
 
 import cvxbandits as cb
-from cvxbandits.formats.traces import Rounds, Trace
+from cvxbandits.formats.traces import Trace
 from cvxbandits.learners.long_term_memory_bandit import Confidence
+from cvxbandits.rounds import Rounds
 from cvxbandits.theory import Monitor, bounds, lemma_9
 
 STUCK = [0.04, 0.32, 0.32, 0.32]

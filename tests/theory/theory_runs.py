@@ -3,7 +3,8 @@
 import numpy as np
 
 import cvxbandits as cb
-from cvxbandits.formats.traces import Rounds, Trace
+from cvxbandits.formats.traces import Trace
+from cvxbandits.rounds import Rounds
 
 ARMS = 4
 CLIQUES = [[0, 2], [1], [3]]

@@ -158,6 +158,8 @@ def _guarded(solver: str) -> Iterator[None]:
         warnings.simplefilter("ignore")  # of inaccuracy, which refinement is there to remove
         try:
             yield
+        except MemoryError:
+            raise
         except Exception as error:  # cvxpy cannot compile every expression that its rules allow
             raise SolverFailure(f"{solver}: {type(error).__name__}: {' '.join(str(error).split())}") from error
 

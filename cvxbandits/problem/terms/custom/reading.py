@@ -105,6 +105,8 @@ class Reading:
 def _written(function: Function, p: cp.Variable) -> cp.Expression:
     try:
         written = function(p)
+    except MemoryError:
+        raise
     except Exception as error:
         raise InputError(f"the function failed on a cvxpy variable of {p.size} arms: {error!r}") from error
     if not isinstance(written, cp.Expression) or written.size != 1:

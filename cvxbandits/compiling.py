@@ -1,0 +1,36 @@
+"""Compile with numba, and keep the result where that is possible."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from numba import njit
+from numba.core.caching import FunctionCache
+
+
+class _OptionalCache(FunctionCache):
+    """numba's cache, except that a full or unreadable disk only costs the time to compile."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError):
+            return super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        try:
+            super().save_overload(signature, code)
+        except OSError:
+            with suppress(OSError):  # the index is written first, and may now name the code of an older source
+                os.unlink(self._cache_file._index_path)
+
+
+def compiled(**options: Any) -> Callable[[Any], Any]:
+    """`njit(cache=True)`, which also works where nothing can be written."""
+
+    def decorate(function: Any) -> Any:
+        dispatcher = njit(**options)(function)
+        with suppress(RuntimeError):  # numba found no folder for a cache
+            dispatcher._cache = _OptionalCache(function)
+        return dispatcher
+
+    return decorate
