@@ -59,5 +59,6 @@ class Rounds(NamedTuple):
 
     def each(self) -> Iterator[Round]:
         usable = (self.p > 0) & ((self.p >= 0) & (self.p <= 2)).all(axis=1, keepdims=True)  # 2 is past any rounding
-        for k, (arm, whole) in enumerate(zip(self.arms.tolist(), usable.all(axis=1).tolist(), strict=True)):
+        complete = np.asarray(usable.all(axis=1)).tolist()
+        for k, (arm, whole) in enumerate(zip(self.arms.tolist(), complete, strict=True)):
             yield Round(self.first + k, self.p[k], arm, self.losses[k], None if whole else usable[k])

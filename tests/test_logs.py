@@ -13,7 +13,7 @@ import pytest
 import cvxbandits as cb
 from cvxbandits.check import check_file
 from cvxbandits.check.traces import check_trace
-from cvxbandits.formats.traces import read_trace
+from cvxbandits.formats.traces import read_trace, round_records
 
 TRACES = Path(__file__).parent / "cases" / "traces"
 EXP3 = {"learner": "exp3", "eta": 0.1}
@@ -66,7 +66,7 @@ WRITERS = {
 
 
 def contents(trace):
-    return [record for chunk in trace.chunks() for record in chunk.records()]
+    return [record for chunk in trace.chunks() for record in round_records(chunk)]
 
 
 def read(tmp_path, content, declared=EXP3):

@@ -31,7 +31,7 @@ from cvxbandits.validation import Array, flag, integer, numbers, shown
 CHUNK_NUMBERS = 20_000
 
 
-def _records(rounds: Rounds) -> Iterator[Record]:
+def round_records(rounds: Rounds) -> Iterator[Record]:
     for p, arm, seen in zip(map(written, rounds.p), rounds.arms.tolist(), rounds.losses.tolist(), strict=True):
         record: Record = {"p": p} if arm < 0 else {"p": p, "arm": arm}
         if isinstance(seen, list):
@@ -92,7 +92,7 @@ class Trace:
             for run in self.runs():
                 label = {} if run is self else {"run": run.label}
                 chunks = run.chunks(last if last is None or run is self else last - run.offset)
-                file.writelines(json_line(record | label) for chunk in chunks for record in _records(chunk))
+                file.writelines(json_line(record | label) for chunk in chunks for record in round_records(chunk))
 
 
 def read_trace(path: PathLike, declared: Mapping[str, Any] | None = None) -> Trace:

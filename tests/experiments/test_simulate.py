@@ -11,7 +11,7 @@ from scipy import stats
 
 import cvxbandits as cb
 from cvxbandits.experiments import workers
-from cvxbandits.formats.traces import read_trace
+from cvxbandits.formats.traces import read_trace, round_records
 from cvxbandits.validation import arguments_of
 
 COINS = cb.Bernoulli([0.2, 0.5, 0.7])
@@ -124,7 +124,7 @@ def test_a_saved_trace_replays(tmp_path, name):
     result = cb.simulate(fast(name), COINS, runs=3)
     result.trace(2).save(tmp_path / "t.jsonl")
     trace = read_trace(tmp_path / "t.jsonl")
-    records = [record for chunk in trace.chunks() for record in chunk.records()]
+    records = [record for chunk in trace.chunks() for record in round_records(chunk)]
     assert [record["p"] for record in records] == result.probabilities[2].tolist()
     assert any(None in record.get("losses", []) for record in records) == (trace.learner.feedback == "graph")
     for record in records:

@@ -11,7 +11,7 @@ from conftest import CASES, ROOT, read_lines
 
 import cvxbandits as cb
 from cvxbandits.cli import main
-from cvxbandits.formats.traces import Trace
+from cvxbandits.formats.traces import Trace, round_records
 from cvxbandits.rounds import Rounds
 from cvxbandits.theory import Monitor, Result, Results, bounds
 
@@ -140,7 +140,7 @@ def test_a_monitor_read_along_the_way_agrees_with_the_trace(name, parameters):
     rounds = runs.play(learner.copy(), runs.shifting(0, 8), 25)
     monitor = Monitor(learner.copy(), engine="fast")
     assert not any(result.applies for result in monitor.results())
-    for t, record in enumerate(rounds.records()):
+    for t, record in enumerate(round_records(rounds)):
         monitor.update(**{key: value for key, value in record.items() if key != "p"})
         if t % 7 == 0:
             monitor.results()
