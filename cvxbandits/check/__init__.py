@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cvxbandits.check.report import Report
 from cvxbandits.check.steps import check_step, check_steps
 from cvxbandits.errors import InputError, located
-from cvxbandits.formats.files import PathLike, is_parquet, name_of, text_lines
+from cvxbandits.formats.files import PathLike, name_of
 from cvxbandits.formats.jsonl import is_json, json_records
 from cvxbandits.formats.steps import step_records
 
@@ -30,7 +30,7 @@ def check_file(
 ) -> Report:
     """Judge a file of step records that carry `p`, or a trace. `learner` adds to a trace's first line."""
     with located(name_of(path)):
-        json_lines, lines = (False, iter(())) if is_parquet(path) else is_json(text_lines(path))
+        json_lines, lines = is_json(path)
         if json_lines:
             records = json_records(lines)
             first = next(records, None)

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from cvxbandits.errors import InputError
+from cvxbandits.formats.files import PathLike, is_parquet, text_lines
 from cvxbandits.limits import MAX_LINE_CHARACTERS
 from cvxbandits.validation import shown
 
@@ -98,8 +99,10 @@ def json_line(record: Record) -> str:
     return json.dumps(record) + "\n"
 
 
-def is_json(lines: Iterable[str]) -> tuple[bool, Iterator[str]]:
-    """Whether the lines look like JSON, and all of them again."""
-    lines = iter(lines)
+def is_json(path: PathLike) -> tuple[bool, Iterator[str]]:
+    """Whether the file looks like JSON, and all its lines. A Parquet file has none."""
+    if is_parquet(path):
+        return False, iter(())
+    lines = text_lines(path)
     first = list(islice(lines, 20))
     return not "".join(first).strip() or any(map(_OPENING.match, first)), chain(first, lines)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.errors import InputError, located
-from cvxbandits.formats.files import PathLike, is_parquet, name_of, replacing, text_lines
+from cvxbandits.formats.files import PathLike, is_parquet, name_of, replacing
 from cvxbandits.formats.jsonl import Record, is_json, json_line, json_records
 from cvxbandits.formats.round_keys import RoundKeys, missing_p, record_layout
 from cvxbandits.formats.steps import answer, written
@@ -98,7 +98,7 @@ class Trace:
 def read_trace(path: PathLike, declared: Mapping[str, Any] | None = None) -> Trace:
     """A trace from JSON Lines, CSV or Parquet. `declared` adds to its first line, or stands in for that."""
     with located(name_of(path)):
-        json_lines, lines = (False, iter(())) if is_parquet(path) else is_json(text_lines(path))
+        json_lines, lines = is_json(path)
         if json_lines:
             return trace_from_records(json_records(lines), declared or {})
         return trace_from_table(path, lines, declared or {})
