@@ -4,6 +4,13 @@ strict: true
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [theme/style.css]
+exclude_docs: "*.py[co]\n/theme/*.py"
+hooks: [docs/theme/formulas.py]
+markdown_extensions:
+  - pymdownx.arithmatex: {generic: true, inline_syntax: [dollar], block_syntax: [dollar]}
+  - pymdownx.highlight: {noclasses: true}
+  - pymdownx.superfences
 validation:
   omitted_files: warn
   anchors: warn
