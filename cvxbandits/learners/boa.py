@@ -13,13 +13,21 @@ from cvxbandits.validation import Array
 
 
 class BOA(Learner):
-    """p ∝ π η exp(ηQ), with a rate η_i = 1/√(2.2 V_i) per arm, V = Σ r² and Q = Σ (r − ηr²), for r = p·ℓ − ℓ.
+    r"""Bernstein online aggregation, for full information and losses of any size.
 
-    Each η in Q counts its own round. An arm with V_i = 0 keeps its prior π_i, and the others share the rest. It has no
-    parameters, and no bound is claimed for these rates.
+    **Rule.** With the regrets $r_i = ⟨p, ℓ⟩ - ℓ_i$, $V_i = \sum_t r_{t,i}^2$ and the prior $π$,
 
-    This is the rule of the R package opera 1.2.2, after Wintenberger, "Optimal Learning with Bernstein Online
-    Aggregation" (2017).
+    $$η_i = 1 / \sqrt{2.2 V_i}, \qquad Q_i' = Q_i + r_i - η_i' r_i^2, \qquad p_i ∝ π_i η_i \exp(η_i Q_i).$$
+
+    The rate $η_i'$ already counts this round's $r_i$. An arm with $V_i = 0$ keeps its prior weight, and the others
+    share the rest.
+
+    **Defaults.** It has no rate to set, and the prior is uniform.
+
+    **Guarantee.** No bound is claimed for these rates.
+
+    **Source.** Wintenberger, "Optimal Learning with Bernstein Online Aggregation" (2017).
+    Checked against the paper: no. The rule follows the code of the R package opera 1.2.2.
 
     >>> learner = BOA(2)
     >>> learner.update(losses=[0, 1])

@@ -16,16 +16,26 @@ from cvxbandits.validation import Array, shown
 
 
 class Corral(MirrorDescent):
-    """The log-barrier mirror step with a rate per arm, playing p̄ = (1 − 1/T)p + 1/(TK).
+    r"""A bandit learner that chooses among other bandit learners, with losses in [0, 1].
 
-    When 1/p̄_i passes its threshold ρ_i, which starts at 2K, then ρ_i ← 2/p̄_i and η_i ← η_i e^(1/ln T). With
-    `learners`, K counts those, and `arms` the actions that they share. One learner is drawn from p̄ and its action
-    played; it gets the loss ℓ/p̄_i, and each other learner a loss of 0.
+    **Rule.** It takes the step of `LogBarrierOMD` with one rate per arm, and draws from
 
-    By default η = √(K/T). The expected regret against learner i, as it runs inside Corral, is at most
-    O(K ln T/η + ηT) − E[ρ_i]/(40η ln T).
+    $$\bar p = (1 - 1/T) p + 1 / (TK).$$
 
-    Agarwal, Luo, Neyshabur and Schapire, "Corralling a Band of Bandit Algorithms" (2017), Algorithm 1 and Lemma 13.
+    Each arm has a threshold $ρ_i$, which starts at $2K$. When $1 / \bar p_i$ passes it, $ρ_i$ becomes $2 / \bar p_i$,
+    and $η_i$ grows by the factor $e^{1 / \ln T}$.
+
+    With `learners`, $K$ is their number, and `arms` counts the actions that they share. Learner $i$ is drawn from
+    $\bar p$, and its action is played. It gets the loss $ℓ / \bar p_i$, which can be far above 1. Each other learner
+    gets a loss of 0, on an action that it draws itself. They are never restarted or retuned.
+
+    **Defaults.** $η = \sqrt{K / T}$.
+
+    **Guarantee.** The expected regret against learner $i$, as it runs inside Corral, is at most
+    $O(K \ln T / η + ηT) - E[ρ_i] / (40 η \ln T)$ (Lemma 13).
+
+    **Source.** Agarwal, Luo, Neyshabur and Schapire, "Corralling a Band of Bandit Algorithms" (2017), Algorithm 1.
+    Checked against the paper: yes.
 
     >>> learner = Corral(2, horizon=100, eta=0.75)
     >>> learner.update(arm=0, loss=1.0)

@@ -16,13 +16,22 @@ from cvxbandits.validation import Array, integer, within
 
 
 class Exp3(FollowTheLeader):
-    """Hedge on the estimate ℓ̂ = e_I ℓ_I/p_I, where I is the played arm.
+    r"""Exponential weights for bandits, with losses in [0, 1].
 
-    By default η = √(2 ln K/KT), or without a horizon η_t = √(ln K/Kt). If the rate never rises, the pseudo-regret is at
-    most ln K/η_T + (K/2) Σ η_t.
+    **Rule.** It draws the arm $I$ from $p$, and estimates $\hat ℓ_I = ℓ_I / p_I$, with 0 for the other arms. With
+    $\hat L$ the sum of the estimates so far, it plays
 
-    This form, on losses and with no exploration, is in Bubeck and Cesa-Bianchi, "Regret Analysis of Stochastic and
-    Nonstochastic Multi-armed Bandit Problems" (2012). `Exp3Auer` is the original.
+    $$p_i ∝ \exp(-η_t \hat L_i).$$
+
+    This form uses losses and adds no exploration. `Exp3Auer` is the original.
+
+    **Defaults.** $η = \sqrt{2 \ln K / (KT)}$, or without a horizon $η_t = \sqrt{\ln K / (Kt)}$.
+
+    **Guarantee.** If the rate never rises, the pseudo-regret is at most $\ln K / η_T + (K/2) \sum_t η_t$.
+
+    **Source.** Bubeck and Cesa-Bianchi, "Regret Analysis of Stochastic and Nonstochastic Multi-armed Bandit Problems"
+    (2012). Checked against the paper: no. The rule and defaults are at second hand; the bound is derived for this rule,
+    and tested.
 
     >>> learner = Exp3(2, eta=math.log(3))
     >>> learner.update(arm=1, loss=0.5)
@@ -59,13 +68,22 @@ def exp3_guarantee(
 
 
 class Exp3IX(FollowTheLeader):
-    """Hedge on ℓ̂ = e_I ℓ_I/(p_I + γ_t), which is a little too low on average but varies less.
+    r"""`Exp3` with implicit exploration, for bandits with losses in [0, 1].
 
-    By default η = 2γ = √(2 ln K/KT). If only one of `eta` and `gamma` is given, then η_t = 2γ_t, except that with a
-    horizon a γ that is not given stays at η_T/2. If the rate never rises, the pseudo-regret is at most ln K/η_T + K
-    Σ (η_t/2 + γ_t).
+    **Rule.** It is `Exp3` with another estimate for the played arm $I$:
 
-    Neu, "Explore No More: Improved High-probability Regret Bounds for Non-stochastic Bandits" (2015).
+    $$\hat ℓ_I = \frac{ℓ_I}{p_I + γ_t}.$$
+
+    Its mean is $ℓ_i p_i / (p_i + γ_t)$, which is a little too low, but it varies less.
+
+    **Defaults.** $η = 2γ = \sqrt{2 \ln K / (KT)}$. If you give only one of `eta` and `gamma`, the other follows from
+    $η_t = 2γ_t$. If you give `eta` and a horizon, $γ$ stays at $η_T / 2$.
+
+    **Guarantee.** If the rate never rises, the pseudo-regret is at most $\ln K / η_T + K \sum_t (η_t / 2 + γ_t)$.
+
+    **Source.** Neu, "Explore No More: Improved High-probability Regret Bounds for Non-stochastic Bandits" (2015).
+    Checked against the paper: no. The rule and defaults are at second hand; the bound is derived for this rule, and
+    tested.
 
     >>> learner = Exp3IX(2, eta=math.log(3), gamma=0.5)
     >>> learner.update(arm=1, loss=1.0)
@@ -103,13 +121,19 @@ class Exp3IX(FollowTheLeader):
 
 
 class Exp3Auer(FollowTheLeader):
-    """p = (1 − γ) softmax(ηĜ) + γ/K, where Ĝ sums the estimated gains e_I (1 − ℓ_I)/p_I.
+    r"""The original Exp3, on gains and with uniform exploration, for bandits with losses in [0, 1].
 
-    By default γ = min(1, √(K ln K/((e − 1)T))) and η = γ/K. At that η, the expected regret is at most (e − 1)γT + K
-    ln K/γ.
+    **Rule.** It estimates the gain of the played arm $I$ as $\hat g_I = (1 - ℓ_I) / p_I$, with 0 for the other arms.
+    With $\hat G$ the sum of the estimates so far, it plays
 
-    Auer, Cesa-Bianchi, Freund and Schapire, "The Nonstochastic Multiarmed Bandit Problem" (2002), Theorem 3.1 and
-    Corollary 3.2.
+    $$p = (1 - γ) q + γ / K, \qquad q_i ∝ \exp(η \hat G_i).$$
+
+    **Defaults.** $γ = \min(1, \sqrt{K \ln K / ((e - 1) T)})$ (Corollary 3.2), and $η = γ / K$.
+
+    **Guarantee.** At $η = γ / K$, the expected regret is at most $(e - 1) γT + K \ln K / γ$ (Theorem 3.1).
+
+    **Source.** Auer, Cesa-Bianchi, Freund and Schapire, "The Nonstochastic Multiarmed Bandit Problem" (2002).
+    Checked against the paper: yes.
 
     >>> learner = Exp3Auer(2, gamma=0.2)
     >>> learner.update(arm=0, loss=0.0)
@@ -138,13 +162,20 @@ class Exp3Auer(FollowTheLeader):
 
 
 class Exp3S(MirrorDescent):
-    """`Exp3Auer` with sharing: w′ = w exp(γĝ/K) + (e·a/K) Σw for the `share` a, and p = (1 − γ) w/Σw + γ/K.
+    r"""`Exp3Auer` for a best arm that changes, for bandits with losses in [0, 1].
 
-    By default a = 1/T and γ = min(1, √(K(S ln KT + e)/((e − 1)T))) for S `segments`. If a > 0, the expected regret
-    against S segments is at most K(S ln(K/a) + e·aT)/γ + (e − 1)γT.
+    **Rule.** With the estimated gains $\hat g$ of `Exp3Auer`, the total weight $W = \sum_i w_i$ and the `share` $a$,
 
-    Auer, Cesa-Bianchi, Freund and Schapire, "The Nonstochastic Multiarmed Bandit Problem" (2002), Theorem 8.1 and
-    Corollary 8.3.
+    $$p = (1 - γ) w / W + γ / K, \qquad w_i' = w_i \exp(γ \hat g_i / K) + e a W / K.$$
+
+    **Defaults.** For $S$ `segments`, $a = 1/T$ and $γ = \min(1, \sqrt{K (S \ln(KT) + e) / ((e - 1) T)})$ (Corollary
+    8.3).
+
+    **Guarantee.** If $a > 0$, the expected regret against any sequence of arms in $S$ segments is at most
+    $K (S \ln(K / a) + e a T) / γ + (e - 1) γT$ (Theorem 8.1).
+
+    **Source.** Auer, Cesa-Bianchi, Freund and Schapire, "The Nonstochastic Multiarmed Bandit Problem" (2002).
+    Checked against the paper: yes.
 
     >>> learner = Exp3S(2, gamma=0.2, share=0.1)
     >>> learner.update(arm=0, loss=0.0)

@@ -14,12 +14,20 @@ from cvxbandits.validation import Array, positive, within
 
 
 class Exp3P(FollowTheLeader):
-    """p = (1 − γ) softmax(γG/3K) + γ/K, where every arm's G_j gains x̂_j + α/(p_j √(KT)), with x̂ = e_I (1 − ℓ_I)/p_I.
+    r"""`Exp3Auer` with a bound that holds with high probability, for bandits with losses in [0, 1].
 
-    By default α = 2√ln(KT/δ) and γ = min(3/5, 2√(3K ln K/5T)), with δ = 0.05. Then with probability 1 − δ the regret is
-    at most 4√(KT ln(KT/δ)) + 4√(5KT ln K/3) + 8 ln(KT/δ).
+    **Rule.** To the estimated gains $\hat g$ of `Exp3Auer` it adds a bonus for every arm, played or not:
 
-    Auer, Cesa-Bianchi, Freund and Schapire, "The Nonstochastic Multiarmed Bandit Problem" (2002), Theorem 6.3.
+    $$G_i' = G_i + \hat g_i + \frac{α}{p_i \sqrt{KT}}, \qquad p = (1 - γ) q + γ / K, \qquad q_i ∝ \exp(γ G_i / (3K)).$$
+
+    **Defaults.** $δ = 0.05$, $α = 2 \sqrt{\ln(KT / δ)}$ and $γ = \min(3/5, 2 \sqrt{3 K \ln K / (5T)})$.
+
+    **Guarantee.** With those $α$ and $γ$, and with probability $1 - δ$, the regret is at most
+    $4 \sqrt{KT \ln(KT / δ)} + 4 \sqrt{5 KT \ln K / 3} + 8 \ln(KT / δ)$ (Theorem 6.3). The bound on the expected regret
+    is $δT$ larger.
+
+    **Source.** Auer, Cesa-Bianchi, Freund and Schapire, "The Nonstochastic Multiarmed Bandit Problem" (2002).
+    Checked against the paper: yes.
 
     >>> learner = Exp3P(2, horizon=100)
     >>> learner.update(arm=0, loss=0.0)
@@ -69,13 +77,27 @@ class Exp3P(FollowTheLeader):
 
 
 class Exp3PlusPlus(FollowTheLeader):
-    """p = (1 − Σε) softmax(−η_t L̂) + ε, with η_t = ½√(ln K/tK) and an exploration ε_i that falls as arm i looks worse.
+    r"""`Exp3` that also does well on stochastic losses, for bandits with losses in [0, 1].
 
-    ε = min(1/2K, η_t, c ln²t/(tΔ̂²)), for the estimated gaps Δ̂ = min(1, (L̂ − min L̂)/(t − 1)), and by default c = 18.
-    The pseudo-regret is at most 4√(KT ln K) on any losses. For c ≥ 18 and stochastic losses with gaps Δ_i, it is
-    O(Σ ln³T/Δ_i) plus a constant that is exponential in 1/Δ_i².
+    **Rule.** With the summed estimates $\hat L$ of `Exp3` and $η_t = \sqrt{\ln K / (tK)} / 2$, it plays
 
-    Seldin and Slivkins, "One Practical Algorithm for Both Stochastic and Adversarial Bandits" (2014), Theorems 1 and 3.
+    $$p_i = (1 - \sum_j ε_j) q_i + ε_i, \qquad q_i ∝ \exp(-η_t \hat L_i).$$
+
+    The exploration $ε_i$ falls as arm $i$ looks worse. With the estimated gap
+    $\hat Δ_i = \min(1, (\hat L_i - \min_j \hat L_j) / (t - 1))$,
+
+    $$ε_i = \min(1 / (2K), η_t, c \ln^2 t / (t \hat Δ_i^2)),$$
+
+    where the last term is infinite if $\hat Δ_i = 0$.
+
+    **Defaults.** $c = 18$.
+
+    **Guarantee.** On any losses the pseudo-regret is at most $4 \sqrt{KT \ln K}$ (Theorem 1). For $c ≥ 18$ and
+    stochastic losses with gaps $Δ_i$, it is $O(\sum_i \ln^3 T / Δ_i)$ plus a constant that is exponential in
+    $1 / Δ_i^2$ (Theorem 3).
+
+    **Source.** Seldin and Slivkins, "One Practical Algorithm for Both Stochastic and Adversarial Bandits" (2014).
+    Checked against the paper: yes.
 
     >>> learner = Exp3PlusPlus(2)
     >>> learner.update(arm=0, loss=1.0)

@@ -49,12 +49,22 @@ class _Advised(Learner):
 
 
 class Exp4(_Advised):
-    """Play (1 − γ) Σ q_n ξ_n + γ/K for the advice ξ, where q = softmax(S) and S_n gains (γ/K) ξ_n·x̂.
+    r"""`Exp3Auer` with the advice of $N$ `experts`, for bandits with losses in [0, 1].
 
-    x̂ = e_I (1 − ℓ_I)/p_I, and a `prior` is over the N `experts`. By default γ = min(1, √(K ln N/((e − 1)T))). If one
-    expert is uniform, the expected regret against the best expert is at most (e − 1)γT + K ln N/γ.
+    **Rule.** Each round brings `advice`: one distribution $ξ_n$ over the arms per expert $n$. With the estimated gains
+    $\hat g$ of `Exp3Auer`,
 
-    Auer, Cesa-Bianchi, Freund and Schapire, "The Nonstochastic Multiarmed Bandit Problem" (2002), Theorem 7.1.
+    $$p = (1 - γ) \sum_n q_n ξ_n + γ / K, \qquad q_n ∝ \exp(S_n), \qquad S_n' = S_n + (γ / K) ⟨ξ_n, \hat g⟩.$$
+
+    A `prior` is over the experts.
+
+    **Defaults.** $γ = \min(1, \sqrt{K \ln N / ((e - 1) T)})$.
+
+    **Guarantee.** If one expert always advises uniform play, the expected regret against the best expert is at most
+    $(e - 1) γT + K \ln N / γ$ (Theorem 7.1).
+
+    **Source.** Auer, Cesa-Bianchi, Freund and Schapire, "The Nonstochastic Multiarmed Bandit Problem" (2002).
+    Checked against the paper: yes.
 
     >>> advice = [[1, 0], [0.5, 0.5]]
     >>> learner = Exp4(2, experts=2, gamma=0.2)
@@ -83,13 +93,21 @@ class Exp4(_Advised):
 
 
 class Exp4P(_Advised):
-    """`Exp4` with γ = Km for the floor m = √(ln N/KT), where S_n gains (m/2)(ξ_n·x̂ + √(ln(N/δ)/KT) Σ_j ξ_nj/p_j).
+    r"""`Exp4` with a bound that holds with high probability, for bandits with losses in [0, 1].
 
-    By default δ = 0.05. If one expert is uniform and ln(N/δ) ≤ KT, then with probability 1 − δ the regret against the
-    best expert is at most 6√(KT ln(N/δ)).
+    **Rule.** It plays as `Exp4` with $γ = Km$, so that no probability is below $m = \sqrt{\ln N / (KT)}$. That needs
+    $T ≥ K \ln N$. Each expert's score gets a bonus:
 
-    Beygelzimer, Langford, Li, Reyzin and Schapire, "Contextual Bandit Algorithms with Supervised Learning Guarantees"
-    (2011), Algorithm 1 and Theorem 2.
+    $$S_n' = S_n + \frac{m}{2} (⟨ξ_n, \hat g⟩ + \sqrt{\ln(N / δ) / (KT)} \sum_i ξ_{n,i} / p_i).$$
+
+    **Defaults.** $δ = 0.05$.
+
+    **Guarantee.** Suppose that one expert always advises uniform play, and $\ln(N / δ) ≤ KT$. Then with probability
+    $1 - δ$ the regret against the best expert is at most $6 \sqrt{KT \ln(N / δ)}$ (Theorem 2). The bound on the
+    expected regret is $δT$ larger.
+
+    **Source.** Beygelzimer, Langford, Li, Reyzin and Schapire, "Contextual Bandit Algorithms with Supervised Learning
+    Guarantees" (2011), Algorithm 1. Checked against the paper: yes.
 
     >>> learner = Exp4P(2, experts=2, horizon=100)
     >>> learner.probabilities(advice=[[1, 0], [0.5, 0.5]]).round(4)

@@ -65,13 +65,33 @@ class _Generic(_Template):
 
 
 class FTRL(_Generic, FollowTheLeader):
-    """Follow the regularized leader: p_t = argmin ⟨L_{t−1}, p⟩ + ψ(p)/η_t + φ(p) over the domain.
+    r"""Follow the regularized leader, with your own regularizer, domain, rate and estimator, for any finite losses.
 
-    ψ is `regularizer` and φ is `fixed`. The defaults are entropy, the simplex, η = 1 and full information. Losses may
-    be any finite numbers. In the local dual norms of ψ, the regret against u is at most
-    φ(u) − φ(p₁) + Σ (1/η_t − 1/η_{t−1})(ψ(u) − ψ(p_t)) + 2 Σ η_t ‖ℓ_t‖².
+    **Rule.** With $L$ the sum of the losses or their estimates so far, it plays the point of the `domain` that
+    minimises
 
-    Erez and Koren, "Towards Best-of-All-Worlds Online Learning with Feedback Graphs" (2021), Theorem 3.
+    $$⟨L, p⟩ + ψ(p) / η_t + φ(p).$$
+
+    $ψ$ is the `regularizer`, and $φ$ is the `fixed` term. The `estimator` is one of these:
+
+    - `"full"`: the losses themselves.
+    - `"importance-weighted"`, as in `Exp3`, or `"reduced-variance"`, as in `TsallisINF`.
+    - `"implicit-exploration"` with a `gamma`, as in `Exp3IX`.
+    - `"graph"` with a `graph`, as in `Exp3Set`.
+    - `"semi-bandit"`: a set of arms is played. The estimate is $b + (ℓ_i - b) / p_i$ in the set and $b$ outside it, for
+      the `baseline` $b$. The importance-weighted and implicit-exploration estimators take a baseline too.
+
+    `choose()` needs a domain whose points are distributions, or semi-bandit feedback.
+
+    **Defaults.** Shannon entropy on the simplex, $η = 1$, no $φ$, full information and $b = 0$.
+
+    **Guarantee.** With $‖ℓ_t‖$ measured in the local dual norm of $ψ$, the regret against the point $u$ is at most
+    (Theorem 3)
+
+    $$φ(u) - φ(p_1) + \sum_t (1 / η_t - 1 / η_{t-1}) (ψ(u) - ψ(p_t)) + 2 \sum_t η_t ‖ℓ_t‖^2.$$
+
+    **Source.** For the bound, Erez and Koren, "Towards Best-of-All-Worlds Online Learning with Feedback Graphs"
+    (NeurIPS 2021). Checked against the paper: partly. Only its appendix was read.
 
     >>> import cvxbandits as cb
     >>> learner = cb.FTRL(2, cb.Euclidean(), eta=0.25)
@@ -115,15 +135,25 @@ class FTRL(_Generic, FollowTheLeader):
 
 
 class OMD(_Generic, MirrorDescent):
-    """Online mirror descent: p_{t+1} = argmin ⟨ℓ_t, p⟩ + φ(p) + D_ψ(p, p_t)/η_t over the domain.
+    r"""Online mirror descent, with your own regularizer, domain, rate and estimator, for any finite losses.
 
-    It starts from the minimiser of ψ, or from the point nearest to `start` or to the prior. φ is `fixed`; with entropy
-    for both ψ and φ this is magnetic mirror descent. The defaults are those of `FTRL`, and losses may be any finite
-    numbers.
+    **Rule.** With $D$ the Bregman divergence of the `regularizer` $ψ$, the next point $p_{t+1}$ is the point of the
+    `domain` that minimises
 
-    At a constant rate and without φ, the three-point identity of divergences bounds the regret against u by
-    D_ψ(u, p₁)/η + Σ (⟨ℓ_t, p_t − p_{t+1}⟩ − D_ψ(p_{t+1}, p_t)/η). For the method, see Shalev-Shwartz, "Online Learning
-    and Online Convex Optimization" (2012), Chapter 2.
+    $$⟨ℓ_t, p⟩ + φ(p) + D(p, p_t) / η_t.$$
+
+    $φ$ is the `fixed` term. With entropy for both $ψ$ and $φ$, this is magnetic mirror descent. It starts from the
+    minimiser of $ψ$, or from the point that is nearest to `start` or to the prior.
+
+    **Defaults.** The defaults and the estimators are those of `FTRL`.
+
+    **Guarantee.** At a constant rate and without $φ$, the three-point identity of divergences bounds the regret against
+    the point $u$ by
+
+    $$D(u, p_1) / η + \sum_t (⟨ℓ_t, p_t - p_{t+1}⟩ - D(p_{t+1}, p_t) / η).$$
+
+    **Source.** Shalev-Shwartz, "Online Learning and Online Convex Optimization" (2012), Chapter 2.
+    Checked against the paper: no. The bound is derived for this rule.
 
     >>> import cvxbandits as cb
     >>> learner = cb.OMD(2, cb.Euclidean(), eta=0.25, start=[0.25, 0.75])

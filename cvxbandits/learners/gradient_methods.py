@@ -29,14 +29,23 @@ def _diagonal(weights: Array, hint: Array | None, remedy: str) -> Regularizer:
 
 
 class FTRLProximal(FollowTheLeader):
-    """x = argmin z·x + λ₁‖x‖₁ + ½ Σ (λ₂ + (β + √n_i)/α) x_i², with n′ = n + g² and z′ = z + g − x(√n′ − √n)/α.
+    r"""Online convex optimisation with sparse answers. A round's `losses` are the gradient $g$ at the point $x$.
 
-    λ₁ is `l1`, λ₂ is `l2`, and n starts at `initial`. Keras's `l2_regularization_strength` is λ₂/2. Our defaults are
-    α = β = 1, and 0 for the rest. If D bounds every |u_i − x_ti|, the regret against u is at most
-    λ₁‖u‖₁ + (λ₂ + β/α)‖u‖²/2 + (D²/2α + α) Σ √n_i.
+    **Rule.** It keeps two sums per coordinate, $n_i' = n_i + g_i^2$ and
+    $z_i' = z_i + g_i - x_i (\sqrt{n_i'} - \sqrt{n_i}) / α$. From $x = 0$, it plays the minimiser of
 
-    McMahan, "A Survey of Algorithms and Analysis for Adaptive Online Learning" (2017), Section 3.4. The bound is
-    Theorem 10 for this regularizer, summed by Lemma 4.
+    $$⟨z, x⟩ + λ_1 ‖x‖_1 + \frac{1}{2} \sum_i (λ_2 + (β + \sqrt{n_i}) / α) x_i^2.$$
+
+    $λ_1$ is `l1`, $λ_2$ is `l2`, and $n$ starts at `initial`. Keras's `l2_regularization_strength` is $λ_2 / 2$.
+
+    **Defaults.** $α = β = 1$, and 0 for the rest. They are our choice, so tune them to the problem.
+
+    **Guarantee.** If $D$ bounds every $|u_i - x_{t,i}|$, the regret against the point $u$ is at most
+    $λ_1 ‖u‖_1 + (λ_2 + β / α) ‖u‖^2 / 2 + (D^2 / (2α) + α) \sum_i \sqrt{n_i}$ (Theorem 10 for this regularizer, summed
+    by Lemma 4).
+
+    **Source.** McMahan, "A Survey of Algorithms and Analysis for Adaptive Online Learning" (2017), Section 3.4.
+    Checked against the paper: yes.
 
     >>> learner = FTRLProximal(2, alpha=1, beta=1, l1=0.5)
     >>> learner.update(losses=[-1, 0.25])
@@ -83,14 +92,24 @@ class FTRLProximal(FollowTheLeader):
 
 
 class AdaGrad(MirrorDescent):
-    """x′ = argmin ⟨g, ·⟩ + φ + ½ Σ h_i(· − x)_i²/η over the domain, with h = δ + √Σg², this round included.
+    r"""Gradient descent with one rate per coordinate. A round's `losses` are the gradient $g$ at the point $x$.
 
-    It starts from 0, and Σg² from `initial`, which is 0.1 in Keras. φ is `fixed`, such as an `L1` term. Our defaults
-    are η = 1, δ = 0 and no bounds. Without those two and at a constant rate, if D bounds every |u_i − x_ti|, the
-    regret against u is at most δ‖u‖²/2η + (D²/2η + η) Σ_i √(Σ_t g_ti²).
+    **Rule.** Let $n_i$ be `initial` plus the sum of $g_i^2$, this round included. From $x = 0$, the next point is the
+    $y$ in the `domain` that minimises
 
-    Duchi, Hazan and Singer, "Adaptive Subgradient Methods for Online Learning and Stochastic Optimization" (2011),
-    Theorem 5 and Corollary 6, with the term in δ that they leave out.
+    $$⟨g, y⟩ + φ(y) + \frac{1}{2η} \sum_i (δ + \sqrt{n_i}) (y_i - x_i)^2.$$
+
+    $φ$ is the `fixed` term, such as an `L1`.
+
+    **Defaults.** $η = 1$, $δ = 0$, no $φ$, no bounds, and an `initial` of 0, where Keras has 0.1. They are our choice,
+    so tune them to the problem.
+
+    **Guarantee.** Suppose a constant rate, no $φ$ and an `initial` of 0. If $D$ bounds every $|u_i - x_{t,i}|$, the
+    regret against the point $u$ is at most $δ ‖u‖^2 / (2η) + (D^2 / (2η) + η) \sum_i \sqrt{n_i}$ (Theorem 5 and
+    Corollary 6). The paper leaves out the first term, which a large $δ$ needs.
+
+    **Source.** Duchi, Hazan and Singer, "Adaptive Subgradient Methods for Online Learning and Stochastic Optimization"
+    (2011). Checked against the paper: yes.
 
     >>> learner = AdaGrad(2, eta=0.5, delta=1)
     >>> learner.update(losses=[-1, 3])
@@ -140,14 +159,23 @@ class AdaGrad(MirrorDescent):
 
 
 class OnlineNewtonStep(MirrorDescent):
-    """x′ = argmin ⟨g, ·⟩ + (β/2)(· − x)ᵀA(· − x) over the domain, with A = εI + Σ ggᵀ, this round included.
+    r"""A learner for curved losses, such as a portfolio's. A round's `losses` are the gradient $g$ at the point $x$.
 
-    It starts from the uniform point. Our defaults are β = ε = 1 and the simplex. Suppose that the losses f curve at
-    least as f(u) ≥ f(x) + g·(u − x) + (β/2)(g·(u − x))², as exp-concave ones do for a small enough β. Summing the
-    steps' optimality conditions then bounds the regret against u by βε‖u − x₁‖²/2 + ln det(A/ε)/2β, which is O(K ln T)
-    for bounded gradients.
+    **Rule.** Let $A = εI + \sum_t g_t g_t^⊤$, this round included. From the uniform point, the next point is the $y$ in
+    the `domain` that minimises
 
-    Hazan, Agarwal and Kale, "Logarithmic Regret Algorithms for Online Convex Optimization" (2007).
+    $$⟨g, y⟩ + \frac{β}{2} (y - x)^⊤ A (y - x).$$
+
+    **Defaults.** $β = ε = 1$, on the simplex. They are our choice, so tune them to the problem.
+
+    **Guarantee.** Suppose that each round's loss $f$ has $f(u) ≥ f(x) + ⟨g, u - x⟩ + (β/2) ⟨g, u - x⟩^2$, as an
+    exp-concave loss does for a small enough $β$. Then the regret against the point $u$ is at most
+    $βε ‖u - x_1‖^2 / 2 + \ln \det(A / ε) / (2β)$, by summing the steps' optimality conditions. For bounded gradients
+    that is $O(K \ln T)$.
+
+    **Source.** Hazan, Agarwal and Kale, "Logarithmic Regret Algorithms for Online Convex Optimization" (2007).
+    Checked against the paper: no. The rule and defaults are at second hand; the bound is derived for this rule, and
+    tested.
 
     >>> learner = OnlineNewtonStep(2, beta=1, epsilon=1)
     >>> learner.update(losses=[1, 0])

@@ -15,14 +15,20 @@ from cvxbandits.validation import Array
 
 
 class Hedge(FollowTheLeader):
-    """p ∝ exp(−η_t L_{t−1}), where L sums the losses.
+    r"""Exponential weights, for full information and losses in [0, 1].
 
-    By default η = √(8 ln K/T), or without a horizon η_t = 2√(ln K/t). If the rate never rises, the regret is at most
-    ln K/η_T + Σ η_t/8.
+    **Rule.** With $L_i$ the total loss of arm $i$ before round $t$, it plays
 
-    Freund and Schapire, "A Decision-Theoretic Generalization of On-Line Learning and an Application to Boosting"
-    (1997). The bound is Hoeffding's lemma together with Lemma 2 of de Rooij, van Erven, Grünwald and Koolen, "Follow
-    the Leader If You Can, Hedge If You Must" (2014).
+    $$p_i ∝ \exp(-η_t L_i).$$
+
+    **Defaults.** $η = \sqrt{8 \ln K / T}$, or without a horizon $η_t = 2 \sqrt{\ln K / t}$.
+
+    **Guarantee.** If the rate never rises, the regret is at most $\ln K / η_T + \sum_t η_t / 8$. This is Hoeffding's
+    lemma together with Lemma 2 of de Rooij et al. (see `AdaHedge`).
+
+    **Source.** Freund and Schapire, "A Decision-Theoretic Generalization of On-Line Learning and an Application to
+    Boosting" (1997). Checked against the paper: no. The rule and defaults are at second hand; the bound is derived for
+    this rule, and tested.
 
     >>> learner = Hedge(2, eta=math.log(3))
     >>> learner.update(losses=[0, 1])
@@ -48,12 +54,20 @@ class Hedge(FollowTheLeader):
 
 
 class AdaHedge(Learner):
-    """Hedge at η = ln K/Δ, where Δ sums the mixability gaps p·ℓ + ln(p·e^(−ηℓ))/η.
+    r"""Hedge that tunes its own rate, for full information and losses in [0, 1].
 
-    While Δ = 0 it follows the leader. All arms have then had equal losses, so any rate plays the same. It has no
-    parameters, and its regret is at most √(T ln K) + (4/3) ln K + 2.
+    **Rule.** It plays `Hedge` at the rate $η = \ln K / Δ$, where $Δ$ sums the earlier rounds' mixability gaps
 
-    De Rooij, van Erven, Grünwald and Koolen, "Follow the Leader If You Can, Hedge If You Must" (2014), Corollary 9.
+    $$⟨p, ℓ⟩ + \frac{1}{η} \ln \sum_i p_i e^{-η ℓ_i}.$$
+
+    While $Δ = 0$ all arms have had equal losses, so any rate plays the same.
+
+    **Defaults.** It has no parameters.
+
+    **Guarantee.** The regret is at most $\sqrt{T \ln K} + (4/3) \ln K + 2$ (Corollary 9).
+
+    **Source.** De Rooij, van Erven, Grünwald and Koolen, "Follow the Leader If You Can, Hedge If You Must" (2014).
+    Checked against the paper: yes.
 
     >>> learner = AdaHedge(2)
     >>> learner.update(losses=[0, 1])

@@ -18,15 +18,23 @@ ANYTIME = Rate(1.0, -0.5)
 
 
 class SemiBanditHybrid(FollowTheLeader):
-    """FTRL over the sets of m = `size` arms, with ψ = Σ −√p_i + γ(1 − p_i) ln(1 − p_i).
+    r"""FTRL that plays a set of $m$ = `size` arms and sees the loss of each, with losses in [−1, 1].
 
-    A set is drawn with mean p. Losses are in [−1, 1], and ℓ̂_i = 1{i is in the set}(ℓ_i + 1)/p_i − 1.
+    **Rule.** The entries of $p$ lie in [0, 1] and add up to $m$, and the set holds arm $i$ with probability $p_i$. The
+    estimate is $\hat ℓ_i = (ℓ_i + 1) / p_i - 1$ for an arm in the set, and $-1$ for the others. The regularizer is
 
-    By default η_t = 1/√t, and γ = 1 for m ≤ K/2. For larger sets γ = min(1, 1/√c) with c = ln(K/(K − m)), which
-    balances the second term's range γ(K − m)c against its cost in stability, of the order (K − m)/γ. The authors' code
-    has 1/√ln m there. For given K and m the pseudo-regret is O(√T), and O(ln T) on stochastic losses.
+    $$ψ(p) = \sum_i (-\sqrt{p_i} + γ (1 - p_i) \ln(1 - p_i)).$$
 
-    Zimmert, Luo and Wei, "Beating Stochastic and Adversarial Semi-bandits Optimally and Simultaneously" (2019).
+    **Defaults.** $η_t = 1 / \sqrt{t}$, and $γ = 1$ for $m ≤ K/2$. For larger sets we take $γ = \min(1, 1 / \sqrt{c})$
+    with $c = \ln(K / (K - m))$. That balances the second term's range, $γ (K - m) c$, against its cost in stability,
+    which is of the order $(K - m) / γ$. The authors' code has $γ = 1 / \sqrt{\ln m}$ for $m ≥ K/2$, so pass `gamma` to
+    match it.
+
+    **Guarantee.** For given $K$ and $m$ the pseudo-regret is $O(\sqrt{T})$, and $O(\ln T)$ on stochastic losses.
+
+    **Source.** Zimmert, Luo and Wei, "Beating Stochastic and Adversarial Semi-bandits Optimally and Simultaneously"
+    (2019). Checked against the paper: no. The rule follows the authors' code, and the guarantee is as the abstract
+    states it.
 
     >>> learner = SemiBanditHybrid(3, size=2)
     >>> learner.update(arm=[0, 1], losses=[1, -1, None])
@@ -58,13 +66,21 @@ class SemiBanditHybrid(FollowTheLeader):
 
 
 class DelayedTsallis(FollowTheLeader):
-    """FTRL on ℓ̂ = e_I ℓ_I/p_I with the regularizer −2√t Σ √p_i + √(2D_t/ln K) Σ p_i ln p_i.
+    r"""`TsallisINF` for feedback that arrives late, for bandits with losses in [0, 1].
 
-    D_t sums, over the rounds s ≤ t, the number of earlier rounds whose feedback is still on its way when s starts.
-    Without delays it is `TsallisINF`. It has no parameters, and with a total delay of D its pseudo-regret is
-    O(√(KT) + √(D ln K)).
+    **Rule.** It is FTRL on the estimates of `Exp3` that have arrived. In round $t$ the regularizer is
 
-    Zimmert and Seldin, "An Optimal Algorithm for Adversarial Bandits with Arbitrary Delays" (2020).
+    $$-2 \sqrt{t} \sum_i \sqrt{p_i} + \sqrt{2 D_t / \ln K} \sum_i p_i \ln p_i.$$
+
+    At the start of each round, count the earlier rounds whose feedback is still on its way. $D_t$ is the sum of those
+    counts up to round $t$. Without delays it is 0, and the learner is `TsallisINF`.
+
+    **Defaults.** It has no parameters.
+
+    **Guarantee.** If the delays add up to $D$, the pseudo-regret is $O(\sqrt{KT} + \sqrt{D \ln K})$.
+
+    **Source.** Zimmert and Seldin, "An Optimal Algorithm for Adversarial Bandits with Arbitrary Delays" (2020).
+    Checked against the paper: no. The rule is at second hand, and the guarantee is as the abstract states it.
 
     >>> learner = DelayedTsallis(2)
     >>> learner.update(arm=0, loss=1.0, delay=1)

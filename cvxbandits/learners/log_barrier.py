@@ -27,13 +27,21 @@ def rates_by_arm(eta: Any, arms: int) -> Array:
 
 
 class LogBarrierOMD(MirrorDescent):
-    """From the uniform start, 1/p′_i = 1/p_i + η_i(ℓ̂_i − λ), for ℓ̂ = e_I ℓ_I/p_I and the λ that normalises.
+    r"""Mirror descent with the log-barrier, for bandits with losses in [0, 1].
 
-    `eta` is a rate, or a list with one per arm. By default η = √(K ln T/T), which balances the bound: at constant rates
-    the pseudo-regret is at most K ln T/min η + T max η + 1.
+    **Rule.** It starts from the uniform distribution. With the estimates $\hat ℓ$ of `Exp3`,
 
-    Agarwal, Luo, Neyshabur and Schapire, "Corralling a Band of Bandit Algorithms" (2017), Algorithm 2. The bound
-    follows from their Lemma 12.
+    $$\frac{1}{p_i'} = \frac{1}{p_i} + η_i (\hat ℓ_i - λ),$$
+
+    for the $λ$ at which the $p_i'$ add up to 1. `eta` is a rate, or a list with one rate per arm.
+
+    **Defaults.** $η = \sqrt{K \ln T / T}$, which is our choice and balances the bound.
+
+    **Guarantee.** At constant rates the pseudo-regret is at most $K \ln T / \min_i η_i + T \max_i η_i + 1$. We work
+    this out from Lemma 12.
+
+    **Source.** Agarwal, Luo, Neyshabur and Schapire, "Corralling a Band of Bandit Algorithms" (2017), Algorithm 2.
+    Checked against the paper: yes.
 
     >>> learner = LogBarrierOMD(2, eta=0.75)
     >>> learner.update(arm=0, loss=1.0)

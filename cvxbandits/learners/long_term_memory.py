@@ -119,15 +119,26 @@ def _feed(learner: Learner, losses: Array, largest: float, rescale: bool) -> Non
 
 
 class LongTermMemory(_Reduction):
-    """Play p ∝ w∘z. With r = p·ℓ − ℓ, the master (w) gets −z∘r, and arm i's confidence learner gets (0, b − r_i).
+    r"""A learner for a best arm that changes and comes back, with full information and losses in [−1, 1].
 
-    `master` and `confidence` are any full-information learners, by default `HedgeSecondOrder` and
-    `FixedShareSecondOrder` at the rate η. For S `segments` among n `distinct` arms and B = S ln T + n ln K, by default
-    η = min(1/5, √(B/T)), which the paper's appendix does not print. The `bias` b is 5η; 0 gives the variant of
-    Appendix B.2. With the defaults, the regret against such segments is O(√(TB)).
+    **Rule.** A `master` learns weights $w$: which arms are ever good. Each arm has its own `confidence` learner with
+    two actions, which plays $(1 - z_i, z_i)$: whether the arm is good now. Together they play
 
-    Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (2019), Algorithm 1 and
-    Theorem 3.
+    $$p_i ∝ w_i z_i.$$
+
+    With the regrets $r_i = ⟨p, ℓ⟩ - ℓ_i$, the master gets the losses $-z_i r_i$. The confidence learner of arm $i$ gets
+    $(0, b - r_i)$, where $b$ is the `bias`. Any full-information learners can be the parts.
+
+    **Defaults.** The parts are `HedgeSecondOrder` and `FixedShareSecondOrder` at the rate $η$. For $S$ `segments` that
+    use $n$ `distinct` arms, let $B = S \ln T + n \ln K$. Then $η = \min(1/5, \sqrt{B / T})$ and $b = 5η$. A bias of 0
+    gives the variant of Appendix B.2. The appendix does not print this $η$: it is recalled from the main text, and is
+    neither checked nor derived.
+
+    **Guarantee.** With the defaults, the regret against such segments is $O(\sqrt{TB})$ (Theorem 3).
+
+    **Source.** Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (NeurIPS 2019),
+    Algorithm 1. Checked against the paper: partly. The rule is derived from the proofs in the appendix. The main text
+    was not read, and may differ where the proofs leave a choice.
 
     >>> learner = LongTermMemory(3, horizon=100, eta=0.1, master="squint")
     >>> learner.update(losses=[-1, 0, 1])
@@ -171,17 +182,26 @@ class LongTermMemory(_Reduction):
 
 
 class LongTermMemoryAdaptive(_Reduction):
-    """`LongTermMemory` at several `rates` η_j at once, so that it needs neither S nor n.
+    r"""`LongTermMemory` that need not know how often the best arm changes, with full information and losses in [−1, 1].
 
-    Play p_i ∝ Σ_j w_ij z_ij. The master gets −z_ij r_i, and confidence learner (i, j) gets (0, 5η_j|r_i| − r_i). By
-    default they are `HedgeMultiRate` and `FixedShareSecondOrder`, each with the rate η_j.
+    **Rule.** It has a weight $w_{ij}$ and a confidence $z_{ij}$ for each pair of an arm $i$ and one of the `rates`
+    $η_j$. It plays
 
-    The default rates, which the paper's appendix does not print, are min(1/5, 2^(j−1)/√T) for j ≤ ⌊log₂(√T/5)⌋ + 1. The
-    regret against any S segments among n arms is then O(√(T(S ln T + n ln(K ln T)))), and logarithmic in T on
-    stochastic losses.
+    $$p_i ∝ \sum_j w_{ij} z_{ij}.$$
 
-    Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (2019), Algorithm 2 and
-    Theorem 5.
+    With the regrets $r_i = ⟨p, ℓ⟩ - ℓ_i$, the master gets the losses $-z_{ij} r_i$. The confidence learner of the pair
+    gets $(0, 5 η_j |r_i| - r_i)$.
+
+    **Defaults.** The parts are `HedgeMultiRate` and `FixedShareSecondOrder`, with the rate $η_j$ for each pair. The
+    rates are $η_j = \min(1/5, 2^{j-1} / \sqrt{T})$ for $j$ from 1 to $\max(1, ⌊\log_2(\sqrt{T} / 5)⌋ + 1)$. The
+    appendix does not print them: they are recalled from the main text, and are neither checked nor derived.
+
+    **Guarantee.** With the defaults, the regret against any $S$ segments that use $n$ arms is
+    $O(\sqrt{T (S \ln T + n \ln(K \ln T))})$. On stochastic losses it is logarithmic in $T$ (Theorem 5).
+
+    **Source.** Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (NeurIPS 2019),
+    Algorithm 2. Checked against the paper: partly. The rule is derived from the proofs in the appendix. The main text
+    was not read, and may differ where the proofs leave a choice.
 
     >>> learner = LongTermMemoryAdaptive(2, horizon=100)
     >>> learner.update(losses=[-1, 1])

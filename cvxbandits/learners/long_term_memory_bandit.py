@@ -39,18 +39,29 @@ class Confidence(MirrorDescent):
 
 
 class LongTermMemoryBandit(Learner):
-    """With p ∝ w∘z, draw from p̃ = (1 − η)p + η/K, and estimate ℓ̂ = e_I ℓ_I/p̃_I and r = p·ℓ̂ − ℓ̂.
+    r"""`LongTermMemory` for bandits, with losses in [−1, 1] of which at most $ρ$ = `sparsity` per round are not 0.
 
-    The master gets c = −z∘r − η z∘ℓ̂², and the confidences −r. For losses with at most ρ nonzero entries (`sparsity`)
-    and S `segments` among n `distinct` arms, the defaults are `barrier` = 200K²,
-    η = min(1/500, max((S/nT)^⅓ ρ^(−⅔), √(ln K/Tρ))) and δ = min(1, √(S/ηnT)). The paper's appendix prints neither those
-    two nor the start z = 1.
+    **Rule.** With $p_i ∝ w_i z_i$, it draws the arm $I$ from $q = (1 - η) p + η / K$. It estimates
+    $\hat ℓ_I = ℓ_I / q_I$, with 0 for the other arms, and $r_i = ⟨p, \hat ℓ⟩ - \hat ℓ_i$. Let $C_i$ be the sum so far
+    of $-z_i r_i - η z_i \hat ℓ_i^2$, and $γ$ the `barrier`. The weights $w$ are the distribution that minimises
 
-    With that barrier and η ≤ 1/500, the expected regret against such segments is
-    O(nTδ + S/(ηδ) + nTρη + n ln K/η + nK³ ln T).
+    $$⟨C, w⟩ + \frac{1}{η} \sum_i w_i \ln w_i - γ \sum_i \ln w_i.$$
 
-    Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (2019), Algorithm 3 and
-    Theorem 8.
+    Each confidence starts at 1, and takes a log-barrier mirror step on $[δ, 1]$:
+
+    $$z_i' = \max(δ, 1 / \max(1, 1 / z_i - η r_i)).$$
+
+    **Defaults.** $ρ = K$ and $γ = 200 K^2$. For $S$ `segments` that use $n$ `distinct` arms,
+    $η = \min(1/500, \max((S / (nT))^{1/3} ρ^{-2/3}, \sqrt{\ln K / (Tρ)}))$ and $δ = \min(1, \sqrt{S / (ηnT)})$. The
+    appendix prints neither those two nor the start at 1: they are recalled from the main text, and are neither checked
+    nor derived.
+
+    **Guarantee.** With that barrier and $η ≤ 1/500$, the expected regret against such segments is
+    $O(nTδ + S / (ηδ) + nTρη + n \ln K / η + n K^3 \ln T)$ (Theorem 8).
+
+    **Source.** Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (NeurIPS 2019),
+    Algorithm 3. Checked against the paper: partly. The rule is derived from the proofs in the appendix. The main text
+    was not read, and may differ where the proofs leave a choice.
 
     >>> learner = LongTermMemoryBandit(2, eta=0.1, delta=0.5, barrier=0)
     >>> learner.update(arm=0, loss=1.0)

@@ -28,13 +28,25 @@ class _OnGraph(FollowTheLeader):
 
 
 class Exp3Set(_OnGraph):
-    """Hedge on ℓ̂_i = ℓ_i·1{i is seen}/P(i is seen).
+    r"""`Exp3` on a feedback `graph`, with losses in [0, 1].
 
-    With the independence number a, by default η = √(2 ln K/aT), or without a horizon η_t = √(ln K/at). If the graph is
-    undirected with loops and the rate never rises, the pseudo-regret is at most ln K/η_T + (a/2) Σ η_t.
+    **Rule.** Let $P_i$ be the probability that the loss of arm $i$ is seen: the sum of $p_j$ over the arms $j$ that
+    show it. The estimate is $\hat ℓ_i = ℓ_i / P_i$ if it is seen, and 0 if not. With $\hat L$ the sum of the estimates
+    so far, it plays
 
-    Alon, Cesa-Bianchi, Gentile, Mannor, Mansour and Shamir, "Nonstochastic Multi-armed Bandits with Graph-structured
-    Feedback" (2017).
+    $$p_i ∝ \exp(-η_t \hat L_i).$$
+
+    `graph`, `directed` and `self_loops` are read as by `FeedbackGraph`.
+
+    **Defaults.** With the graph's independence number $a$, $η = \sqrt{2 \ln K / (aT)}$, or without a horizon
+    $η_t = \sqrt{\ln K / (at)}$.
+
+    **Guarantee.** If the graph is undirected, every arm shows itself and the rate never rises, the pseudo-regret is at
+    most $\ln K / η_T + (a/2) \sum_t η_t$.
+
+    **Source.** Alon, Cesa-Bianchi, Gentile, Mannor, Mansour and Shamir, "Nonstochastic Multi-armed Bandits with
+    Graph-structured Feedback" (2017). Checked against the paper: no. The rule and defaults are at second hand; the
+    bound is derived for this rule, and tested.
 
     >>> learner = Exp3Set(3, graph=[[0, 1]], eta=1)
     >>> learner.update(arm=0, losses=[1, 0, None])
@@ -66,16 +78,25 @@ class Exp3Set(_OnGraph):
 
 
 class Exp3G(_OnGraph):
-    """Hedge on ℓ̂_i = ℓ_i·1{i is seen}/P(i is seen), mixed with a share γ of uniform play on the arms in `exploration`.
+    r"""`Exp3Set` with exploration, for graphs on which an arm need not show itself, with losses in [0, 1].
 
-    On a strongly observable graph with independence number a, by default those are all arms, γ = min(½, 1/√(aT)) and
-    η = γ/2. The expected regret is then O(√(aT) ln KT). The paper prints η = 2γ, but its proof needs η ≤ γ/2 for the
-    arms without a loop, so the guarantee covers 2γ only if every arm has one.
+    **Rule.** With the estimates of `Exp3Set`, and $u$ the uniform distribution on the arms in `exploration`, it plays
 
-    On a weakly observable graph they are a smallest set of d arms that shows every weakly observable arm,
-    γ = min(½, (d ln K/T)^⅓) and η = γ²/d. For T ≥ K³ ln K/d², the expected regret is O((d ln K)^⅓ T^⅔).
+    $$p = (1 - γ) q + γ u, \qquad q_i ∝ \exp(-η \hat L_i).$$
 
-    Alon, Cesa-Bianchi, Dekel and Koren, "Online Learning with Feedback Graphs: Beyond Bandits" (2015), Theorem 2.
+    **Defaults.** On a strongly observable graph with independence number $a$, it explores all arms, with
+    $γ = \min(1/2, 1 / \sqrt{aT})$ and $η = γ / 2$. The paper prints $η = 2γ$. But its proof needs $η \hat ℓ_i ≤ 1$ for
+    an arm that does not show itself, and such an arm may be seen with a probability of only $γ / 2$.
+
+    On a weakly observable graph it explores a smallest set of $d$ arms that shows every weakly observable arm, with
+    $γ = \min(1/2, (d \ln K / T)^{1/3})$ and $η = γ^2 / d$.
+
+    **Guarantee.** With the defaults, the expected regret is $O(\sqrt{aT} \ln(KT))$ on a strongly observable graph. That
+    holds for $η = 2γ$ too if every arm shows itself. On a weakly observable graph it is $O((d \ln K)^{1/3} T^{2/3})$,
+    if $T ≥ K^3 \ln K / d^2$ (Theorem 2).
+
+    **Source.** Alon, Cesa-Bianchi, Dekel and Koren, "Online Learning with Feedback Graphs: Beyond Bandits" (2015).
+    Checked against the paper: yes.
 
     >>> learner = Exp3G(3, graph=[[0, 1]], eta=1, gamma=0.3)
     >>> learner.update(arm=0, losses=[1, 0, None])
@@ -140,13 +161,22 @@ class Exp3G(_OnGraph):
 
 
 class QFTRL(_OnGraph):
-    """FTRL on ℓ̂_i = ℓ_i·1{i is seen}/P(i is seen), with the regularizer (1 − Σ p^q)/(1 − q).
+    r"""FTRL with a Tsallis entropy that is tuned to the feedback `graph`, with losses in [0, 1].
 
-    With the independence number a and L = ln(K/a), by default q = ½(1 + L/(√(L² + 4) + 2)) and
-    η = √(2qK^(1−q)/(T(1 − q)a^q)). If the graph is undirected with loops, the expected regret is then at most
-    2√(e·aT(2 + L)).
+    **Rule.** It is FTRL on the estimates of `Exp3Set`, with the regularizer
 
-    Eldowa, Esposito, Cesari and Cesa-Bianchi, "On the Minimax Regret for Online Learning with Feedback Graphs" (2023).
+    $$ψ(p) = \frac{1 - \sum_i p_i^q}{1 - q}.$$
+
+    **Defaults.** With the graph's independence number $a$ and $x = \ln(K / a)$,
+
+    $$q = \frac{1}{2} + \frac{x}{2 \sqrt{x^2 + 4} + 4}, \qquad η = \sqrt{\frac{2 q K^{1-q}}{T (1 - q) a^q}}.$$
+
+    **Guarantee.** With the defaults, on an undirected graph in which every arm shows itself, the expected regret is at
+    most $2 \sqrt{e a T (2 + x)}$.
+
+    **Source.** Eldowa, Esposito, Cesari and Cesa-Bianchi, "On the Minimax Regret for Online Learning with Feedback
+    Graphs" (2023). Checked against the paper: no. The rule and defaults are at second hand; the bound is derived for
+    this rule, and tested.
 
     >>> learner = QFTRL(3, graph=[[0, 1]], q=0.5, eta=1)
     >>> learner.update(arm=0, losses=[1, 0, None])

@@ -14,14 +14,23 @@ from cvxbandits.validation import Array
 
 
 class PastPosteriorsDoubling(MirrorDescent):
-    """Play p = (1 − γ)p̃ + γ·(the mean of this epoch's earlier p̃), with γ = 1/T; then p̃′ ∝ p exp(ηr).
+    r"""`PastPosteriors` that tunes its rate by restarting, with full information and losses in [−1, 1].
 
-    For S `segments` among n `distinct` arms, B = S ln T + n ln K and η = min(1/5, √(B/D)). When V = Σ_t Σ_i p_i r_i²
-    passes D, which starts at 1, D doubles and a new epoch starts from the uniform distribution. With V over the whole
-    run, the regret against such segments is O(√(BV) + B ln T).
+    **Rule.** It runs in epochs, each from the uniform distribution. With the regrets $r_i = ⟨p, ℓ⟩ - ℓ_i$, and $\bar v$
+    the mean of this epoch's earlier $v$,
 
-    Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (2019), Algorithm 7 and
-    Theorem 12.
+    $$v_i ∝ p_i e^{η r_i}, \qquad p' = (1 - 1/T) v + \bar v / T.$$
+
+    When the epoch's $V = \sum_t \sum_i p_{t,i} r_{t,i}^2$ passes $D$, then $D$ doubles and a new epoch starts.
+
+    **Defaults.** For $S$ `segments` that use $n$ `distinct` arms, let $B = S \ln T + n \ln K$. Then
+    $η = \min(1/5, \sqrt{B / D})$, and $D$ starts at 1.
+
+    **Guarantee.** With $V$ summed over the whole run, the regret against such segments is $O(\sqrt{BV} + B \ln T)$
+    (Theorem 12).
+
+    **Source.** Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (NeurIPS 2019),
+    Algorithm 7. Checked against the paper: partly. The rule is printed in the appendix; the main text was not read.
 
     >>> learner = PastPosteriorsDoubling(2, horizon=10)
     >>> learner.update(losses=[0, 1])

@@ -46,12 +46,21 @@ class _Potential(Learner):
 
 
 class AdaNormalHedge(_Potential):
-    """p ∝ Φ(R + 1, C + 1) − Φ(R − 1, C + 1), with Φ(R, C) = exp([R]₊²/3C), R = Σ r and C = Σ |r|.
+    r"""A learner without parameters, for full information and losses in [0, 1].
 
-    It has no parameters. The regret against arm i is at most √(3C_i (ln K + ln(5/2 + (3/2) ln(1 + T)))).
+    **Rule.** With the regrets $r_i = ⟨p, ℓ⟩ - ℓ_i$, let $R_i = \sum_t r_{t,i}$ and $C_i = \sum_t |r_{t,i}|$. It plays
 
-    Luo and Schapire, "Achieving All with No Parameters: AdaNormalHedge" (2015), Algorithm 1. The bound is Lemma 6 for
-    one arm; Theorem 1, which is for mixtures of arms, adds 1 to the logarithms.
+    $$p_i ∝ Φ(R_i + 1, C_i + 1) - Φ(R_i - 1, C_i + 1), \qquad Φ(R, C) = \exp(\max(R, 0)^2 / (3C)).$$
+
+    The weights are no argmin, so there is no step for the oracle to certify, and the engine makes no difference.
+
+    **Defaults.** It has no parameters.
+
+    **Guarantee.** The regret against arm $i$ is at most $\sqrt{3 C_i (\ln K + \ln(5/2 + (3/2) \ln(1 + T)))}$ (Lemma 6).
+    Theorem 1, which is for mixtures of arms, adds 1 to the logarithms.
+
+    **Source.** Luo and Schapire, "Achieving All with No Parameters: AdaNormalHedge" (2015), Algorithm 1.
+    Checked against the paper: yes.
 
     >>> learner = AdaNormalHedge(2)
     >>> learner.update(losses=[0, 1])
@@ -90,11 +99,19 @@ class AdaNormalHedge(_Potential):
 
 
 class AdaNormalHedgeTV(AdaNormalHedge):
-    """AdaNormalHedge's weights for every start time τ ≤ t, summed with the prior τ⁻². Round t costs O(Kt).
+    r"""`AdaNormalHedge` for a best arm that changes, with full information and losses in [0, 1].
 
-    It has no parameters. On every interval, the regret against arm i is O(√(Σ|r_t(i)| ln KT)).
+    **Rule.** In every round $τ$ it starts a new copy of `AdaNormalHedge`'s weights. An arm's weight is the sum over the
+    copies, where copy $τ$ counts $1/τ^2$ times. So round $t$ takes $O(Kt)$ time and memory. The weights are no argmin,
+    so there is no step for the oracle to certify, and the engine makes no difference.
 
-    Luo and Schapire, "Achieving All with No Parameters: AdaNormalHedge" (2015), Section 5.1.
+    **Defaults.** It has no parameters.
+
+    **Guarantee.** On every interval of rounds, the regret against arm $i$ is $O(\sqrt{C_i \ln(KT)})$, where $C_i$ sums
+    $|⟨p, ℓ⟩ - ℓ_i|$ over the interval (Section 5.1).
+
+    **Source.** Luo and Schapire, "Achieving All with No Parameters: AdaNormalHedge" (2015).
+    Checked against the paper: yes.
 
     >>> learner = AdaNormalHedgeTV(2)
     >>> learner.update(losses=[0, 1])
@@ -123,12 +140,22 @@ class AdaNormalHedgeTV(AdaNormalHedge):
 
 
 class Squint(_Potential):
-    """p ∝ ∫₀^½ exp(ηR − η²V) dη, with R = Σ r and V = Σ r². This is Squint with the improper prior 1/η on its rates.
+    r"""An average over all learning rates, for full information and losses in [0, 1].
 
-    It has no parameters. With c = ½ + ln(T + 1), the regret against arm i is at most √(2V_i)(1 + √(2 ln Kc)) + 5
-    ln(1 + 2Kc).
+    **Rule.** With the regrets $r_i = ⟨p, ℓ⟩ - ℓ_i$, let $R_i = \sum_t r_{t,i}$ and $V_i = \sum_t r_{t,i}^2$. It plays
 
-    Koolen and van Erven, "Second-order Quantile Methods for Experts and Combinatorial Games" (2015), Theorem 4.
+    $$p_i ∝ \int_0^{1/2} \exp(η R_i - η^2 V_i) dη.$$
+
+    This is the paper's form with the improper prior $1/η$ on the rates. The weights are no argmin, so there is no step
+    for the oracle to certify, and the engine makes no difference.
+
+    **Defaults.** It has no parameters.
+
+    **Guarantee.** With $c = 1/2 + \ln(T + 1)$, the regret against arm $i$ is at most
+    $\sqrt{2 V_i} (1 + \sqrt{2 \ln(Kc)}) + 5 \ln(1 + 2Kc)$ (Theorem 4).
+
+    **Source.** Koolen and van Erven, "Second-order Quantile Methods for Experts and Combinatorial Games" (2015).
+    Checked against the paper: yes.
 
     >>> learner = Squint(2)
     >>> learner.update(losses=[0, 1])
@@ -187,14 +214,22 @@ def log_squint_integral(regret: Array, variance: Array) -> Array:
 
 
 class IProd(_Potential):
-    """p ∝ Σ_η η Π(1 + ηr) over a `grid` of rates: Squint's integral with the product in place of the exponential.
+    r"""`Prod` averaged over a `grid` of rates, for full information and losses in [0, 1].
 
-    The default grid is ours: ½, ¼, … down to 1/(2√T), with T = 2³⁰ if there is no horizon. The paper's is 2⁻ⁱ for
-    i ≤ ⌈1 + log₂T⌉. If no rate is above ½, the regret against arm i is at most ln(K·|grid|)/η + η Σ r_t(i)² for every η
-    in the grid, as `regret_bound` derives.
+    **Rule.** With the regrets $r_i = ⟨p, ℓ⟩ - ℓ_i$, it plays
 
-    Koolen and van Erven, "Second-order Quantile Methods for Experts and Combinatorial Games" (2015), Eq. (9), and
-    Theorem 8 for its grid.
+    $$p_i ∝ \sum_η η \prod_t (1 + η r_{t,i}).$$
+
+    The weights are no argmin, so there is no step for the oracle to certify, and the engine makes no difference.
+
+    **Defaults.** The grid is $1/2, 1/4, …$ until it reaches $1/(2 \sqrt{T})$, with $T = 2^{30}$ if there is no horizon.
+    That is our choice. The paper's grid (Theorem 8) is longer: $2^{-j}$ for $j ≤ ⌈1 + \log_2 T⌉$.
+
+    **Guarantee.** With $G$ rates of at most $1/2$, the regret against arm $i$ is at most
+    $\ln(KG) / η + η \sum_t r_{t,i}^2$ for every $η$ in the grid. We derive this from the paper's potential.
+
+    **Source.** Koolen and van Erven, "Second-order Quantile Methods for Experts and Combinatorial Games" (2015), Eq.
+    (9). Checked against the paper: yes.
 
     >>> learner = IProd(2, grid=[0.5, 0.25])
     >>> learner.update(losses=[0, 1])

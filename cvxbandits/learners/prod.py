@@ -27,14 +27,22 @@ def log_factors(changes: Array) -> Array:
 
 
 class Prod(Learner):
-    """p ∝ w, with w′ = w(1 + ηr) for r = p·ℓ − ℓ. With `variant="losses"`, w′ = w(1 − ηℓ).
+    r"""Multiplicative weights with a linear factor, for full information and losses in [0, 1].
 
-    By default η = min(½, √(ln K/T)). At a constant η ≤ ½, the regret against arm i is at most ln K/η + η Σ r_t(i)², and
-    in the variant ln K/η + η Σ ℓ_t(i)².
+    **Rule.** It plays $p ∝ w$. With the round's regrets $r_i = ⟨p, ℓ⟩ - ℓ_i$, the weights become
 
-    Gaillard, Stoltz and van Erven, "A Second-order Bound with Excess Losses" (2014), Theorem 1, with one rate for all
-    arms. The variant is that of Cesa-Bianchi, Mansour and Stoltz, "Improved Second-order Bounds for Prediction with
-    Expert Advice" (2007).
+    $$w_i' = w_i (1 + η r_i).$$
+
+    With `variant="losses"` they become $w_i (1 - η ℓ_i)$.
+
+    **Defaults.** $η = \min(1/2, \sqrt{\ln K / T})$, which is our choice and balances the bound.
+
+    **Guarantee.** At a constant $η ≤ 1/2$, the regret against arm $i$ is at most $\ln K / η + η \sum_t r_{t,i}^2$
+    (Theorem 1, with one rate for all arms). The variant has $ℓ$ in place of $r$.
+
+    **Source.** Gaillard, Stoltz and van Erven, "A Second-order Bound with Excess Losses" (2014).
+    Checked against the paper: yes. The variant is from Cesa-Bianchi, Mansour and Stoltz, "Improved Second-order Bounds
+    for Prediction with Expert Advice" (2007), at second hand.
 
     >>> learner = Prod(2, eta=0.5)
     >>> learner.update(losses=[0, 1])
@@ -72,15 +80,24 @@ class Prod(Learner):
 
 
 class AdaptMLProd(Learner):
-    """Prod with a rate per arm. It plays p ∝ ηw, and starts from the weights w = 1/K.
+    r"""`Prod` that tunes one rate per arm, for full information and losses in [0, 1].
 
-    With r = p·ℓ − ℓ and V = Σ r², η = min(½, √(ln K/(1 + V))) and w′ = (w(1 + ηr))^(η′/η). The regret against arm i is
-    at most C √((1 + V_i)/ln K) + 2C, with C = 3 ln K + ln(1 + K(1 + ln(T + 1))/2e).
+    **Rule.** It plays $p_i ∝ η_i w_i$, from the weights $w_i = 1/K$. With the regrets $r_i = ⟨p, ℓ⟩ - ℓ_i$ and
+    $V_i = \sum_t r_{t,i}^2$,
 
-    With `variant="opera"`, as in that R package, the losses may have any size and no bound is claimed. The ½ becomes
-    1/2M, where M is the arm's largest |r| so far, and w′ = w^(η′/η) (1 + η′r) from w = 1.
+    $$η_i = \min(1/2, \sqrt{\ln K / (1 + V_i)}), \qquad w_i' = (w_i (1 + η_i r_i))^{η_i' / η_i}.$$
 
-    Gaillard, Stoltz and van Erven, "A Second-order Bound with Excess Losses" (2014), Algorithm 2 and Corollary 4.
+    With `variant="opera"` the losses may have any size. The $1/2$ becomes $1/(2 M_i)$, where $M_i$ is the largest
+    $|r_i|$ so far, and $w_i' = w_i^{η_i' / η_i} (1 + η_i' r_i)$ from $w_i = 1$.
+
+    **Defaults.** It has no rate to set.
+
+    **Guarantee.** The regret against arm $i$ is at most $c \sqrt{(1 + V_i) / \ln K} + 2c$, where
+    $c = 3 \ln K + \ln(1 + K (1 + \ln(T + 1)) / (2e))$ (Corollary 4). No bound is claimed for the variant.
+
+    **Source.** Gaillard, Stoltz and van Erven, "A Second-order Bound with Excess Losses" (2014), Algorithm 2.
+    Checked against the paper: yes. The variant follows the code of the R package opera 1.2.2, except that opera forgets
+    a prior and we keep it.
 
     >>> learner = AdaptMLProd(2)
     >>> learner.update(losses=[0, 1])

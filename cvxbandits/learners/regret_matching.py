@@ -36,16 +36,25 @@ class _OnOrthant(Learner):
 
 
 class RegretMatching(_OnOrthant):
-    """Play p ∝ [Q]₊, where Q′ = Q + r for r = p·ℓ − ℓ. With `plus`, Q′ = [Q + r]₊, as in CFR+.
+    r"""The usual learner in games, for full information and losses of any size.
 
-    With a hint m it is predictive regret matching, which plays p ∝ [Q + p_prev·m − m]₊. If no entry is positive it
-    plays uniformly.
+    **Rule.** Write $[x]_+$ for $\max(x, 0)$. With the round's regrets $r_i = ⟨p, ℓ⟩ - ℓ_i$, and from $Q = 0$,
 
-    Without hints r is orthogonal to [Q]₊, so ‖[Q]₊‖² grows by at most ‖r‖² in a round. The regret is therefore at most
-    √(Σ ‖r_t‖²), which for losses in a range of width Δ is at most Δ√(KT).
+    $$p ∝ [Q]_+, \qquad Q' = Q + r.$$
 
-    Hart and Mas-Colell, "A Simple Adaptive Procedure Leading to Correlated Equilibrium" (2000). For `plus`, Tammelin,
-    Burch, Johanson and Bowling, "Solving Heads-up Limit Texas Hold'em" (2015).
+    If no entry is positive, it plays uniformly. With `plus`, $Q' = [Q + r]_+$, as in CFR+. With a hint $m$ it is
+    predictive regret matching, which plays $p ∝ [Q + ⟨u, m⟩ - m]_+$, where $u$ was played last. Its steps are Euclidean
+    projections onto the vectors with no negative entry.
+
+    **Defaults.** It has no rate to set.
+
+    **Guarantee.** Without hints, $r$ is orthogonal to $[Q]_+$, so $‖[Q]_+‖^2$ grows by at most $‖r‖^2$ in a round. The
+    regret is therefore at most $\sqrt{\sum_t ‖r_t‖^2}$. For losses in a range of width $Δ$, that is at most
+    $Δ \sqrt{KT}$.
+
+    **Source.** Hart and Mas-Colell, "A Simple Adaptive Procedure Leading to Correlated Equilibrium" (2000). For `plus`,
+    Tammelin, Burch, Johanson and Bowling, "Solving Heads-up Limit Texas Hold'em" (2015). Checked against the paper: no.
+    The rule and defaults are at second hand; the bound is derived for this rule, and tested.
 
     >>> learner = RegretMatching(3)
     >>> learner.update(losses=[0, 1, 5])
@@ -84,13 +93,22 @@ class RegretMatching(_OnOrthant):
 
 
 class MLPoly(_OnOrthant):
-    """The polynomially weighted average with a rate per arm: p ∝ [R]₊/(V + B), with R = Σ r and V = Σ r².
+    r"""`RegretMatching` with one rate per arm, for full information and losses of any size.
 
-    If no regret is positive it plays uniformly. By default B = 1, and for losses in [0, 1] the regret against arm i is
-    at most √(K(1 + ln(1 + T))(1 + V_i)). With `variant="opera"`, as in that R package, B is the largest r² so far over
-    all arms, which suits losses of any size; no bound is claimed for it.
+    **Rule.** With the regrets $r_i = ⟨p, ℓ⟩ - ℓ_i$, let $R_i = \sum_t r_{t,i}$ and $V_i = \sum_t r_{t,i}^2$. It plays
 
-    Gaillard, Stoltz and van Erven, "A Second-order Bound with Excess Losses" (2014), Algorithm 3 and Theorem 5.
+    $$p_i ∝ \frac{\max(R_i, 0)}{V_i + B},$$
+
+    or uniformly if no $R_i$ is positive. Its step is a Euclidean projection onto the vectors with no negative entry.
+
+    **Defaults.** $B = 1$. With `variant="opera"`, $B$ is the largest $r_i^2$ so far over all arms, which suits losses
+    of any size.
+
+    **Guarantee.** For losses in [0, 1], the regret against arm $i$ is at most $\sqrt{K (1 + \ln(1 + T)) (1 + V_i)}$
+    (Theorem 5). No bound is claimed for the variant.
+
+    **Source.** Gaillard, Stoltz and van Erven, "A Second-order Bound with Excess Losses" (2014), Algorithm 3.
+    Checked against the paper: yes. The variant follows the code of the R package opera 1.2.2.
 
     >>> learner = MLPoly(2)
     >>> learner.update(losses=[0, 1])

@@ -26,13 +26,22 @@ def _default_eta(learner: Learner) -> float:
 
 
 class HedgeSecondOrder(Learner):
-    """w ∝ exp(−Σ(ηc + η²c²)), for losses c in [−1, 1].
+    r"""Hedge with a penalty on squared losses, for full information and losses in [−1, 1].
 
-    Our default is η = min(1/5, √(ln K/T)). At a constant η ≤ 1/5, the regret against arm i is at most ln K/η + η
-    Σ c_t(i)².
+    It is the default master of `LongTermMemory`.
 
-    Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (2019), Algorithm 4 and
-    Proposition 9.
+    **Rule.** It plays
+
+    $$p_i ∝ \exp(-\sum_t (η ℓ_{t,i} + η^2 ℓ_{t,i}^2)).$$
+
+    **Defaults.** $η = \min(1/5, \sqrt{\ln K / T})$, which is our choice. The appendix gives only the range $η ≤ 1/5$.
+
+    **Guarantee.** At a constant $η ≤ 1/5$, the regret against arm $i$ is at most $\ln K / η + η \sum_t ℓ_{t,i}^2$
+    (Proposition 9). The squares are as in the proof. The appendix also states Propositions 9 to 11 with absolute
+    values, which fails on the wider losses inside `LongTermMemory`.
+
+    **Source.** Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (NeurIPS 2019),
+    Algorithm 4. Checked against the paper: partly. The rule is printed in the appendix; the main text was not read.
 
     >>> learner = HedgeSecondOrder(2, eta=0.2)
     >>> learner.update(losses=[-1, 1])
@@ -70,13 +79,22 @@ class HedgeSecondOrder(Learner):
 
 
 class FixedShareSecondOrder(MirrorDescent):
-    """Play q = (1 − 1/T)q̃ + 1/(TK), and then q̃′ ∝ q exp(−ηh − η²h²), for losses h in [−1, 1].
+    r"""`FixedShare` with a penalty on squared losses, for full information and losses in [−1, 1].
 
-    Our default is η = min(1/5, √(S ln(KT)/T)) for S `segments`. At a constant η ≤ 1/5 and for T ≥ 2, the regret against
-    arms b_t in S segments is at most (S ln KT + 2)/η + η Σ h_t(b_t)².
+    It is the default confidence learner of `LongTermMemory`.
 
-    Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (2019), Algorithm 5 and
-    Proposition 10.
+    **Rule.** From the uniform distribution,
+
+    $$v_i ∝ p_i \exp(-η ℓ_i - η^2 ℓ_i^2), \qquad p' = (1 - 1/T) v + 1 / (TK).$$
+
+    **Defaults.** For $S$ `segments`, $η = \min(1/5, \sqrt{S \ln(KT) / T})$, which is our choice. The appendix gives
+    only the range $η ≤ 1/5$.
+
+    **Guarantee.** At a constant $η ≤ 1/5$ and for $T ≥ 2$, the regret against a sequence of arms $i_t$ in $S$ segments
+    is at most $(S \ln(KT) + 2) / η + η \sum_t ℓ_{t,i_t}^2$ (Proposition 10, with squares as in its proof).
+
+    **Source.** Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (NeurIPS 2019),
+    Algorithm 5. Checked against the paper: partly. The rule is printed in the appendix; the main text was not read.
 
     >>> learner = FixedShareSecondOrder(2, horizon=10, eta=0.2)
     >>> learner.update(losses=[-1, 1])
@@ -113,13 +131,22 @@ class FixedShareSecondOrder(MirrorDescent):
 
 
 class HedgeMultiRate(Learner):
-    """w_i ∝ η_i exp(Σ(η_i r_i − η_i² r_i²)), with r = w·c − c, for losses c in [−1, 1].
+    r"""Hedge with one rate per arm and a penalty on squared regrets, for full information and losses in [−1, 1].
 
-    Our default is η_i = min(1/5, √(ln K/T)). If no rate is above 1/5, the regret against arm i is at most
-    ln K/η_i + η_i Σ r_t(i)².
+    It is the default master of `LongTermMemoryAdaptive`.
 
-    Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (2019), Algorithm 6 and
-    Proposition 11.
+    **Rule.** With the regrets $r_i = ⟨p, ℓ⟩ - ℓ_i$, let $R_i = \sum_t r_{t,i}$ and $V_i = \sum_t r_{t,i}^2$. It plays
+
+    $$p_i ∝ η_i \exp(η_i R_i - η_i^2 V_i).$$
+
+    **Defaults.** Every $η_i = \min(1/5, \sqrt{\ln K / T})$, which is our choice. The appendix gives only the range
+    $η_i ≤ 1/5$.
+
+    **Guarantee.** If no rate is above $1/5$, the regret against arm $i$ is at most $\ln K / η_i + η_i V_i$ (Proposition
+    11, with squares as in its proof).
+
+    **Source.** Zheng, Luo, Diakonikolas and Wang, "Equipping Experts/Bandits with Long-term Memory" (NeurIPS 2019),
+    Algorithm 6. Checked against the paper: partly. The rule is printed in the appendix; the main text was not read.
 
     >>> learner = HedgeMultiRate(2, eta=[0.1, 0.2])
     >>> learner.update(losses=[-1, 1])

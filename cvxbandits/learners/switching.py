@@ -32,16 +32,27 @@ def _sum_of_others(v: Array) -> Array:
 
 
 class FixedShare(MirrorDescent):
-    """v ∝ p e^(−ηℓ), and then p′ = (1 − a)v + a/K with the `share` a.
+    r"""Hedge for a best arm that changes, with full information and losses in [0, 1].
 
-    By default a = min(½, max(S − 1, 1)/T) for S `segments`, and η minimises the bound. At a constant rate, the regret
-    against S segments is at most (ln K + (S − 1) ln(K/a) − (T − 1) ln(1 − a))/η + ηT/8.
+    **Rule.** After each step of Hedge, it spreads a `share` $a$ of the weight evenly:
 
-    Bousquet and Warmuth, "Tracking a Small Set of Experts by Mixing Past Posteriors" (2002), Lemma 6, with Hoeffding's
-    lemma for the ηT/8.
+    $$v_i ∝ p_i e^{-η ℓ_i}, \qquad p_i' = (1 - a) v_i + a / K.$$
 
-    `variant="others"` is the rule of Herbster and Warmuth, "Tracking the Best Expert" (1998). Each arm shares only with
-    the others, so p′ = (1 − a)v + a(1 − v)/(K − 1), and the bound's K/a becomes (K − 1)/a.
+    With `variant="others"` an arm shares only with the others, so $p_i' = (1 - a) v_i + a (1 - v_i) / (K - 1)$.
+
+    **Defaults.** For $S$ `segments`, $a = \min(1/2, \max(S - 1, 1) / T)$, and we choose the $η$ that minimises the
+    bound.
+
+    **Guarantee.** At a constant rate, the regret against any sequence of arms in $S$ segments is at most
+
+    $$\frac{\ln K + (S - 1) \ln(K / a) - (T - 1) \ln(1 - a)}{η} + \frac{ηT}{8}.$$
+
+    This is Lemma 6, which is about mixable losses; Hoeffding's lemma adds the $ηT/8$. The variant has $(K - 1) / a$ in
+    place of $K / a$.
+
+    **Source.** Bousquet and Warmuth, "Tracking a Small Set of Experts by Mixing Past Posteriors" (2002).
+    Checked against the paper: yes. The variant is from Herbster and Warmuth, "Tracking the Best Expert" (1998), at
+    second hand.
 
     >>> learner = FixedShare(2, eta=math.log(3), share=0.2)
     >>> learner.update(losses=[0, 1])
@@ -103,13 +114,22 @@ class FixedShare(MirrorDescent):
 
 
 class PastPosteriors(FixedShare):
-    """v ∝ p e^(−ηℓ), and p′ = (1 − a)v + a·(the mean of the earlier v, from the uniform start).
+    r"""`FixedShare` that remembers arms which were good before, with full information and losses in [0, 1].
 
-    The defaults follow the same rules as those of `FixedShare`. At a constant rate, the regret against S `segments`
-    among n `distinct` arms is at most (n ln K + (S − 1) ln(T/a) − (T − 1) ln(1 − a))/η + ηT/8.
+    **Rule.** With $\bar v$ the mean of all the earlier $v$, the uniform start included, and the `share` $a$,
 
-    Bousquet and Warmuth, "Tracking a Small Set of Experts by Mixing Past Posteriors" (2002), Corollary 8, with
-    Hoeffding's lemma for the ηT/8.
+    $$v_i ∝ p_i e^{-η ℓ_i}, \qquad p' = (1 - a) v + a \bar v.$$
+
+    **Defaults.** The share is that of `FixedShare`, and we choose the $η$ that minimises the bound.
+
+    **Guarantee.** At a constant rate, the regret against $S$ `segments` that use $n$ `distinct` arms is at most
+
+    $$\frac{n \ln K + (S - 1) \ln(T / a) - (T - 1) \ln(1 - a)}{η} + \frac{ηT}{8}.$$
+
+    This is Corollary 8, which is about mixable losses; Hoeffding's lemma adds the $ηT/8$.
+
+    **Source.** Bousquet and Warmuth, "Tracking a Small Set of Experts by Mixing Past Posteriors" (2002).
+    Checked against the paper: yes.
 
     >>> learner = PastPosteriors(2, eta=math.log(3), share=0.2)
     >>> learner.update(losses=[0, 1])

@@ -14,13 +14,24 @@ RATES = {"importance-weighted": Rate(2.0, -0.5), "reduced-variance": Rate(4.0, -
 
 
 class TsallisINF(FollowTheLeader):
-    """FTRL with Tsallis entropy at q = ½, so that p_i = 4/(η_t(L̂_i − x))² for the x below min L̂ that normalises.
+    r"""FTRL with Tsallis entropy, for bandits with losses in [0, 1], whether adversarial or stochastic.
 
-    With the importance-weighted estimator, by default η_t = 2/√t, and the pseudo-regret is then at most 4√(KT) + 1.
-    With the reduced-variance one, η_t = 4/√t and it is at most 2√(KT) + 10K ln T + 16. On stochastic losses with a
-    single best arm and gaps Δ_i, both have O(Σ ln T/Δ_i).
+    **Rule.** The regularizer is $-4 \sum_i \sqrt{p_i}$. With $\hat L$ the sum of the estimates so far, it plays
 
-    Zimmert and Seldin, "Tsallis-INF: An Optimal Algorithm for Stochastic and Adversarial Bandits" (2021), Theorem 1.
+    $$p_i = \frac{4}{η_t^2 (\hat L_i - x)^2},$$
+
+    for the $x$ below every $\hat L_i$ at which these add up to 1. The estimate is $\hat ℓ_I = b_I + (ℓ_I - b_I) / p_I$
+    for the played arm $I$, and $b_i$ for the others. By default $b = 0$. With `estimator="reduced-variance"`,
+    $b_i = 1/2$ wherever $p_i ≥ η_t^2$.
+
+    **Defaults.** $η_t = 2 / \sqrt{t}$, or with reduced variance $η_t = 4 / \sqrt{t}$.
+
+    **Guarantee.** At those rates the pseudo-regret is at most $4 \sqrt{KT} + 1$, or with reduced variance
+    $2 \sqrt{KT} + 10 K \ln T + 16$. On stochastic losses with a single best arm and gaps $Δ_i$, both have
+    $O(\sum_i \ln T / Δ_i)$ (Theorem 1).
+
+    **Source.** Zimmert and Seldin, "Tsallis-INF: An Optimal Algorithm for Stochastic and Adversarial Bandits" (2021).
+    Checked against the paper: yes.
 
     >>> learner = TsallisINF(2)
     >>> learner.update(arm=0, loss=1.0)

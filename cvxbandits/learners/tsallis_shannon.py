@@ -20,16 +20,32 @@ PAPER_RATE = Rate(1.0, -0.5)
 
 
 class TsallisShannonFTRL(FollowTheLeader):
-    """p_t = argmin ⟨L̂_{t−1}, p⟩ + Ψ(p)/η_t + Φ(p) over the simplex of N arms with p_i ≥ γ.
+    r"""One learner for adversarial, stochastic and corrupted losses in [0, 1], on a feedback graph.
 
-    Ψ is the `TsallisShannon` term and Φ the `CliqueBarrier` of weight β, on `cliques`, or else on a smallest clique
-    cover of `graph`. ℓ̂_i = ℓ_i/p_t(V_k) in the played arm's clique V_k, and 0 elsewhere.
+    The $N$ arms are split into $K$ `cliques` $V_k$, and playing an arm shows its whole clique. Given a `graph` instead,
+    it looks for a smallest clique cover.
 
-    The defaults are the paper's: γ = 1/(NT), α = 2(ln²(1/γ) + 1), β = 9 and η_t = 1/√t. They are made for the proof,
-    and learn very slowly. With them, K cliques and NT ≥ 3¹¹, the pseudo-regret is at most 184 ln²(NT) √(KT), and
-    polylogarithmic in T on stochastic losses.
+    **Rule.** Let $s_k = \sum_{i ∈ V_k} p_i$. The estimate is $\hat ℓ_i = ℓ_i / s_k$ in the played arm's clique, and 0
+    elsewhere. With $\hat L$ the sum of the estimates so far, it plays the distribution with every $p_i ≥ γ$ that
+    minimises
 
-    Erez and Koren, "Towards Best-of-All-Worlds Online Learning with Feedback Graphs" (2021), Algorithm 1 and Theorem 1.
+    $$⟨\hat L, p⟩ + Ψ(p) / η_t + Φ(p).$$
+
+    $Ψ$ is the `TsallisShannon` term with the parameter $α$, and $Φ$ is the `CliqueBarrier` of weight $β$.
+
+    **Defaults.** They are the paper's: $γ = 1 / (NT)$, $α = 2 (\ln^2(1 / γ) + 1)$, $β = 9$ and $η_t = 1 / \sqrt{t}$.
+    They are made for the proof, and learn very slowly.
+
+    **Guarantee.** With the defaults and $NT ≥ 3^{11}$, the pseudo-regret is at most (Theorem 1)
+
+    $$184 \ln^2(NT) \min(\sqrt{KT}, \ln^2(NT) Z + \sqrt{CZ}), \qquad Z = \sum_k \ln T / Δ_k.$$
+
+    The second term is for stochastic losses, of which a total of $C$ is corrupted. $Δ_k$ is the least gap in clique
+    $k$, leaving out the best arm.
+
+    **Source.** Erez and Koren, "Towards Best-of-All-Worlds Online Learning with Feedback Graphs" (NeurIPS 2021),
+    Algorithm 1. Checked against the paper: partly. The rule is derived from the proofs in the appendix. The main text
+    was not read, and may differ where the proofs leave a choice.
 
     >>> learner = TsallisShannonFTRL(3, cliques=[[0, 1], [2]], horizon=100)
     >>> learner.update(arm=0, losses=[0.0, 1.0, None])
