@@ -26,6 +26,7 @@ nav:
   - The papers' inequalities: papers.md
   - Testing a conjecture: refute.md
   - Experiments: experiments.md
+  - Comparing learners fairly: comparing.md
   - The minimax game: minimax.md
   - File formats: formats.md
   - Performance: performance.md

@@ -13,6 +13,9 @@ from .errors import ProofError as ProofError
 from .errors import UnsupportedError as UnsupportedError
 from .experiments.audit import AuditError as AuditError
 from .experiments.comparators import best_sequence as best_sequence
+from .experiments.compare import Tuned as Tuned
+from .experiments.compare import compare as compare
+from .experiments.compare import sweep as sweep
 from .experiments.environments import IID as IID
 from .experiments.environments import Adaptive as Adaptive
 from .experiments.environments import Alternating as Alternating
@@ -40,9 +43,7 @@ from .experiments.minimax.game import minimax as minimax
 from .experiments.plots import plot_graph as plot_graph
 from .experiments.results import Comparison as Comparison
 from .experiments.results import Result as Result
-from .experiments.simulate import compare as compare
 from .experiments.simulate import simulate as simulate
-from .experiments.simulate import sweep as sweep
 from .export import certificate as certificate
 from .graphs import FeedbackGraph as FeedbackGraph
 from .learners import BOA as BOA

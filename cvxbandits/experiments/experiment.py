@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from cvxbandits.errors import InputError, UnsupportedError, located
+from cvxbandits.experiments.contest import Contender, Rules, hold_contest
 from cvxbandits.experiments.environments import ENVIRONMENTS, Environment
 from cvxbandits.experiments.environments.extras import EXTRAS
-from cvxbandits.experiments.job import Job, fixed_seed
-from cvxbandits.experiments.results import Comparison, Result, numbered
-from cvxbandits.experiments.simulate import job_for
-from cvxbandits.experiments.workers import run_jobs
-from cvxbandits.formats.experiments import OUTPUTS, SETTINGS, Entry, read_experiment, with_point
+from cvxbandits.experiments.job import fixed_seed
+from cvxbandits.experiments.results import Comparison, numbered
+from cvxbandits.formats.experiments import SETTINGS, UNSWEPT, Entry, read_experiment, with_point
 from cvxbandits.formats.files import PathLike, name_of
 from cvxbandits.formats.loss_tables import listed
 from cvxbandits.graphs import feedback_graph
@@ -46,42 +45,51 @@ class Experiment:
             self.notes += [f"{each.name}: {note}" for each in environments for note in each.notes]
             settings = numbered([entry.label for entry in file.environments])
             labels = numbered([entry.label for entry in file.learners])
-            self.jobs: list[Job] = []
+            for options, _ in file.settings:
+                options["seed"] = fixed_seed(options.get("seed", 0))
+            budgets = {label: len(each.tuned) for label, each in zip(labels, file.learners, strict=True) if each.tuned}
+            self._rules = Rules(record.get("tuning"), budgets, [options["seed"] for options, _ in file.settings])
+            self.contenders: list[Contender] = []
             for (options, point), k, j in product(file.settings, range(len(settings)), range(len(labels))):
-                job = self._job(file.learners[j], environments[k], dict(options), settings[k])
-                job.label, job.setting = labels[j], with_point(settings[k], point)
+                contender = self._contender(file.learners[j], environments[k], dict(options), settings[k])
                 own = {
                     f"environment_{key}" if key in file.learners[j].swept else key: value
                     for key, value in file.environments[k].swept.items()
                 }
-                job.swept = point | own | file.learners[j].swept
-                self.jobs.append(job)
-            if (recorded := sum(job.runs * len(job.checkpoints) for job in self.jobs)) > 5 * MAX_RECORDED:
+                contender.name(labels[j], with_point(settings[k], point), point | own | file.learners[j].swept)
+                self.contenders.append(contender)
+            self.jobs = [each.jobs[0] for each in self.contenders]  # for a tuned learner, at its first setting
+            trials = [trial for each in self.contenders for trial in each.trials]
+            if (recorded := sum(job.runs * len(job.checkpoints) for job in self.jobs + trials)) > 5 * MAX_RECORDED:
                 raise InputError(f"runs × checkpoints add up to {recorded:,}, past the limit of {5 * MAX_RECORDED:,}")
             self.traces = self._traced_runs(record.get("traces", []))
 
-    def _job(self, entry: Entry, environment: Environment, options: dict[str, Any], setting: str) -> Job:
+    def _contender(self, entry: Entry, environment: Environment, options: dict[str, Any], setting: str) -> Contender:
         if "rounds" not in options and environment.rounds is None:
             raise InputError("rounds: missing; settings belong above the first [table]")
-        options["rounds"] = integer(options.get("rounds", environment.rounds), "rounds", 1, MAX_ROUNDS)
-        options["seed"] = fixed_seed(options.get("seed", 0))
+        rounds = integer(options.pop("rounds", environment.rounds), "rounds", 1, MAX_ROUNDS)
+        with located(repr(setting)):
+            stages = self._rules.stages(environment, rounds)
         chosen = "engine" in options
         engine, graph = choice(options.pop("engine", "fast"), ["fast", "oracle"], "engine"), options.pop("graph", None)
         if graph is not None:
             key = repr(graph), environment.arms  # one graph serves all, so that its cliques are found once
             graph = self._graphs[key] = self._graphs.get(key) or feedback_graph(graph, environment.arms)
-        with located(f"{entry.place} ({entry.label!r})"):
-            learner = _learner(entry.fields, environment, options["rounds"], engine, graph)
-            if not chosen and _lacks_kernel(learner):
-                learner = learner.copy("oracle")
-                self.notes.append(f"{entry.label!r} runs on the oracle, since the fast engine has no kernel for it")
+        learners = []
+        for point in entry.tuned or [{}]:
+            with located(f"{entry.place} ({with_point(entry.label, point)!r})"):
+                learner = _learner(entry.fields | point, environment, rounds - stages.held_out, engine, graph)
+                if not chosen and _lacks_kernel(learner):
+                    learner = learner.copy("oracle")
+                    self.notes.append(f"{entry.label!r} runs on the oracle, since the fast engine has no kernel for it")
+            learners.append(learner)
         with located(f"{entry.label!r} in {setting!r}"):
-            return job_for(learner, environment, **{"audit": AUDITED_ROUNDS, **options})
+            return self._rules.contender(learners, entry.tuned, stages, **{"audit": AUDITED_ROUNDS, **options})
 
     def _traced_runs(self, given: Any) -> list[int]:
         given = [0] * given if isinstance(given, bool) else given
         runs = sorted({integer(run, "traces", 0, min(job.runs for job in self.jobs) - 1) for run in listed(given)})
-        for job in self.jobs if runs or self.bounds else []:
+        for job in [job for each in self.contenders for job in each.jobs] if runs or self.bounds else []:
             with located(f"traces and bounds: {job.label!r}"):
                 job.check_traceable()
                 for key in job.environment.extras if self.bounds else ():
@@ -90,7 +98,7 @@ class Experiment:
 
     def run(self, workers: int | None = None, progress: bool | None = None) -> Comparison:
         """Run it in memory, and write nothing."""
-        return Comparison(map(Result, self.jobs, run_jobs(self.jobs, workers, progress)))
+        return hold_contest(self.contenders, workers, progress)
 
 
 def _environment(record: Any, folder: Path) -> Environment:
@@ -148,9 +156,14 @@ def _lacks_kernel(learner: Learner) -> bool:
 def _keys(fields: Mapping[str, Any], required: list[str], optional: list[str]) -> dict[str, Any]:
     """TOML puts a setting that stands below a table's heading into that table."""
     for key in fields:
-        if key in SETTINGS + OUTPUTS and key not in required + optional:
-            raise InputError(f"{key}: it is a setting of the whole experiment, and belongs above the first [table]")
-    checked = keys(fields, required, [*optional, "label", "sweep"])  # those two only to be suggested
+        if key in SETTINGS + UNSWEPT and key not in required + optional:
+            hint = "; a learner's own lists go under `tune`" * (key == "tuning")
+            raise InputError(
+                f"{key}: it is a setting of the whole experiment, and belongs above the first [table]{hint}"
+            )
+    checked = keys(fields, required, [*optional, "label", "sweep", "tune"])  # those three only to be suggested
     if {"label", "sweep"} & checked.keys():
         raise InputError("label and sweep belong to the learner or the environment itself")
+    if "tune" in checked:
+        raise InputError("tune: only a learner is tuned; to try several environments, give a sweep")
     return checked

@@ -22,18 +22,19 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.audit import Audit
+from cvxbandits.experiments.contest import hold_contest
 from cvxbandits.experiments.environments import Portfolio
 from cvxbandits.experiments.experiment import Experiment
 from cvxbandits.experiments.job import Job, versions
+from cvxbandits.experiments.measured import figure
 from cvxbandits.experiments.play import Part
-from cvxbandits.experiments.results import Comparison, Result, figure, printable, write_csv
-from cvxbandits.experiments.workers import run_jobs
+from cvxbandits.experiments.results import Comparison, printable, write_csv
 from cvxbandits.formats.files import SCRATCH, PathLike, replacing
 from cvxbandits.limits import MAX_DRAWN_ARMS
 
 MANIFEST, PARTS, LOCK = "experiment.json", "parts", ".cvxbandits.lock"
 MOST_PICTURES = 24  # of each kind
-_PART = re.compile(r"(\d+)-runs-\d+-\d+\.npz")
+_PART = re.compile(r"(\d+|\d+-(?:tuning|chosen)-\d+)-runs-\d+-\d+\.npz")
 
 Writer = Callable[[Comparison, Path], Any]
 
@@ -50,7 +51,7 @@ class Folder:
 
     def __enter__(self) -> Self:
         experiment = self.experiment
-        jobs = [{"environment label": job.setting, "label": job.label} | job.to_record() for job in experiment.jobs]
+        jobs = [contender.to_record() for contender in experiment.contenders]
         manifest = {"title": experiment.title, "versions": versions(), "files": list(self.outputs), "jobs": jobs}
         try:
             with ExitStack() as stack:
@@ -72,8 +73,7 @@ class Folder:
 
     def run(self, workers: int | None = None, progress: bool | None = None) -> Comparison:
         """Play the runs that are missing, and write the files that are."""
-        jobs = self.experiment.jobs
-        results = Comparison(map(Result, jobs, run_jobs(jobs, workers, progress, self.earlier, self._keep)))
+        results = hold_contest(self.experiment.contenders, workers, progress, self.earlier, self._keep)
         for name, write in self.outputs.items():
             if not (self.path / name).exists():
                 with self._writing(self.path / name) as scratch:
@@ -125,20 +125,21 @@ class Folder:
             raise InputError(f"{path}: it is not the record of an experiment, and is not overwritten")
         return old
 
-    def _keep(self, index: int, part: Part) -> None:
+    def _keep(self, job: str, part: Part) -> None:
         arrays: dict[str, Any] = {f"measure {name}": values for name, values in part.measures.items()}
-        with self._writing(self.path / PARTS / f"{index}-runs-{part.runs[0]}-{part.runs[-1]}.npz") as scratch:
+        with self._writing(self.path / PARTS / f"{job}-runs-{part.runs[0]}-{part.runs[-1]}.npz") as scratch:
             np.savez(scratch, runs=part.runs, probabilities=part.probabilities, audit=part.audit, **arrays)
 
-    def _read_parts(self) -> list[list[Part]]:
-        parts: list[list[Part]] = [[] for _ in self.experiment.jobs]
+    def _read_parts(self) -> dict[str, list[Part]]:
+        contenders = enumerate(self.experiment.contenders)
+        parts: dict[str, list[Part]] = {name: [] for index, each in contenders for name in each.named_jobs(index)}
         for path in sorted((self.path / PARTS).iterdir()):
             if match := _PART.fullmatch(path.name):
                 try:
                     with path.open("rb") as file, np.load(file) as saved:
                         measures = {key.split(" ", 1)[1]: saved[key] for key in saved if key.startswith("measure ")}
                         audit = Audit(int(saved["audit"][0]), float(saved["audit"][1]))
-                        parts[int(match[1])].append(Part(saved["runs"], measures, saved["probabilities"], audit))
+                        parts[match[1]].append(Part(saved["runs"], measures, saved["probabilities"], audit))
                 except (ValueError, LookupError, EOFError, zipfile.BadZipFile):
                     raise InputError(f"{path}: it is damaged; delete it, and its runs are played again") from None
         return parts
@@ -151,9 +152,14 @@ class Folder:
         }
         pictures: dict[str, Callable[[Comparison], Any]] = {}
         settings = {job.setting: job for job in jobs}
+        tuned = any(contender.trials for contender in experiment.contenders)
+        if tuned:
+            outputs["tuning.csv"] = lambda results, path: write_csv(results.tried(), path)
         for number, (setting, job) in enumerate(list(settings.items())[:MOST_PICTURES], 1):
             for measure in ["regret", *["wealth"] * isinstance(job.environment, Portfolio)]:
                 pictures[f"{measure}-{number}-{_slug(setting)}"] = partial(_plot_setting, setting, measure)
+            if tuned:
+                pictures[f"tuning-{number}-{_slug(setting)}"] = partial(_plot_tuning, setting)
         for index, job in enumerate(jobs):
             stem = f"{index + 1}-{_slug(job.setting)}-{_slug(job.label)}"
             if index < MOST_PICTURES and job.kept_runs:
@@ -214,6 +220,10 @@ def _slug(label: str) -> str:
 
 def _plot_setting(setting: str, measure: str, results: Comparison) -> Any:
     return Comparison(results.settings()[setting]).plot(measure)
+
+
+def _plot_tuning(setting: str, results: Comparison) -> Any:
+    return Comparison(results.settings()[setting]).plot_tuning()
 
 
 def _plot_probabilities(index: int, results: Comparison) -> Any:

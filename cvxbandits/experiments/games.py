@@ -113,7 +113,8 @@ class SelfPlay:
         """Both gaps over the rounds, on logarithmic axes."""
         from cvxbandits.experiments.plots import plot_gaps
 
-        return plot_gaps(self, ax)
+        curves = {f"{self.averaging} average": self.gap, "last round": self.last_gap}
+        return plot_gaps(self.checkpoints, curves, self.matrix, self.caption(), ax)
 
     def caption(self) -> str:
         return f"{' against '.join(self.players)}, {'alternating' if self.alternating else 'simultaneous'} updates"

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -13,17 +14,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from cvxbandits.errors import InputError
-from cvxbandits.experiments.exact.growth import in_figures
+from cvxbandits.experiments.measured import Measured, student_interval
 from cvxbandits.graphs import feedback_graph
 from cvxbandits.limits import MAX_DRAWN_ARMS
 from cvxbandits.plotting import new_axes, plain
 from cvxbandits.problem.terms import CliqueBarrier
-from cvxbandits.validation import choice, integer
-
-if TYPE_CHECKING:
-    from cvxbandits.experiments.exact.regret import ExactRegret
-    from cvxbandits.experiments.games import SelfPlay
-    from cvxbandits.experiments.results import Report, Result
+from cvxbandits.validation import Array, choice, integer
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")  # colour-blind safe
 DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
@@ -38,7 +34,7 @@ TITLES = {
 
 
 def plot_regret(
-    report: Report,
+    results: Sequence[Measured],
     measure: str = "regret",
     ax: Axes | None = None,
     *,
@@ -51,14 +47,13 @@ def plot_regret(
 
     With `bounds`, the legend gives each learner's guarantee, and a triangle marks one that is near enough to show.
     """
-    band, results = choice(band, ["interval", "spread", "none"], "band"), report.results
-    settings = report.settings()
+    band, settings = choice(band, ["interval", "spread", "none"], "band"), {result.job.setting for result in results}
     figure, ax = new_axes(ax, (6.4, 4.0 + 0.1 * min(len(results), 24)))
     curves = [result.interval(measure, level) for result in results]
     top, handles = max(float(mean.max()) for mean, _, _ in curves), []
     for number, (result, (mean, low, high)) in enumerate(zip(results, curves, strict=True)):
         colour, t = COLOURS[number % len(COLOURS)], result.checkpoints
-        label = result.job.label + (f" in {result.job.setting}" if len(settings) > 1 else "")
+        label = _label(result, settings)
         if bounds and result.named(measure) == result.kind and (promise := result.guarantee()) and promise.applies:
             marked = not promise.vacuous and promise.bound is not None and promise.bound <= 1.5 * top
             label += f" ({'▼ ' * marked}bound {result.bound_text().replace(' (vacuous)', ', vacuous')})"
@@ -85,12 +80,39 @@ def plot_regret(
         }
         notes.append(f"mean of {' or '.join(map(str, runs))} runs{shading[band]}")
     ax.yaxis.set_major_formatter(_Grouped())
-    _title(ax, _setting(results[0]) if len(settings) == 1 else f"{len(settings)} environments", "; ".join(notes))
+    _title(ax, _settings(results), "; ".join(notes))
     _legend(ax, handles)
     return figure
 
 
-def plot_probabilities(result: Result, run: int | None = None, ax: Axes | None = None, most: int = 8) -> Figure:
+def plot_tuning(results: Sequence[Measured], ax: Axes | None = None, most: int = 120) -> Figure:
+    """A row for each setting that was tried, with its mean and 95% interval. Past `most` rows, each learner's best."""
+    tuned = [(result, result.tuning) for result in results if result.tuning]
+    settings, each = {result.job.setting for result in results}, max(most // len(tuned), 1)
+    figure, ax = new_axes(ax, (6.4, 1.8 + sum(0.17 * (min(len(tuning.tried), each) + 1) for _, tuning in tuned)))
+    rows: dict[int, str] = {}
+    handles = []
+    for number, (result, tuning) in enumerate(tuned):
+        colour, (mean, low, high) = COLOURS[number % len(COLOURS)], student_interval(tuning.scores.T)
+        shown = sorted(sorted(range(len(mean)), key=lambda k: (k != tuning.best, mean[k]))[:each])
+        y = len(rows) + number + np.arange(len(shown))
+        ax.hlines(y, low[shown], high[shown], color=colour, linewidth=1)
+        ax.plot(mean[shown], y, "o", color=colour, markerfacecolor="white", markersize=4.5)
+        label = plain(_label(result, settings))
+        handles += ax.plot(mean[tuning.best], y[shown.index(tuning.best)], "o", color=colour, label=label)
+        rows |= {int(row): plain(tuning.words(k)) for row, k in zip(y, shown, strict=True)}
+    ax.set_yticks(list(rows), list(rows.values()), fontsize=8)
+    words = " or ".join(dict.fromkeys(result.words(tuning.measure) for result, tuning in tuned))
+    ax.set(xlabel=f"{words[0].upper()}{words[1:]} in the tuning runs", ylim=(max(rows) + 1, -1))
+    ax.xaxis.set_major_formatter(_Grouped())
+    ax.grid(axis="x", color="0.92", linewidth=0.6)
+    cut = f"; each learner's best {each}" * any(len(tuning.tried) > each for _, tuning in tuned)
+    _title(ax, _settings(results), f"the filled dot was chosen{cut}")
+    _legend(ax, handles)
+    return figure
+
+
+def plot_probabilities(result: Measured, run: int | None = None, ax: Axes | None = None, most: int = 8) -> Figure:
     """The distribution at the checkpoints, of one run or on average, for the `most` arms that peak highest."""
     kept = result.probabilities
     if not len(kept):
@@ -117,25 +139,26 @@ def plot_probabilities(result: Result, run: int | None = None, ax: Axes | None =
     return figure
 
 
-def plot_distribution(exact: ExactRegret, ax: Axes | None = None) -> Figure:
+def plot_distribution(
+    values: Array, chances: Array, mean: float, rounds: int, histories: str, ax: Axes | None = None
+) -> Figure:
     """The exact chance of each value of the regret, in bins if the values are many."""
     figure, ax = new_axes(ax)
-    if len(exact.values) <= 80:
-        ax.vlines(exact.values, 0, exact.probabilities, color=COLOURS[0], linewidth=3)
+    if len(values) <= 80:
+        ax.vlines(values, 0, chances, color=COLOURS[0], linewidth=3)
     else:
-        ax.hist(exact.values, bins=60, weights=exact.probabilities, color=COLOURS[0])
-    ax.axvline(exact.mean, color=COLOURS[1], linestyle="--", label=f"mean {exact.mean:.6g}")
-    ax.set(xlabel=f"Regret after {len(exact.by_round)} rounds", ylabel="Probability", ylim=(0, None))
-    ax.set_title(f"Exact distribution, over {in_figures(exact.histories)} histories", loc="left", fontsize=11)
+        ax.hist(values, bins=60, weights=chances, color=COLOURS[0])
+    ax.axvline(mean, color=COLOURS[1], linestyle="--", label=f"mean {mean:.6g}")
+    ax.set(xlabel=f"Regret after {rounds} rounds", ylabel="Probability", ylim=(0, None))
+    ax.set_title(f"Exact distribution, over {histories} histories", loc="left", fontsize=11)
     ax.legend(frameon=False)
     return figure
 
 
-def plot_gaps(game: SelfPlay, ax: Axes | None = None) -> Figure:
-    """The duality gaps of self-play. One that is lost in the rounding of the matrix is drawn at that level."""
+def plot_gaps(t: Array, curves: Mapping[str, Array], matrix: Array, caption: str, ax: Axes | None = None) -> Figure:
+    """The duality gaps of self-play, by label. One that is lost in the matrix's rounding is drawn at that level."""
     figure, ax = new_axes(ax)
-    t, rounding = game.checkpoints, (float(np.ptp(game.matrix)) or 1.0) * np.finfo(float).eps
-    curves = {f"{game.averaging} average": game.gap, "last round": game.last_gap}
+    rounding = (float(np.ptp(matrix)) or 1.0) * np.finfo(float).eps
     handles = []
     for (label, gaps), colour, dashes in zip(curves.items(), COLOURS, DASHES, strict=False):
         style = {"color": colour, "linestyle": dashes, "marker": "o" * (len(t) == 1)}
@@ -144,7 +167,7 @@ def plot_gaps(game: SelfPlay, ax: Axes | None = None) -> Figure:
         handles.append(ax.axhline(rounding, color="0.55", linestyle=":", linewidth=1, label="0, up to rounding"))
     ax.set(xscale="log", yscale="log", xlabel="Round", ylabel="Duality gap")
     ax.grid(color="0.92", linewidth=0.6)
-    _title(ax, "Self-play on a {} × {} game".format(*game.matrix.shape), game.caption())
+    _title(ax, "Self-play on a {} × {} game".format(*matrix.shape), caption)
     _legend(ax, handles)
     return figure
 
@@ -209,7 +232,16 @@ class _Grouped(ScalarFormatter):
         return re.sub(r"(?<![.\d])\d{4,}", lambda whole: f"{int(whole[0]):,}", super().__call__(x, pos))
 
 
-def _setting(result: Result) -> str:
+def _label(result: Measured, settings: set[str]) -> str:
+    return result.job.label + (f" in {result.job.setting}" if len(settings) > 1 else "")
+
+
+def _settings(results: Sequence[Measured]) -> str:
+    count = len({result.job.setting for result in results})
+    return _setting(results[0]) if count == 1 else f"{count} environments"
+
+
+def _setting(result: Measured) -> str:
     """The environment in words, unless the user gave it a label."""
     job = result.job
     name, *swept = job.setting.split(", ")

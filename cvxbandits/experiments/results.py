@@ -12,13 +12,12 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.audit import Audit
-from cvxbandits.experiments.job import Job, versions
-from cvxbandits.experiments.play import Batch, Part
+from cvxbandits.experiments.measured import Measured, figure, student_interval
+from cvxbandits.experiments.play import Batch
 from cvxbandits.formats.files import PathLike, replacing
 from cvxbandits.formats.traces import Trace
-from cvxbandits.learners import Guarantee
 from cvxbandits.text import table
-from cvxbandits.validation import Array, choice, integer, shown, within
+from cvxbandits.validation import choice, integer, shown
 
 if TYPE_CHECKING:
     import pandas
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Report:
+class Outcome:
     """What one result and a comparison of several both offer."""
 
     results: list[Result]
@@ -55,7 +54,24 @@ class Report:
         """A measure over the rounds, with bands. See `plot_regret`."""
         from cvxbandits.experiments.plots import plot_regret
 
-        return plot_regret(self, measure, ax, **style)
+        return plot_regret(self.results, measure, ax, **style)
+
+    def tried(self, level: float = 0.95) -> pandas.DataFrame:
+        """A row for each setting that a tuning tried: its mean in the tuning runs, and whether it was chosen."""
+        import pandas
+
+        return pandas.DataFrame([row for result in self._tuned() for row in result.trials(level)])
+
+    def plot_tuning(self, ax: Axes | None = None) -> Figure:
+        """The same as a picture, on one scale."""
+        from cvxbandits.experiments.plots import plot_tuning
+
+        return plot_tuning(self._tuned(), ax)
+
+    def _tuned(self) -> list[Result]:
+        if not (tuned := [result for result in self.results if result.tuning]):
+            raise InputError("no learner was tuned")
+        return tuned
 
     def settings(self) -> dict[str, list[Result]]:
         """The results by their environment."""
@@ -65,13 +81,27 @@ class Report:
         return groups
 
     def _sections(self) -> Iterator[tuple[str, dict[str, list[str]], list[str]]]:
-        """For each environment: a caption, the columns, and what each guarantee that does not apply needs."""
+        """For each environment: a caption, the columns, and notes on guarantees and on choices at a grid's edge."""
         for setting, results in self.settings().items():
-            rows = [result.cells() for result in results]
+            rows = [result.cells(any(each.tuning for each in results)) for result in results]
             columns = {key: [row.get(key, "") for row in rows] for row in rows for key in row}
             captions = dict.fromkeys(result.caption() for result in results)
-            needs = [f"The guarantee of {r.job.label!r} {r._needs()}." for r in results if r._needs()]
-            yield f"{printable(setting)}: {'; '.join(captions)}", {k: v for k, v in columns.items() if any(v)}, needs
+            notes = [f"The guarantee of {r.job.label!r} {r.needs()}." for r in results if r.needs()]
+            notes += [
+                f"{r.job.label!r} did best at {r.tuning.edge_words()} that it tried, so a wider grid may do better."
+                for r in results
+                if r.tuning and r.tuning.edges
+            ]
+            yield f"{printable(setting)}: {'; '.join(captions)}", {k: v for k, v in columns.items() if any(v)}, notes
+
+    def _tuning_lines(self) -> list[str]:
+        tuned = [(result.job, result.tuning) for result in self.results if result.tuning]
+        seeds = ", ".join(dict.fromkeys(str(job.seed) for job, _ in tuned))
+        lines = [
+            f"Tuning compared {tuning.method_words()}. The reported runs have seed {seeds}." for _, tuning in tuned
+        ]
+        lines += [f"{job.label!r} tried {printable(tuning.grid_words())}." for job, tuning in tuned]
+        return list(dict.fromkeys(lines))
 
     def _audit_line(self) -> str:
         if all(result.job.engine == "oracle" for result in self.results):
@@ -79,14 +109,15 @@ class Report:
         return f"Audit: {self.audit}."
 
     def __repr__(self) -> str:
-        sections = ("\n".join([head, table(columns), *needs]) for head, columns, needs in self._sections())
-        return "\n\n".join([*sections, self._audit_line()])
+        sections = ("\n".join([head, table(columns), *notes]) for head, columns, notes in self._sections())
+        return "\n\n".join(filter(None, [*sections, "\n".join(self._tuning_lines()), self._audit_line()]))
 
     def _repr_html_(self) -> str:
-        return "".join(html_table(*section) for section in self._sections()) + f"<p>{self._audit_line()}</p>"
+        tables = "".join(html_table(*section) for section in self._sections())
+        return tables + _inert("".join(map(_paragraph, [*self._tuning_lines(), self._audit_line()])))
 
 
-class Result(Report):
+class Result(Measured, Outcome):
     """The runs of one learner in one environment. Each of `measures` has the shape (runs, checkpoints).
 
     pseudo_regret    Σ p·μ, less the comparator's mean loss; None unless the means are known, and hints and advice blind
@@ -94,95 +125,12 @@ class Result(Report):
     realised_regret  the same with the loss of the arm that was drawn
     regret           the pseudo-regret if there is one, and otherwise the expected regret
     probabilities    (runs, checkpoints, arms), for as many of the first runs as fit in 4 million numbers
+    tuning           a `Tuning` with what was tried and chosen, or None if the learner was not tuned
     """
-
-    def __init__(self, job: Job, parts: Sequence[Part]) -> None:
-        self.job, self.checkpoints = job, job.checkpoints
-        runs = np.concatenate([part.runs for part in parts])
-        order, kept = (np.unique(indices, return_index=True)[1] for indices in (runs, runs[runs < job.kept_runs]))
-        self.measures = {
-            name: np.concatenate([part.measures[name] for part in parts])[order] for name in parts[0].measures
-        }
-        self.probabilities = np.concatenate([part.probabilities for part in parts])[kept]
-        self.own_audit = Audit.of_all(part.audit for part in parts)
-        self.pseudo_regret = self.measures.get("pseudo_regret")
-        self.expected_regret, self.realised_regret = self.measures["expected_regret"], self.measures["realised_regret"]
-        self.kind = "expected_regret" if self.pseudo_regret is None else "pseudo_regret"
-        self.regret = self.measures[self.kind]
 
     @property
     def results(self) -> list[Result]:  # type: ignore[override]
         return [self]
-
-    @property
-    def specification(self) -> dict[str, Any]:
-        """All that fixes the result, as JSON can hold it."""
-        return self.job.to_record() | {"versions": dict(versions())}
-
-    def named(self, measure: str) -> str:
-        name = choice(measure, ["regret", *self.measures], "measure")
-        return self.kind if name == "regret" else name
-
-    def is_upper_bound(self, measure: str = "regret") -> bool:
-        """Was the comparator's limit on distinct arms dropped, in a way that may have raised this measure?"""
-        name, against, environment = self.named(measure), self.job.comparator, self.job.environment
-        if against.exact or name not in ("pseudo_regret", "expected_regret", "realised_regret"):
-            return False
-        planted = environment.planted and against.segments >= environment.segments
-        attained = environment.gaps is not None or (planted and against.distinct >= (environment.distinct or 1))
-        return not (name == "pseudo_regret" and attained and not {"awake", "advice"} & environment.extras.keys())
-
-    def words(self, measure: str = "regret") -> str:
-        """A measure's name for people."""
-        name = self.named(measure)
-        words = {
-            "pseudo_regret": "pseudo-regret",
-            "static_regret": f"regret against the best {self.job.comparator.noun}",
-        }
-        return "upper bound on " * self.is_upper_bound(name) + words.get(name, name.replace("_", " "))
-
-    def interval(self, measure: str = "regret", level: float = 0.95) -> tuple[Array, Array, Array]:
-        """At each checkpoint, the mean over the runs and the ends of its Student interval (NaN for one run)."""
-        from scipy.special import stdtrit
-
-        values, tail = self.measures[self.named(measure)], (1 + within(level, "level", 0, 1 - 1e-12, above=True)) / 2
-        mean, runs = values.mean(axis=0), len(values)
-        half = stdtrit(runs - 1, tail) * values.std(axis=0, ddof=1) / math.sqrt(runs) if runs > 1 else math.nan
-        return mean, mean - half, mean + half
-
-    def guarantee(self) -> Guarantee | None:
-        """The learner's guarantee, if it has a value and speaks of the regret that was measured."""
-        return None if self._why_no_bound() else self.job.learner.guarantee(self.job.rounds)
-
-    def _why_no_bound(self) -> str:
-        learner, against = self.job.learner, self.job.comparator
-        promise = learner.guarantee(self.job.rounds)
-        distinct = getattr(learner, "distinct", learner.arms)
-        covered = promise.segments >= against.segments and distinct >= against.distinct
-        adaptive = learner.feedback != "full" and not self.job.environment.oblivious
-        advice = self.job.environment.extras.get("advice")
-        reasons = {
-            "no explicit bound": promise.bound is None,
-            "none against this comparator": (against.switches and not covered) or self.job.chosen_domain is not None,
-            "none unless an expert is known to be uniform": advice is not None and not advice.uniform_expert,
-            "none for a portfolio": "wealth" in self.measures,
-            "none under corruption": "corruption" in self.measures,
-            "none against an adaptive adversary": adaptive,
-            "none for rescaled losses": self.job.span is not None,
-            "none after earlier rounds": learner.round > 1,
-            "none for an upper bound on regret": self.is_upper_bound(),
-        }
-        return next((reason for reason, found in reasons.items() if found), "")
-
-    def _needs(self) -> str:
-        promise = self.guarantee()
-        return "" if promise is None or promise.applies else f"needs {', and '.join(promise.unmet)}"
-
-    def bound_text(self) -> str:
-        """The guarantee's value, or why there is none."""
-        if (promise := self.guarantee()) is None:
-            return self._why_no_bound()
-        return f"{figure(promise.bound)}{' (vacuous)' * promise.vacuous}" if promise.applies else "does not apply"
 
     def trace(self, run: int = 0) -> Trace:
         """Play one run again and record it, with the losses as the learner got them. `save(path)` writes it."""
@@ -220,17 +168,29 @@ class Result(Report):
         row |= {self._column(name): float(values[:, -1].mean()) for name, values in self.measures.items()}
         if promise is not None and promise.applies:
             row |= {"bound": promise.bound, "vacuous": promise.vacuous}
-        row["guarantee"] = ": it ".join(filter(None, [self.bound_text(), self._needs()]))
+        row["guarantee"] = ": it ".join(filter(None, [self.bound_text(), self.needs()]))
+        if self.tuning:
+            row |= {"tried": len(self.tuning.tried), "chosen": self.tuning.words(), "edge": self.tuning.edge_words()}
         return row | {"audited_steps": self.own_audit.steps, "worst_error": self.own_audit.worst_error}
+
+    def trials(self, level: float = 0.95) -> Iterator[dict[str, Any]]:
+        if tuning := self.tuning:
+            method = {"rounds": tuning.held_out or self.job.rounds, "runs": tuning.runs, "seed": tuning.seed}
+            method = {f"tuning_{key}": value for key, value in method.items()}
+            column = self._column(tuning.measure)
+            for k, (mean, low, high) in enumerate(zip(*student_interval(tuning.scores.T, level), strict=True)):
+                figures = {column: mean, "low": low, "high": high, "chosen": k == tuning.best}
+                yield self._names() | {"setting": tuning.words(k)} | method | figures
 
     def caption(self) -> str:
         runs = f"{self.job.runs:,} run{'s' * (self.job.runs > 1)}"
         extras = self.job.environment.extras_in_words
         return f"{self.job.rounds:,} rounds{extras and ' with ' + extras}, {runs}, against {self.job.comparator}"
 
-    def cells(self) -> dict[str, str]:
+    def cells(self, beside_tuned: bool = False) -> dict[str, str]:
         mean, low, high = (values[-1] for values in self.interval())
-        cells = {"learner": printable(self.job.label), self.words(): figure(mean)}
+        chosen = printable(self.tuning.words()) if self.tuning else "not tuned" * beside_tuned
+        cells = {"learner": printable(self.job.label), "chosen": chosen, self.words(): figure(mean)}
         cells["95% interval"] = "" if math.isnan(low) else f"{figure(low)} to {figure(high)}"
         hidden = {self.kind, "loss", "realised_regret" if self.job.learner.feedback == "full" else "expected_regret"}
         for name, values in self.measures.items():
@@ -240,7 +200,7 @@ class Result(Report):
         return cells | {"guarantee": self.bound_text()}
 
 
-class Comparison(Report):
+class Comparison(Outcome):
     """Several results. Index it by position, by a learner's label, or by (environment, learner)."""
 
     def __init__(self, results: Iterable[Result]) -> None:
@@ -278,10 +238,6 @@ def numbered(labels: list[str]) -> list[str]:
     return unique
 
 
-def figure(value: Any, digits: int = 4) -> str:
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"
-
-
 def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
@@ -290,9 +246,16 @@ def html_table(caption: str, columns: dict[str, list[str]], notes: Sequence[str]
     """For Jupyter, which must read none of it as markup or mathematics."""
     import pandas
 
-    head, *feet = (f"<p>{html.escape(text)}</p>" for text in [caption, *notes])
     body = pandas.DataFrame(columns).to_html(index=False, border=0)
-    return f'<div class="tex2jax_ignore mathjax_ignore">{head}{body}{"".join(feet)}</div>'
+    return _inert(_paragraph(caption) + body + "".join(map(_paragraph, notes)))
+
+
+def _paragraph(text: str) -> str:
+    return f"<p>{html.escape(text)}</p>"
+
+
+def _inert(markup: str) -> str:
+    return f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'
 
 
 def write_csv(frame: pandas.DataFrame, path: PathLike, overwrite: bool = False) -> None:

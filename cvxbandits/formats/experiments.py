@@ -1,7 +1,8 @@
-"""Experiment files: TOML that names environments, learners and what to sweep."""
+"""Experiment files: TOML that names environments, learners and what to sweep or tune."""
 
 import math
 import tomllib
+from collections import Counter
 from collections.abc import Mapping
 from difflib import get_close_matches
 from itertools import product
@@ -15,17 +16,21 @@ from cvxbandits.validation import keys, shown
 
 COMPARATOR = ("segments", "distinct", "comparator")
 SETTINGS = ("rounds", "runs", "seed", "checkpoints", *COMPARATOR, "rescale", "audit", "engine", "graph")
-OUTPUTS = ("title", "traces", "bounds", "pictures")
+UNSWEPT = ("title", "traces", "bounds", "pictures", "tuning")
 LISTS = ("environment", "environments", "learner", "learners")
 
 
 class Entry(NamedTuple):
-    """A learner or an environment at one point of its sweep. `swept` is the part of `fields` that varies."""
+    """A learner or an environment at one point of its sweep. `swept` is the part of `fields` that varies.
+
+    `tuned` holds the settings that a learner's tuning tries, each of which adds to `fields`.
+    """
 
     place: str
     label: str
     fields: dict[str, Any]
     swept: dict[str, Any]
+    tuned: list[dict[str, Any]]
 
 
 class ExperimentFile(NamedTuple):
@@ -48,7 +53,7 @@ def read_experiment(path: PathLike, changes: Mapping[str, Any]) -> ExperimentFil
         raise InputError(f"broken TOML: {error}") from None
     except RecursionError:
         raise InputError("broken TOML: it is nested too deeply") from None
-    record = keys(_lower_case(parsed) | dict(changes), [], [*SETTINGS, *OUTPUTS, *LISTS, "sweep", "format"])
+    record = keys(_lower_case(parsed) | dict(changes), [], [*SETTINGS, *UNSWEPT, *LISTS, "sweep", "format"])
     if record.get("format", FORMAT) != FORMAT:
         raise InputError(f"format: this release reads version {FORMAT}, got {shown(record['format'])}")
     if isinstance(record.get("sweep"), dict):
@@ -60,30 +65,50 @@ def read_experiment(path: PathLike, changes: Mapping[str, Any]) -> ExperimentFil
     fixed = {key: record[key] for key in SETTINGS if key in record}
     settings = [(fixed | point, point) for point in sweep_points(record.get("sweep", {}), fixed)]
     found = ExperimentFile(record, settings, _entries(record, "environment"), _entries(record, "learner"))
-    _check_count(len(settings) * len(found.environments) * len(found.learners))
+    _check_count(len(settings) * len(found.environments) * sum(1 + len(each.tuned) for each in found.learners))
     return found
 
 
-def sweep_points(sweep: Any, fixed: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Every combination of the listed values."""
-    with located("sweep"):
+def sweep_points(sweep: Any, fixed: Mapping[str, Any], word: str = "sweep") -> list[dict[str, Any]]:
+    """Every combination of the listed values. A record may hold lists too, as in eta = {scale = [1, 2], power = -1}."""
+    with located(word):
         if not isinstance(sweep, Mapping):
             raise InputError(f"expected lists by name, such as eta = [0.1, 0.2], got {shown(sweep)}")
+        lists = {}
         for key, values in sweep.items():
-            if isinstance(values, str | Mapping) or not hasattr(values, "__len__") or not len(values):
+            if isinstance(values, Mapping) and any(map(_is_list, values.values())):
+                parts = {name: part if _is_list(part) else [part] for name, part in values.items()}
+                values = sweep_points(parts, {}, key)
+            if not _is_list(values) or not len(values):
                 raise InputError(f"{key}: expected a list of values, got {shown(values)}")
             if key in fixed:
-                raise InputError(f"{key}: it is also given outside the sweep")
-        _check_count(math.prod(map(len, sweep.values())))
-    return [dict(zip(sweep, values, strict=True)) for values in product(*sweep.values())]
+                raise InputError(f"{key}: it is also given outside the {word}")
+            lists[key] = values
+        _check_count(math.prod(map(len, lists.values())))
+    return [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
+
+
+def tuning_points(grid: Any, fixed: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The settings of a tuning. One that stood twice would count towards the budget, and try nothing."""
+    points = sweep_points(grid, fixed, "tune")
+    if not grid:
+        raise InputError("tune: expected lists by name, such as eta = [0.1, 0.2], and got none")
+    repeated, count = Counter(map(repr, points)).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"tune: the setting {repeated} stands twice")
+    return points
+
+
+def _is_list(values: Any) -> bool:
+    return hasattr(values, "__len__") and not isinstance(values, str | Mapping)
 
 
 def with_point(label: str, point: Mapping[str, Any]) -> str:
     """Such as `exp3, eta=0.1`."""
-    return ", ".join([label, *(f"{key}={_short(value)}" for key, value in point.items())])
+    return ", ".join([label, *(f"{key}={short(value)}" for key, value in point.items())])
 
 
-def _short(value: Any) -> str:
+def short(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else value if isinstance(value, str) else shown(value)
 
 
@@ -107,7 +132,11 @@ def _entries(record: dict[str, Any], kind: str) -> list[Entry]:
             sweep: Any = fields.pop("sweep", {})
             if not isinstance(label, str) or not label.strip():
                 raise InputError(f"name or label: expected text, got {shown(label)}")
-            entries += [Entry(place, with_point(label, at), fields | at, at) for at in sweep_points(sweep, fields)]
+            grid = fields.pop("tune", None) if kind == "learner" else None
+            grid = _lower_case(grid) if isinstance(grid, dict) else grid
+            points = sweep_points(sweep, fields)
+            tuned = [] if grid is None else tuning_points(grid, fields | _lower_case(points[0]))
+            entries += [Entry(place, with_point(label, at), fields | at, at, tuned) for at in points]
             _check_count(len(entries))
     return entries
 

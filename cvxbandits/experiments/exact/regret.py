@@ -61,7 +61,8 @@ class ExactRegret:
     def plot(self, ax: Axes | None = None) -> Figure:
         from cvxbandits.experiments.plots import plot_distribution
 
-        return plot_distribution(self, ax)
+        rounds, histories = len(self.by_round), in_figures(self.histories)
+        return plot_distribution(self.values, self.probabilities, self.mean, rounds, histories, ax)
 
     def _caption(self) -> str:
         return f"Exact regret after {len(self.by_round)} rounds, over {in_figures(self.histories)} histories"

@@ -1,0 +1,109 @@
+"""Several learners side by side, as they stand or tuned alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from cvxbandits.errors import InputError, located
+from cvxbandits.experiments.contest import Rules, hold_contest
+from cvxbandits.experiments.environments import as_environment
+from cvxbandits.experiments.job import checked_learner, fixed_seed
+from cvxbandits.experiments.results import Comparison, numbered
+from cvxbandits.experiments.simulate import simulate
+from cvxbandits.formats.experiments import sweep_points, tuning_points, with_point
+from cvxbandits.learners import Learner
+from cvxbandits.validation import arguments_of, keys, shown
+
+
+class Tuned:
+    """For `compare`: the best of the learners `make(**values)`, over every combination of the values in `grid`.
+
+    >>> import cvxbandits as cb
+    >>> hedge = Tuned(lambda eta: cb.Hedge(2, eta, engine="fast"), {"eta": [0.01, 0.1, 1]})
+    >>> tuning = cb.compare([hedge], cb.Bernoulli([0.2, 0.8]), rounds=100, runs=5)["hedge"].tuning
+    >>> tuning.chosen, tuning.edges
+    ({'eta': 1}, {'eta': 'largest'})
+    """
+
+    def __init__(self, make: Callable[..., Learner], grid: Mapping[str, Any]) -> None:
+        if not callable(make):
+            raise InputError(f"make: expected a function from the parameters to a learner, got {shown(make)}")
+        self.settings, self.learners = tuning_points(grid, {}), []
+        for point in self.settings:
+            with located(with_point("make", point)):
+                self.learners.append(checked_learner(make(**point)))
+
+
+Case = tuple[str, Learner | Tuned, Any, dict[str, Any]]  # a label, the learner, its environment and the swept values
+
+
+def compare(
+    learners: Mapping[str, Learner | Tuned] | Sequence[Learner | Tuned],
+    environment: Any,
+    rounds: int | None = None,
+    runs: int = 1,
+    seed: int | None = 0,
+    *,
+    tuning: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Comparison:
+    """`simulate` for each of several learners, in a list or by label. Run by run, all face the same losses.
+
+    Each `Tuned` learner first plays all its settings under another seed, and only the best is reported. They must all
+    have the same number of settings. `tuning` may give:
+
+    runs     of each setting; by default as many as are reported
+    seed     of those runs; by default a million more than the reported one
+    share    of a table's rows that come first and serve for tuning, by default a third; no learner is reported on them
+    measure  whose mean picks the best: "regret", or for forecasts "forecast_loss"
+    """
+    if not isinstance(learners, Mapping | list | tuple) or not learners:
+        raise InputError(f"learners: expected a list of them, or a dict by label, got {shown(learners)}")
+    if not isinstance(learners, Mapping):
+        learners = dict(zip(numbered([_name(one) for one in learners]), learners, strict=True))
+    environment = as_environment(environment)
+    cases: list[Case] = [(str(label), learner, environment, {}) for label, learner in learners.items()]
+    return _run(cases, rounds, tuning, {"runs": runs, "seed": seed, **options})
+
+
+def sweep(
+    make: Callable[..., tuple[Learner | Tuned, Any]],
+    grid: Mapping[str, Any],
+    rounds: int | None = None,
+    runs: int = 1,
+    seed: int | None = 0,
+    *,
+    tuning: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Comparison:
+    """`simulate` at every combination of the values in `grid`, for the (learner, environment) of `make(**values)`.
+
+    All are reported, so the best of them looks better than it is. To choose among settings, `compare` with `Tuned`.
+    """
+    cases: list[Case] = []
+    for point in sweep_points(grid, {}):
+        made = make(**point)
+        if not isinstance(made, tuple) or len(made) != 2:
+            raise InputError(f"make: expected it to return (learner, environment), got {shown(made)}")
+        cases.append((with_point(_name(made[0]), point), *made, point))
+    return _run(cases, rounds, tuning, {"runs": runs, "seed": seed, **options})
+
+
+def _name(learner: Any) -> str:
+    return (learner.learners[0] if isinstance(learner, Tuned) else checked_learner(learner)).name
+
+
+def _run(cases: Sequence[Case], rounds: int | None, tuning: Any, options: dict[str, Any]) -> Comparison:
+    options = keys(options, [], arguments_of(simulate)[1]) | {"seed": fixed_seed(options["seed"])}
+    workers, progress = options.pop("workers", None), options.pop("progress", None)
+    labelled = dict(zip(numbered([case[0] for case in cases]), cases, strict=True))
+    budgets = {label: len(case[1].settings) for label, case in labelled.items() if isinstance(case[1], Tuned)}
+    rules, contenders = Rules(tuning, budgets, [options["seed"]]), []
+    for label, (_, given, environment, point) in labelled.items():
+        learners, settings = (given.learners, given.settings) if isinstance(given, Tuned) else ([given], [])
+        with located(repr(label)):
+            stages = rules.stages(as_environment(environment), rounds)
+            contenders.append(rules.contender(learners, settings, stages, **options))
+        contenders[-1].name(label, swept=point)
+    return hold_contest(contenders, workers, progress)
