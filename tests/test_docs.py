@@ -14,6 +14,10 @@ from cvxbandits import limits
 MANUAL = ROOT / "docs"
 
 
+def text_of(name):
+    return (MANUAL / name).read_text(encoding="utf-8")
+
+
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
@@ -45,8 +49,21 @@ def test_the_commands_for_getting_started(command):
     assert [command(*shlex.split(line)[1:])[0] for line in lines] == [0] * 4
 
 
-def test_every_public_name_and_limit_is_in_the_manual():
-    api, formats = ((MANUAL / name).read_text(encoding="utf-8") for name in ("api.md", "formats.md"))
-    assert [name for name in cb.__all__ if not re.search(rf"`{name}[`(]", api) or getattr(cb, name) is None] == []
-    stated = dict(re.findall(r"\| `(MAX_\w+)` \| ([\d,]+) \|", formats))
+def test_every_public_name_has_a_docstring():
+    """The site's reference is made from them, and its build fails if it leaves a name out."""
+    assert [name for name in cb.__all__ if callable(value := getattr(cb, name)) and not value.__doc__] == []
+
+
+@pytest.mark.parametrize("name", cb.LEARNERS)
+def test_a_learner_has_a_whole_docstring_and_a_row_in_the_guide(name):
+    kind = cb.LEARNERS[name]
+    assert re.findall(r"\*\*(\w+)\.\*\*", kind.__doc__) == ["Rule", "Defaults", "Guarantee", "Source"]
+    assert ">>>" in kind.__doc__
+    (checked,) = re.findall(r"Checked against the paper: (yes|partly|no)\.", kind.__doc__)
+    link = re.escape(f"[`{kind.__name__}`](../{kind.__module__.replace('.', '/')}.py)")
+    assert re.search(rf"\| `{name}` \| {link} \|.*\| {checked} \|\n", text_of("algorithms.md"))
+
+
+def test_every_limit_is_in_the_manual():
+    stated = dict(re.findall(r"\| `(MAX_\w+)` \| ([\d,]+) \|", text_of("formats.md")))
     assert stated == {name: f"{value:,}" for name, value in vars(limits).items() if name.startswith("MAX_")}

@@ -85,8 +85,8 @@ class FTRL(_Generic, FollowTheLeader):
 
     **Defaults.** Shannon entropy on the simplex, $η = 1$, no $φ$, full information and $b = 0$.
 
-    **Guarantee.** With $‖ℓ_t‖$ measured in the local dual norm of $ψ$, the regret against the point $u$ is at most
-    (Theorem 3)
+    **Guarantee.** With $‖ℓ_t‖$ measured in the local dual norm of $ψ$, and $1 / η_0 = 0$, the regret against the point
+    $u$ is at most (Theorem 3)
 
     $$φ(u) - φ(p_1) + \sum_t (1 / η_t - 1 / η_{t-1}) (ψ(u) - ψ(p_t)) + 2 \sum_t η_t ‖ℓ_t‖^2.$$
 

@@ -161,10 +161,10 @@ class AdaGrad(MirrorDescent):
 class OnlineNewtonStep(MirrorDescent):
     r"""A learner for curved losses, such as a portfolio's. A round's `losses` are the gradient $g$ at the point $x$.
 
-    **Rule.** Let $A = εI + \sum_t g_t g_t^⊤$, this round included. From the uniform point, the next point is the $y$ in
-    the `domain` that minimises
+    **Rule.** Let $A = εI + \sum_t g_t g_t^\top$, this round included. From the uniform point, the next point is the $y$
+    in the `domain` that minimises
 
-    $$⟨g, y⟩ + \frac{β}{2} (y - x)^⊤ A (y - x).$$
+    $$⟨g, y⟩ + \frac{β}{2} (y - x)^\top A (y - x).$$
 
     **Defaults.** $β = ε = 1$, on the simplex. They are our choice, so tune them to the problem.
 
