@@ -33,7 +33,7 @@ plugins:
               - "!^(entropies|equalities|for_arms|gradient_size|hessian_floor|inequalities|is_coordinatewise)$"
               - "!^(is_separable|kinks|know|linear_costs|log_arms|measure|model|of_arms|own_distribution|penalty)$"
               - "!^(read_for|reduction|relative_log_prior|replaced|rounded|settings|steep|unchecked|uniforms)$"
-              - "!^(unmasked|unmixed|words)$"
+              - "!^(map_state|needs|row_arrays|undone_on_error|unlisted_arrays|unmasked|unmixed|words)$"
 markdown_extensions:
   - pymdownx.arithmatex: {generic: true, inline_syntax: [dollar], block_syntax: [dollar]}
   - pymdownx.highlight: {noclasses: true}

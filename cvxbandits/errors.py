@@ -2,7 +2,7 @@
 
 
 class CvxbanditsError(Exception):
-    """The base of every error below."""
+    """The base of every error that this package raises on purpose."""
 
 
 class InputError(CvxbanditsError, ValueError):

@@ -24,7 +24,9 @@ class Schedule(ABC):
 
 @dataclass(frozen=True)
 class Rate(Schedule):
-    """η_t = scale · t^power, with t from 1. A `shift` is added to t, which then counts as at least 1.
+    """The learning rate $η_t$ = `scale` · $t^a$, where $a$ is the `power` and rounds count from 1.
+
+    A `shift` is added to $t$, which then counts as at least 1.
 
     >>> Rate(2, power=-0.5)(16)
     0.5

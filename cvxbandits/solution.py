@@ -22,7 +22,7 @@ class Solution:
     """The minimiser `p` of a step, with what is known about it.
 
     certified    true only with a proof that each entry of `p` is the correctly rounded double
-    error_bound  a proved bound on the largest |p_i − p*_i|; infinite without a proof
+    error_bound  a proved bound on the largest error of an entry; infinite without a proof
     conic_p      the conic solver's own answer, and `solver` its name; None if no solver answered, and then
                  `solver_failures` says what each reported
     """

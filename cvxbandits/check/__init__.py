@@ -28,9 +28,13 @@ def check_file(
     sampled: bool = True,
     progress: bool = False,
 ) -> Report:
-    """Judge a file of step records that carry `p`, or a trace.
+    """Check a file against the oracle, and return a `Report`. The file is a trace, or step records that carry `p`.
 
-    `learner` is a dict that adds to a trace's first line, or a `Learner`, your own too, that takes that line's place.
+    learner    a dict that adds to a trace's first line, or a `Learner` (also your own) that takes that line's place
+    precision  "double", "single", "float16", "bfloat16" or a number of digits; by default read from the numbers
+    tolerance  one relative tolerance for every entry, in place of the one that follows from the precision
+    sampled    false if the arms were not drawn from `p`, which skips the test of the draws
+    progress   whether to show a progress bar
     """
     declared = {} if learner is None else learner if isinstance(learner, Mapping) else {"learner": learner}
     with located(name_of(path)):

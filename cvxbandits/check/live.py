@@ -31,7 +31,7 @@ def check_learner(
     extras: Iterable[str] | str = (),
     **options: Any,
 ) -> Report:
-    """Drive `make()` through a scenario, and hold it against a fresh `reference`. The options are `check_trace`'s.
+    """Drive `make()` through a scenario, and hold it against a fresh `reference`. The options are `check_file`'s.
 
     The object needs `probabilities()`, and `update` with the keywords that the reference takes. `extras` adds
     random values of `awake`, `hint`, `eta` or `gamma` to the first, and of `delay` to the second. A reference that

@@ -58,7 +58,18 @@ class Worst(NamedTuple):
 
 @dataclass(repr=False)
 class Report:
-    """`verdict` is "match", "mismatch" or "inconclusive". `unit` says whether steps or rounds were counted."""
+    """The outcome of a check. It prints as a report for people, and is true only for a match.
+
+    verdict             "match", "mismatch" or "inconclusive"
+    count, unit         how many were checked, and whether each is a "step" or a "round"
+    failures            how many of them failed
+    first_mismatch      the first that failed, counted from 1, or None
+    mismatches          the details of that round, or of the first few steps
+    diagnoses           the known faults that explain them, each with a `fault`, a `description` and a `value`
+    precision           the precision at which the numbers were judged
+    max_relative_error  the largest over all entries; `max_absolute_error` is the same in absolute terms
+    notes               sentences on anything else, such as keys that were ignored
+    """
 
     verdict: str
     unit: str

@@ -40,7 +40,7 @@ STEPS_READ = 200  # the first so many are read backwards, and the first so many 
 
 
 def check_step(step: Step, p: Any, precision: str | int | None = None, tolerance: float | None = None) -> Report:
-    """Hold one answer against the oracle.
+    """Check your answer `p` to one step against the oracle, and return a `Report`. The options are `check_file`'s.
 
     >>> import cvxbandits as cb
     >>> check_step(cb.Step([0, 1], cb.Shannon()), [0.731059, 0.268941]).verdict

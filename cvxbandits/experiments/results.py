@@ -51,7 +51,13 @@ class Outcome:
         write_csv(self.to_frame(), path, overwrite)
 
     def plot(self, measure: str = "regret", ax: Axes | None = None, **style: Any) -> Figure:
-        """A measure over the rounds, with bands. See `plot_regret`."""
+        """Plot a measure's mean over the runs against the round. `style` may give these:
+
+        band    "interval" for the mean's confidence interval (the default), "spread" for that of the runs, or "none"
+        level   the confidence level, by default 0.95
+        bounds  whether the legend gives each learner's guarantee; by default it does
+        log     whether the axis of rounds is logarithmic
+        """
         from cvxbandits.experiments.plots import plot_regret
 
         return plot_regret(self.results, measure, ax, **style)
@@ -118,13 +124,16 @@ class Outcome:
 
 
 class Result(Measured, Outcome):
-    """The runs of one learner in one environment. Each of `measures` has the shape (runs, checkpoints).
+    """The runs of one learner in one environment. Each measure is an array of shape (runs, checkpoints).
 
-    pseudo_regret    Σ p·μ, less the comparator's mean loss; None unless the means are known, and hints and advice blind
-    expected_regret  Σ p·ℓ, less the comparator's loss
-    realised_regret  the same with the loss of the arm that was drawn
     regret           the pseudo-regret if there is one, and otherwise the expected regret
-    probabilities    (runs, checkpoints, arms), for as many of the first runs as fit in 4 million numbers
+    pseudo_regret    the sum of $⟨p, μ⟩$ for the mean losses $μ$, minus the comparator's mean loss; None if the means
+                     are unknown, or if a hint or advice may give away the round's own losses
+    expected_regret  the sum of $⟨p, ℓ⟩$, minus the comparator's loss
+    realised_regret  the same with the loss of the arm that was drawn
+    measures         those three and the environment's own measures, by name
+    checkpoints      the rounds at which they were kept
+    probabilities    of shape (runs, checkpoints, arms), for as many of the first runs as fit in 4 million numbers
     tuning           a `Tuning` with what was tried and chosen, or None if the learner was not tuned
     """
 
@@ -139,7 +148,7 @@ class Result(Measured, Outcome):
         return Trace(job.learner.copy(), Batch(job, [integer(run, "run", 0, job.runs - 1)], recording=True).blocks())
 
     def plot_probabilities(self, run: int | None = None, ax: Axes | None = None, most: int = 8) -> Figure:
-        """The distribution over the rounds. See `plot_probabilities`."""
+        """Plot the probabilities of the `most` arms that peak highest, in one `run` or on average over the runs."""
         from cvxbandits.experiments.plots import plot_probabilities
 
         return plot_probabilities(self, run, ax, most)

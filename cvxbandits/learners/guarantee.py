@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Guarantee:
-    """A regret bound, and the assumptions of its proof with whether the learner's parameters meet each.
+    """What a learner's theorem promises about its regret. It prints as a sentence.
 
-    `bound` is its value after the given rounds, where the source gives explicit constants. It bounds the
-    expected regret against the best sequence of `segments` segments.
+    statement, source  the bound in words, and where it comes from
+    bound              its value after the given rounds, or None if the source gives no constants
+    segments           the value bounds the expected regret against a comparator with this many segments
+    assumptions        the assumptions of the proof, each with whether the learner's parameters meet it
+    applies, unmet     whether all of them are met, and those that are not
     """
 
     statement: str

@@ -28,7 +28,7 @@ def learner_named(name: Any) -> type[Learner]:
 
 
 def learner(name: str | type[Learner], /, arms: int | None = None, **parameters: Any) -> Learner:
-    """The learner of this name. Every learner takes `arms`, `horizon`, `engine`, `seed` and `batch`.
+    """Make the learner of this name, with its own parameters and those that every `Learner` takes.
 
     With a networkx `graph`, `arms` may be left out.
 

@@ -33,13 +33,15 @@ OTHER_KEYS += ["certified", "error_bound", "conic_p", "solver", "certificate", "
 
 
 class Step:
-    """argmin ⟨losses, p⟩ + R(p) over the domain, which is the simplex unless another is given.
+    r"""One step of a learner: minimise $⟨\text{losses}, p⟩ + R(p)$ over a domain, where $R$ is the `regularizer`.
 
-    With `previous`, R(p) becomes the Bregman divergence D_R(p, previous): a mirror-descent step.
-    `log_previous` gives that point by its logarithm instead, which survives underflow.
-    `fixed` terms are added as they stand, also in a mirror step.
-    An arm with a loss of +∞ is masked: it gets 0, and the step is that of the other arms alone.
-    Losses of shape (..., arms) make a batch of independent steps.
+    A learning rate $η$ is a weight of $1/η$ on the regularizer. Losses of shape (..., arms) make a batch of independent
+    steps. An arm with a loss of +∞ is masked: it gets 0, and the step is over the other arms.
+
+    domain        by default the simplex
+    previous      makes it a mirror-descent step: $R(p)$ becomes the Bregman divergence from this point
+    log_previous  that point by its logarithms, for entries that are too small for a double
+    fixed         terms that are added as they stand, also in a mirror step
 
     >>> from cvxbandits import Tsallis
     >>> Step([0, 2, 5], 3 * Tsallis(q=0.5)).to_record()

@@ -23,10 +23,11 @@ SUM_TOLERANCE = 1e-4
 
 
 def bounds(trace: Trace | PathLike, *, engine: str = "auto", digits: int | None = None) -> Results:
-    """Every inequality that is known for the trace's learner, along the trace.
+    """Measure along a trace every inequality that is known for its learner, and return them as `theory.Results`.
 
-    `engine` says which look-ahead iterates the oracle proves: all ("oracle"), none ("fast"), or those of
-    the first 16 rounds and of each power of two ("auto"). `digits` says how the numbers were rounded.
+    engine  which look-ahead iterates the oracle proves: all ("oracle"), none ("fast"), or those of the first 16
+            rounds and of each power of two ("auto")
+    digits  how many significant digits of the recorded numbers to trust
     """
     if not isinstance(trace, Trace):
         if not hasattr(trace, "__fspath__") and not isinstance(trace, str):

@@ -200,7 +200,7 @@ def _price_of_floor(totals: Array, rounds: Array | int, gamma: float) -> Sides:
 
 
 def lemma_9(losses: object, gamma: float) -> Result:
-    """Lemma 9 for a table of losses with one row a round."""
+    """Measure Lemma 9 of Erez and Koren, the price of the floor on p, for a table with one row of losses per round."""
     table = np.atleast_2d(numbers(losses, "losses"))
     require(np.array(table.ndim == 2 and table.size > 0), np.array(table.ndim), "losses", "a table, with 2 axes")
     sides = _price_of_floor(table.sum(axis=0), len(table), within(gamma, "gamma", 0, 1 / table.shape[1]))

@@ -21,7 +21,9 @@ PROVED_AT_FIRST, PROVED_ARMS = 16, 200  # "auto" proves these rounds and every p
 
 
 def look_ahead(learner: FollowTheLeader, estimate: Any) -> Array:
-    """p⁺ if this round's loss estimate were `estimate`, proved by the oracle. The learner does not change.
+    """The look-ahead iterate p⁺: what an FTRL learner would play now if it had already added `estimate` to its losses.
+
+    The oracle proves it. The learner does not change.
 
     >>> import cvxbandits as cb
     >>> look_ahead(cb.Hedge(2, eta=np.log(3)), [0, 1])

@@ -42,7 +42,7 @@ class Value:
 
 
 def erez_koren_theorem_1(arms: int, cliques: int, rounds: int, gaps: Any = None, corruption: float = 0.0) -> Value:
-    """184 ln²(NT)·min{√(KT), ln²(NT)·Z + √(CZ)}, with Z = Σ ln T/Δ_k over the positive clique `gaps`.
+    """The bound in the guarantee of `TsallisShannonFTRL`. Its $Z$ sums over the cliques' `gaps` that are positive.
 
     >>> erez_koren_theorem_1(10, 5, 10**6)
     Erez and Koren, Theorem 1: 1.06888e+08; vacuous, since regret cannot exceed 1e+06
@@ -86,15 +86,15 @@ def _large_enough(arms: int, rounds: int) -> tuple[str, ...]:
 
 
 def zheng_theorem_3(arms: int, rounds: int, segments: int, distinct: int) -> Value:
-    """√(T(S ln T + n ln K))."""
+    r"""The regret rate of `LongTermMemory`: $\sqrt{T (S \ln T + n \ln K)}$."""
     return _rate(3, math.sqrt(_complexity(arms, rounds, segments, distinct) * rounds), rounds)
 
 
 def zheng_theorem_5(arms: int, rounds: int, segments: Any, distinct: int | None = None, gaps: Any = None) -> Value:
-    """√(T(S ln T + n ln(K ln T))).
+    r"""The regret rate of `LongTermMemoryAdaptive`: $\sqrt{T (S \ln T + n \ln(K \ln T))}$.
 
-    With one gap α_i for each arm of the comparator, `segments` lists their S_i, and the rate is
-    Σ (S_i ln T + ln(K ln T))/α_i.
+    For stochastic losses, give one gap $α_i$ per arm of the comparator, and list in `segments` how many segments $S_i$
+    each has. The rate is then $\sum_i (S_i \ln T + \ln(K \ln T)) / α_i$.
     """
     arms, rounds = integer(arms, "arms", 1), integer(rounds, "rounds", 1)
     cost = math.log(arms * max(math.log(rounds), 1))
@@ -109,7 +109,7 @@ def zheng_theorem_5(arms: int, rounds: int, segments: Any, distinct: int | None 
 
 
 def zheng_theorem_8(arms: int, rounds: int, segments: int, distinct: int, sparsity: int) -> Value:
-    """nTδ + S/(ηδ) + nTρη + n ln K/η + nK³ ln T, at Algorithm 3's default η and δ."""
+    """The regret rate in the guarantee of `LongTermMemoryBandit`, at its default η and δ."""
     rounds = integer(rounds, "rounds", 1)
     learner = LongTermMemoryBandit(
         arms, segments=segments, distinct=distinct, sparsity=sparsity, horizon=rounds, engine="fast"
@@ -122,7 +122,10 @@ def zheng_theorem_8(arms: int, rounds: int, segments: int, distinct: int, sparsi
 def zheng_theorem_12(
     arms: int, rounds: int, segments: int, distinct: int, variance: float | None = None, gaps: Any = None
 ) -> Value:
-    """√(BV) + B ln T with B = S ln T + n ln K, where V = Σ_t Σ_i p_t(i) r_t(i)² is at most T; with `gaps`, B/min α."""
+    r"""The regret rate in the guarantee of `PastPosteriorsDoubling`, whose $V$ is at most $T$.
+
+    With `gaps` $α_i$ on stochastic losses, the rate is $B / \min_i α_i$.
+    """
     complexity = _complexity(arms, rounds, segments, distinct)
     variance = rounds if variance is None else within(variance, "variance", 0, math.inf)
     main = math.sqrt(complexity * variance) if gaps is None else complexity / float(_gaps(gaps).min())

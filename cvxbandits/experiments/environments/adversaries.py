@@ -17,11 +17,11 @@ from cvxbandits.validation import Array, integer, numbers, shown, within
 
 
 class Corrupted(Environment):
-    """Stochastic losses ℓ, changed to ℓ̃ within the budget C = Σ_t ‖ℓ_t − ℓ̃_t‖_∞.
+    """The stochastic losses of `base`, which an adversary changes until its `budget` is spent.
 
-    From round `start` until the budget is spent, the best arm gets the largest loss and all others the
-    least. The last change goes only part of the way. Pseudo-regret uses the means before corruption, and
-    the measure "corruption" is what a run has spent.
+    A round costs the largest change that is made to any arm's loss. From round `start` on, the best arm gets the
+    largest possible loss and all others the least. The last change goes only as far as the budget allows. Pseudo-regret
+    uses the means before corruption, and the measure "corruption" is what a run has spent.
     """
 
     name = "corrupted"
@@ -76,9 +76,10 @@ class Situation(NamedTuple):
 
 
 class Adaptive(Environment):
-    """Your own adversary: a function from a `Situation` to that round's losses.
+    """Your own adversary: a function that takes the situation `now`, and returns that round's losses.
 
-    One that remembers must be a callable object, of which each run gets its own copy.
+    It sees `now.round`, this round's distribution `now.p`, and `now.last_arm`, and may draw from `now.generator`. An
+    adversary that remembers must be a callable object, of which each run gets its own copy.
 
     >>> import cvxbandits as cb
     >>> punish = Adaptive(lambda now: np.eye(2)[now.p.argmax()], arms=2)

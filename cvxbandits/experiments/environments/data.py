@@ -25,7 +25,7 @@ class Mixture(NamedTuple):
 
 
 class LossTable(Environment):
-    """A row of losses a round, from an array, a DataFrame or a file. With `rewards`, each loss is 1 − the entry.
+    """One row of losses per round, from an array, a DataFrame or a file. With `rewards`, each loss is 1 − the entry.
 
     With `missing="asleep"`, an arm sleeps in the rounds in which its entry is missing.
     """
@@ -213,10 +213,11 @@ class Forecasts(LossTable):
 
 
 class Portfolio(LossTable):
-    """Price relatives x, one column an asset; with `prices`, the prices that they come from.
+    r"""Investing in assets. The table has one column of price relatives per asset, or with `prices` the prices.
 
-    A portfolio p has the loss −ln(p·x), and the learner is shown its gradient −x/(p·x). So regret is the
-    logarithm of the best asset's wealth over the learner's. The measure "wealth" starts from 1.
+    A price relative $x_i$ is the factor by which asset $i$ grew in a round. A portfolio $p$ has the loss $-\ln ⟨p, x⟩$,
+    and the learner is shown its gradient $-x / ⟨p, x⟩$. So regret is the logarithm of the best asset's wealth over the
+    learner's. The measure "wealth" starts from 1.
     """
 
     name = "portfolio"

@@ -44,11 +44,12 @@ class Sparse(Segmented):
 
 
 class TwoSparse(Environment):
-    """The construction behind Theorem 6 of Zheng et al., which sparsity does not help a bandit against.
+    r"""The losses behind Theorem 6 of Zheng et al., which shows that a bandit can fail even if only two are not 0.
 
-    The horizon falls evenly into ⌊S/2⌋ intervals. Arm 0 always has loss −½. In each interval, from some
-    round to its end, one other arm has loss −1. Each run draws that arm, and a stretch of ½√(TK/S) rounds
-    at whose start it comes in. `plan` fixes them instead: a pair [round, arm] or an empty one for each interval.
+    For $S$ `segments`, the horizon is split evenly into $⌊S/2⌋$ intervals. Arm 0 always has loss −½. In each interval,
+    one other arm has loss −1 from some round until the interval ends. Each run draws that arm, and draws the round from
+    the starts of stretches of $\sqrt{TK/S} / 2$ rounds. `plan` fixes them instead: for each interval it holds a pair
+    [round, arm], or an empty list.
     """
 
     name = "two-sparse"

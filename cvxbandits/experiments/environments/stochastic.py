@@ -60,7 +60,9 @@ class Stationary(Environment):
 
 
 class Bernoulli(Stationary, Coins):
-    """Arm i has loss 1 with chance means[i], and otherwise 0. The best arm has the least mean.
+    """Arm i has loss 1 with probability `means[i]`, and otherwise 0. The best arm has the least mean.
+
+    In place of `means`, give `arms` and `gap`. Arm `best` then has the mean (1 − gap)/2, and the others (1 + gap)/2.
 
     >>> Bernoulli([0.25, 0.5, 1.0]).clique_gaps([[0, 2], [1]])
     array([0.75, 0.25])
@@ -93,7 +95,10 @@ class Beta(Stationary):
 
 
 class Gaussian(Stationary):
-    """Normal losses. They have no bounds, so they suit `ftrl` and `omd`."""
+    """Normal losses, with `means` as in `Bernoulli` and this standard `deviation`.
+
+    They have no bounds, so they suit `ftrl` and `omd`.
+    """
 
     name = "gaussian"
 
@@ -187,7 +192,10 @@ class Segmented(Environment):
 
 
 class Switching(Segmented, Coins):
-    """Bernoulli losses in S segments among n recurring arms. The best has mean (1 − gap)/2, the rest (1 + gap)/2."""
+    """Losses of 0 or 1 with a best arm that changes: `distinct` arms take turns to be best, in `segments` segments.
+
+    The best arm's mean is (1 − gap)/2, and that of the others is (1 + gap)/2.
+    """
 
     name = "switching"
 

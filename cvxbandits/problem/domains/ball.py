@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Ball(Domain):
-    """{p : ‖p‖₂ ≤ radius}. It puts no bound on an arm by itself, and its standard form is a box around it."""
+    """The points whose Euclidean norm is at most `radius`. Their entries may be negative."""
 
     name = "ball"
     parameters = ("radius",)

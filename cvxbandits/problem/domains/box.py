@@ -55,7 +55,7 @@ class Bounded(Domain):
 
 
 class Box(Bounded):
-    """{p : lower ≤ p ≤ upper}. None stands for no bound, so `Box(0, None)` is the orthant."""
+    """The points with `lower` ≤ $p$ ≤ `upper`. None stands for no bound, so `Box(0, None)` only keeps $p ≥ 0$."""
 
     name = "box"
     parameters = ("lower", "upper")

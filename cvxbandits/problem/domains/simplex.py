@@ -22,9 +22,10 @@ ROUNDING = Fraction(1, 2**51)  # relative: four roundings of each bound, as when
 
 
 class Simplex(Bounded):
-    """{p : Σ p_i = total, lower ≤ p ≤ upper}. The m-sets are `Simplex(upper=1, total=m)`.
+    r"""The points with $\sum_i p_i$ = `total` and `lower` ≤ $p$ ≤ `upper`; by default, all distributions over the arms.
 
-    Floors or caps that were meant to add up to the total, such as ten of 0.1, are the domain's only point.
+    A learner that plays sets of $m$ arms uses `Simplex(upper=1, total=m)`. If the bounds were meant to add up to the
+    total, as ten floors of 0.1 are, they are the domain's only point.
     """
 
     name = "simplex"

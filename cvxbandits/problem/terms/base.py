@@ -71,7 +71,11 @@ class Curvature(_Parts):
 
 
 class Regularizer(ABC):
-    """A convex function of p. Combine them with `+`, and weight them with `*` and `/`."""
+    """The base of every regularizer: a convex function of p.
+
+    Add regularizers with `+`, and weight them with `*` and `/`, as in `2 * Tsallis(0.5) + LogBarrier() / 10`.
+    `value(p)`, `gradient(p)` and `hessian(p)` evaluate one at an array p.
+    """
 
     __array_ufunc__ = None  # so that array * regularizer comes to __rmul__
 

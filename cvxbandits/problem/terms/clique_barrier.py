@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 class CliqueBarrier(CliqueTerm):
-    """−w Σ_k ln s_k, the term Φ of Erez and Koren."""
+    r"""The log-barrier on whole `cliques`: $-w \sum_k \ln s_k$, where $s_k$ is the probability of clique $k$.
+
+    `cliques` is a list of lists that holds each arm once. This is the term $Φ$ of Erez and Koren.
+    """
 
     name = "clique_barrier"
     parameters = ("cliques",)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class L1(Coordinatewise):
-    """Σ w_i |p_i|, which sets entries to exactly 0. In a mirror step it belongs among the `fixed` terms."""
+    r"""$\sum_i w_i |p_i|$, which sets entries to exactly 0. In a mirror step it belongs among the `fixed` terms."""
 
     name = "l1"
     kinked = True

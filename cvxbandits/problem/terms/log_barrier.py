@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class LogBarrier(Separable):
-    """−Σ w_i ln p_i."""
+    r"""$-\sum_i w_i \ln p_i$, which keeps probabilities away from 0 more strongly than entropy does."""
 
     name = "log_barrier"
     q = 0.0

@@ -19,9 +19,10 @@ ROUNDING = 1e-12  # of the largest entry: what products and inverses in doubles 
 
 
 class Quadratic(Term):
-    """½ w pᵀAp, for a symmetric positive semidefinite `matrix` A. Its mirror step is a projection in the norm of A.
+    r"""$\frac{1}{2} w p^\top A p$, for a symmetric positive semidefinite `matrix` $A$.
 
-    In a batch the matrix may have the shape (..., arms, arms), with one for each row.
+    Its mirror step is a projection in the norm of $A$. In a batch the matrix may have the shape (..., arms, arms), with
+    one matrix per row.
     """
 
     name = "quadratic"

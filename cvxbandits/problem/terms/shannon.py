@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Shannon(Separable):
-    """Σ w_i p_i ln p_i, the regularizer of Hedge and Exp3."""
+    r"""The negative entropy $\sum_i w_i p_i \ln p_i$, which is the regularizer of Hedge and Exp3."""
 
     name = "shannon"
     q = 1.0

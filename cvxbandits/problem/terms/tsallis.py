@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 
 class Tsallis(Separable):
-    """Σ w_i p_i^q / (q(q − 1)) on p ≥ 0, for any q > 0 other than 1.
+    r"""Tsallis entropy, $\sum_i w_i p_i^q / (q (q - 1))$ on $p ≥ 0$, for any $q > 0$ other than 1.
 
-    With q = ½ it is the regularizer of Tsallis-INF. With q > 1 entries can be exactly 0: q = 2 gives sparsemax, and
-    q = α gives α-entmax.
+    With $q = 1/2$ it is the regularizer of Tsallis-INF. With $q > 1$ entries can be exactly 0: $q = 2$ gives sparsemax,
+    and $q = α$ gives α-entmax.
     """
 
     name = "tsallis"

@@ -17,10 +17,14 @@ if TYPE_CHECKING:
 
 
 class TsallisShannon(CliqueTerm):
-    """w Σ_k (s_k^(−½) Σ_{i∈V_k} p_i ln(p_i/s_k) − α √s_k): Tsallis between cliques, Shannon inside them.
+    r"""Tsallis entropy between `cliques`, and Shannon entropy inside them: the term $Ψ$ of Erez and Koren.
 
-    With the shares y = p/s and their entropy H, a clique contributes −w √s (H + α). The term is
-    convex when α ≥ 1 + ¼ ln² m for a largest clique of m arms; docs/proofs.md has the proof.
+    With $s_k$ the probability of clique $V_k$, it is
+
+    $$w \sum_k (\frac{1}{\sqrt{s_k}} \sum_{i ∈ V_k} p_i \ln(p_i / s_k) - α \sqrt{s_k}).$$
+
+    So a clique contributes $-w \sqrt{s} (H + α)$, where $H$ is the entropy of its arms' shares $p_i / s$. The term is
+    convex when $α ≥ 1 + (\ln m)^2 / 4$ for a largest clique of $m$ arms; docs/proofs.md has the proof.
     """
 
     name = "tsallis_shannon"
