@@ -6,7 +6,7 @@ theme:
   highlightjs: false
   navigation_depth: 3
 extra_css: [theme/style.css]
-exclude_docs: "*.py[co]\n/theme/*.py"
+exclude_docs: "*.py[co]\n/theme/*.py\n/pictures/*.py"
 hooks: [docs/theme/formulas.py, docs/theme/reference.py]
 plugins:
   - search

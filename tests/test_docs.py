@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import runpy
 import shlex
 import shutil
 
@@ -44,9 +45,25 @@ def test_the_python_of_each_page(page):
             exec(block, names)
 
 
-def test_the_commands_for_getting_started(command):
-    lines = [line for block in blocks(MANUAL / "index.md", "sh") for line in block.splitlines()]
-    assert [command(*shlex.split(line)[1:])[0] for line in lines] == [0] * 4
+@pytest.mark.parametrize("name", ["index.md", "papers.md"])
+def test_the_commands_succeed(name, command):
+    lines = [line for block in blocks(MANUAL / name, "sh") for line in block.splitlines()]
+    assert [command(*shlex.split(line, comments=True)[1:])[0] for line in lines] == [0] * 4
+
+
+@pytest.mark.parametrize("name", ["checking.md", "packages.md"])
+def test_the_commands_print_what_is_shown(name, command):
+    sessions = [block.split("\n", 1) for block in blocks(MANUAL / name, "console")]
+    checks = [(line, shown) for line, shown in sessions if line.startswith("$ cvxbandits check")]
+    assert checks
+    for line, shown in checks:
+        assert command(*shlex.split(line)[2:])[1].startswith(shown.removesuffix("…\n")), line
+
+
+def test_the_script_draws_the_pictures_that_are_kept(tmp_path):
+    runpy.run_path(str(MANUAL / "pictures" / "draw.py"))["draw"](tmp_path)
+    kept = {path.name for path in (MANUAL / "pictures").glob("*.png")}
+    assert {path.name for path in tmp_path.glob("*.png")} == kept != set()
 
 
 def test_every_public_name_has_a_docstring():

@@ -1,7 +1,6 @@
 """Draw the manual's pictures: `python docs/pictures/draw.py`. Every number in them is computed here."""
 
 import json
-import sys
 from itertools import combinations
 from pathlib import Path
 
@@ -144,8 +143,11 @@ def memory():
     return figure
 
 
-if __name__ == "__main__":
-    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else HERE
+def draw(folder):
     with matplotlib.rc_context(STYLE):
         for picture in [step, fault, check, cliques, memory]:
             picture().savefig(folder / f"{picture.__name__}.png", dpi=130)
+
+
+if __name__ == "__main__":
+    draw(HERE)
