@@ -181,6 +181,24 @@ TIGHT = {
         {},
     ),
     "a fixed loss": (lambda s: (10 * s.losses[0], 1), ENTROPY, {"losses": ([0.1, 0, 0], [0.1, 1, 1])}),
+    "a rate from a subtraction": (
+        lambda s: (abs(s.curvature(s.p) * s.p - 10**8), 0),
+        ENTROPY / (1 - 0.99999999),
+        {},
+    ),
+    "a weight from a subtraction": (
+        lambda s: (abs(s.curvature(s.p) * s.p * 10**8 - 1), 0),
+        ENTROPY * (1 - 0.9999) ** 2,
+        {"losses": (0, 2**-27)},
+    ),
+    "a constant from a subtraction": (lambda s: (abs(np.expm1(s.p.sum() / 1000) - (np.exp(1e-3) - 1)), 0), ENTROPY, {}),
+    "a difference that looks short": (lambda s: (1 - 0.9999999999, s.p.sum() / 10**10), ENTROPY, {}),
+    "a range from a subtraction": (lambda s: (s.losses * 10**6, 1), ENTROPY, {"losses": (0, 1 - 0.999999)}),
+    "a cap from a subtraction": (
+        lambda s: (s.previous * 10, 1),
+        ENTROPY,
+        {"domain": cb.Box(0, 1e5 * (1 - 0.999999))},
+    ),
     "entries at 0": (lambda s: (np.sqrt(s.p).sum() ** 2, 3), cb.Tsallis(1.5), {}),
     "Pinsker": (lambda s: (np.linalg.norm(s.p - s.previous, 1) ** 2 / 2, s.divergence(s.p, s.previous)), ENTROPY, {}),
     "underflow": (stability(0.5), ENTROPY, {"losses": (0, 1e6)}),
@@ -195,7 +213,9 @@ def test_rounding_refutes_no_tight_claim(claim, regularizer, options):
 
 
 def test_a_claim_just_past_tight_is_refuted():
-    assert cb.refute(lambda s: (s.p.sum() / 3, (1 - 1e-12) / 3), ENTROPY / 3).refuted
+    """A typed constant is trusted to 14 digits, and a computed one to 10."""
+    assert cb.refute(lambda s: (s.p.sum() / 3, 0.333333333333), ENTROPY / 3).refuted
+    assert cb.refute(lambda s: (np.log(3 * s.p.sum()), np.log(3) - 1e-9), ENTROPY / np.log(3)).refuted
 
 
 @pytest.mark.parametrize("name", ["a floor and a cap", "a matrix entry", "a matrix entry in cvxpy", "a fixed loss"])
@@ -211,12 +231,12 @@ def jensen(s):
 
 @pytest.mark.parametrize("previous", [[1 / 3] * 3, [0.1, 0.2, 0.7], [k / 91 for k in range(1, 14)]])
 def test_a_rounded_previous_point_does_not_violate_jensen(previous):
-    """With equal losses both sides are that loss."""
-    for point in ({"previous": previous}, {"log_previous": np.log(previous)}):
+    """With equal losses both sides are that loss. A logarithm is computed, so fewer of its digits are trusted."""
+    for point, short_by in [({"previous": previous}, 1e-10), ({"log_previous": np.log(previous)}, 1e-7)]:
         step = cb.Step(np.ones(len(previous)), ENTROPY, **point)
         assert not theory.evaluate(jensen, step).violated
         assert not theory.evaluate(lambda s: jensen(s)[::-1], step).violated
-        assert theory.evaluate(lambda s: (jensen(s)[0], 1 - 1e-10), step).violated
+        assert theory.evaluate(lambda s: (jensen(s)[0], 1 - short_by), step).violated
 
 
 def test_evaluate_takes_a_point_off_the_simplex_as_given():

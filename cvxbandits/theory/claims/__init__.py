@@ -13,7 +13,7 @@ from cvxbandits.problem.domains import Domain
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer
 from cvxbandits.progress import progress_bar
-from cvxbandits.theory.claims.enclosed import is_short
+from cvxbandits.theory.claims.doubles import is_short
 from cvxbandits.theory.claims.search import Search
 from cvxbandits.theory.claims.shrink import shrunk
 from cvxbandits.theory.claims.space import Space

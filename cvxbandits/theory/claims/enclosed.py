@@ -16,20 +16,12 @@ import numpy as np
 from flint import arb
 
 from cvxbandits.problem.balls import rational
+from cvxbandits.theory.claims.doubles import relative_error
 from cvxbandits.validation import Array
-
-SHORT_BITS = 30  # a double with no more significant bits is meant exactly; one rounded number in 2²³ is as short
-ROUNDING = 2.0**-48  # relative; any other double, such as 1/3 or np.log(3), may have been rounded this much
 
 
 class Undecided(BaseException):
     """The balls are too wide for a comparison. It is no Exception, so that a claim's own `except` lets it pass."""
-
-
-def is_short(values: Any) -> Any:
-    """Which doubles are plainly not the result of rounding?"""
-    scaled = np.ldexp(np.frexp(values)[0], SHORT_BITS)
-    return scaled == np.round(scaled)
 
 
 def as_ball(value: Any) -> arb:
@@ -41,7 +33,7 @@ def as_ball(value: Any) -> arb:
     if isinstance(value, Fraction):
         return arb(rational(value))
     if isinstance(value, float):
-        return arb(value) if is_short(value) else arb(value, abs(value) * ROUNDING)
+        return arb(value, abs(value) * error) if (error := relative_error(value)) else arb(value)
     raise TypeError(f"expected a double, a whole number or a Fraction, got a {type(value).__name__}")
 
 

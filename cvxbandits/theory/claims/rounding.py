@@ -20,10 +20,10 @@ from cvxbandits.problem.domains import Simplex, domain_from_record
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import CustomRegularizer, Term, combined
 from cvxbandits.problem.terms.custom.tape import Affine, Tape
-from cvxbandits.theory.claims.enclosed import is_short
+from cvxbandits.theory.claims.doubles import TYPED_ERROR, relative_error
 from cvxbandits.validation import Array
 
-NUDGE = 2.0**-46  # relative: 128 times the error of one rounding
+MARGIN = 4  # a number is moved by this many times its possible error, since its effect need not be linear
 MOST_MOVES = 8  # more numbers than this are moved all at once, in this many fixed random directions
 Change = Callable[[Any], Any]  # of one number
 
@@ -34,15 +34,21 @@ def neighbours(step: Step, pinned: Array | None) -> Iterator[list[Step]]:
     The search chooses `previous` and the losses exactly, except for the losses that it marks in `pinned`.
     If that is None, they all came from the user and may have been rounded.
     """
-    rounded = _rounded_sizes(step, pinned)
-    few = len(rounded) <= MOST_MOVES
-    for move in np.eye(len(rounded)) if few else np.random.default_rng(0).normal(size=(MOST_MOVES, len(rounded))):
+    errors = _relative_errors(step, pinned)
+    for move in _directions(len(errors)) * MARGIN * list(errors.values()):
         steps = []
-        for factors in (1 + NUDGE * move, 1 - NUDGE * move):
+        for factors in (1 + move, 1 - move):
             with suppress(InputError):
-                change = partial(_scaled, dict(zip(rounded, factors.tolist(), strict=True)))
+                change = partial(_scaled, dict(zip(errors, factors.tolist(), strict=True)))
                 steps.append(_changed(step, pinned, change))
         yield [each for each in steps if _slopes_known(each) == _slopes_known(step)]
+
+
+def _directions(count: int) -> Array:
+    """Each number alone, and then all together, since the lesser of two errors changes only if both move."""
+    if count > MOST_MOVES:
+        return np.random.default_rng(0).normal(size=(MOST_MOVES, count))
+    return np.vstack([np.eye(count), np.linspace(1, 0.5, count)]) if count > 1 else np.eye(count)
 
 
 def _slopes_known(step: Step) -> list[bool]:
@@ -51,7 +57,8 @@ def _slopes_known(step: Step) -> list[bool]:
         return [cost.is_finite() for cost in step.linear_costs(balls)]
 
 
-def _rounded_sizes(step: Step, pinned: Array | None) -> list[float | Fraction]:
+def _relative_errors(step: Step, pinned: Array | None) -> dict[float | Fraction, float]:
+    """For the size of each number that may have been rounded. A custom term holds some that are no doubles."""
     sizes = set()
 
     def noted(number: Any) -> Any:
@@ -59,7 +66,8 @@ def _rounded_sizes(step: Step, pinned: Array | None) -> list[float | Fraction]:
         return number
 
     _changed(step, pinned, noted)
-    return sorted(size for size in sizes if size != float(size) or not is_short(float(size)))
+    errors = {size: relative_error(float(size)) or TYPED_ERROR * (size != float(size)) for size in sorted(sizes)}
+    return {size: error for size, error in errors.items() if error}
 
 
 def _scaled(factors: dict[float | Fraction, float], number: Any) -> Any:

@@ -49,7 +49,7 @@ class Search:
     def __init__(self, claim: Claim, space: Space, seed: int) -> None:
         self.claim, self.space, self.random = claim, space, np.random.default_rng(seed)
         self.best: Trial | None = None
-        self.tried = self.confirmed = self.undecided = 0
+        self.tried = self.undecided = 0
         self.has_kernel = True
         middle = space.from_logits(np.zeros((1, space.arms)))
         self.minimisers(middle, np.zeros(middle.shape))
@@ -169,7 +169,6 @@ class Search:
         if (found := self.trial(guess.step, guess.p)) is None:
             self.undecided += 1
             return climber, LOWEST
-        self.confirmed += 1
         ranked = found.rank
         if self.best is None or found.violated or ranked > self.best.rank:
             self.best = found
