@@ -1,4 +1,8 @@
-"""Smallest covers and largest independent sets: proved within a time limit, or else the best found."""
+"""Smallest covers and largest independent sets: proved within a time limit, or else the best found.
+
+A graph often has several smallest covers, and a trace or an experiment that gives only the graph is replayed with the
+one found here. So the order of the methods, and of the rows that the MILP gets, must not change.
+"""
 
 import time
 from itertools import islice
@@ -9,10 +13,12 @@ import numpy as np
 from cvxbandits.validation import Array
 
 TIME_LIMIT = 10.0  # seconds
-MOST_EXACT_ARMS = 300
-MOST_CLIQUES = 100_000
-FEW_CLIQUES = 1500  # the MILP chooses among so many quickly
-DEEPEST_SEARCH = 19  # for larger covers the MILP beats trying them all
+MOST_EXACT_ARMS = 300  # beyond this a proof rarely ends in time, so the greedy answer is given at once
+MOST_CLIQUES = 100_000  # listing them takes about a second
+FEW_CLIQUES = 1500  # the MILP chooses among so many quickly, with no help from a local search
+MOST_ROWS = 5000  # with more the MILP proves nothing in time, and runs past its limit
+FEW_GROUPS = 6  # to rule out a cover this small, assigning nodes to groups is quicker than choosing cliques
+MARGIN = 1e-9  # far above the rounding in a sum of prices
 
 
 class Found(NamedTuple):
@@ -43,7 +49,7 @@ def independent_set(adjacent: Array, time_limit: float) -> Found:
     optimal = len(chosen) == len(_greedy_cover(adjacent))  # no clique holds two of them
     if optimal or size > MOST_EXACT_ARMS:
         return Found(chosen, optimal)
-    # Branching is quick on dense graphs, and the MILP on sparse ones.
+    # Branching is quick on dense graphs, and the MILP where a node has fewer than six neighbours on average.
     sparse = adjacent.sum() < 7 * size
     chosen, optimal = _branch(adjacent, chosen, start + time_limit * (0.01 if sparse else 0.7))
     if not optimal:
@@ -60,28 +66,22 @@ def clique_cover(adjacent: Array, time_limit: float) -> Found:
     if len(cover) == len(apart) or size > MOST_EXACT_ARMS:
         return Found(cover, len(cover) == len(apart))
     cliques = _maximal_cliques(adjacent, start + time_limit / 10)
-    easy = cliques is not None and len(cliques) < FEW_CLIQUES
-    if not easy:
-        from cvxbandits.graphs import colouring
+    if cliques is None or len(cliques) >= FEW_CLIQUES:
+        from cvxbandits.graphs.colouring import tabu_search  # loads numba
 
         conflicts = ~(adjacent | np.eye(size, dtype=bool))
-        apart = _branch(adjacent, apart, time.monotonic() + time_limit / 20)[0]
+        apart = _branch(adjacent, apart, time.monotonic() + time_limit / 20).value
         while len(cover) > len(apart):
-            colour = colouring.local_search(conflicts, len(cover) - 1, 50, start + time_limit / 2)
-            if colour is None:
+            if (colours := tabu_search(conflicts, len(cover) - 1, start + time_limit / 2)) is None:
                 break
-            cover = _groups(colour)
-        # With few colours it pays to try all colourings, and with few cliques to choose among those.
-        deadline = start + time_limit if cliques is None else time.monotonic() + time_limit / 20
-        while len(cover) > len(apart):
-            colour, ended = colouring.exhaustive_search(conflicts, len(cover) - 1, deadline)
-            if colour is None:
-                break
-            cover = _groups(colour)
-        if len(cover) == len(apart) or ended:
-            return Found(cover, True)
-    if cliques is None:
-        return Found(cover, False)
+            cover = _groups(colours)
+        while len(apart) < len(cover) <= FEW_GROUPS:
+            colours, ended = _assignment(conflicts, apart, len(cover) - 1, start + time_limit)
+            if colours is None:
+                return Found(cover, ended)
+            cover = _groups(colours)
+    if cliques is None or len(cover) == len(apart):
+        return Found(cover, len(cover) == len(apart))
     members = _membership(cliques, size)
     best, optimal = _smaller_cover(members, len(cover), start + time_limit)
     return Found(cover if best is None else _groups(members[best].argmax(axis=0)), optimal)
@@ -164,24 +164,40 @@ def _membership(groups: list[list[int]], size: int) -> Array:
 
 
 def _smaller_cover(sets: Array, count: int, deadline: float) -> tuple[list[int] | None, bool]:
-    """The smallest cover found with fewer than `count` rows, if any, and whether nothing smaller is left to find."""
-    from cvxbandits.graphs import covering
+    """The smallest cover found with fewer than `count` rows, if any, and whether nothing smaller is left to find.
 
-    prices, now = _prices(sets, deadline), time.monotonic()
-    rows = covering.affordable(sets, prices, count - 1)
+    A row wastes 1 minus the prices of its columns. The wastes in a cover by k rows add up to at most k minus all the
+    prices, so the MILP needs no row that wastes more than that.
+    """
+    prices = _prices(sets, deadline)
+    wastes = 1 - sets @ prices
+    rows = np.argsort(wastes, kind="stable")[: np.count_nonzero(wastes <= count - 1 - prices.sum() + MARGIN)]
     if not sets[rows].any(axis=0).all():
         return None, True
-    best, ended, shallow = None, False, count <= DEEPEST_SEARCH
-    if not shallow or len(rows) < FEW_CLIQUES:
-        constraints = np.vstack([sets[rows].T, -np.ones(len(rows))])
-        low = np.append(np.ones(sets.shape[1]), 1 - count)
-        stop = now + (deadline - now) / 10 if shallow else deadline
-        found, ended = _binary_program(np.ones(len(rows)), constraints, low, np.inf, stop)
-        best = None if found is None else rows[found].tolist()
-    while not ended and time.monotonic() < deadline:
-        found, searched = covering.exhaustive_search(sets, prices, (len(best) if best else count) - 1, deadline)
-        best, ended = found or best, searched and found is None
-    return best, ended
+    if len(rows) > MOST_ROWS:
+        return None, False
+    constraints = np.vstack([sets[rows].T, -np.ones(len(rows))])
+    low = np.append(np.ones(sets.shape[1]), 1 - count)
+    found, ended = _binary_program(np.ones(len(rows)), constraints, low, np.inf, deadline)
+    return None if found is None else rows[found].tolist(), ended
+
+
+def _assignment(conflicts: Array, apart: list[int], count: int, deadline: float) -> tuple[Array | None, bool]:
+    """One of `count` groups for each node, or None, and whether the search ended.
+
+    Nodes in conflict share no group. Those in `apart` all conflict, so they may as well have the first groups.
+    """
+    from scipy import sparse
+
+    size = len(conflicts)
+    rivals = _membership(_maximal_cliques(conflicts, deadline) or np.argwhere(np.triu(conflicts)).tolist(), size)
+    at_most_one = sparse.kron(rivals, np.eye(count))
+    one_group = sparse.kron(np.eye(size), np.ones(count))
+    fixed = _membership([[node * count + group] for group, node in enumerate(apart)], size * count)
+    low = np.repeat([0, 1], [len(rivals) * count, size + len(apart)])
+    rows = sparse.vstack([at_most_one, one_group, fixed])
+    found, ended = _binary_program(np.zeros(size * count), rows, low, 1, deadline)
+    return None if found is None else np.array(found) % count, ended
 
 
 def _prices(sets: Array, deadline: float) -> Array:
@@ -193,9 +209,9 @@ def _prices(sets: Array, deadline: float) -> Array:
         result = optimize.linprog(-np.ones(sets.shape[1]), A_ub=sets[rows], b_ub=np.ones(len(rows)))
         prices = np.maximum(result.x, 0)
         worth = sets @ prices
-        if worth.max() < 1 + 1e-6 or time.monotonic() > deadline:
+        if worth.max() < 1 + 1e-6 or time.monotonic() > deadline:  # the solver's own tolerance is 1e-7
             return prices / max(worth.max(), 1)
-        rows = np.union1d(rows, np.argsort(-worth)[:200])
+        rows = np.union1d(rows, np.argsort(-worth)[:200])  # enough to end in a few passes
 
 
 def _binary_program(costs: Array, rows: Array, low: Any, high: Any, deadline: float) -> tuple[list[int] | None, bool]:
