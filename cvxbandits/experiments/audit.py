@@ -13,7 +13,9 @@ from cvxbandits.problem.step import Step
 from cvxbandits.solution import Engine, Solution
 from cvxbandits.validation import Array
 
-TOLERANCE = 1e-9
+TOLERANCE = 1e-9  # relative; far above the fast engine's rounding, and far below any fault
+UNDERFLOW = 1e-290  # a smaller entry has begun to lose digits
+SMALL_SHARE = 1e-3  # of the largest entry: one that comes from a difference is judged as if it were this large
 
 
 class AuditError(CvxbanditsError):
@@ -66,7 +68,7 @@ class Auditor:
     def _hold(self, step: Step, p: Array) -> None:
         truth = solve(step).p
         # An entry that may be exactly 0 comes from a difference, and has no relative accuracy near 0.
-        floor = np.where(step.penalty.steep(step.arms), 1e-290, max(1e-3 * abs(truth).max(), 1e-290))
+        floor = np.where(step.penalty.steep(step.arms), UNDERFLOW, max(SMALL_SHARE * abs(truth).max(), UNDERFLOW))
         errors = abs(p - truth) / np.maximum(abs(truth), floor)
         arm = int(errors.argmax())
         if not errors[arm] <= TOLERANCE:

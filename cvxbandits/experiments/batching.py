@@ -1,6 +1,9 @@
-"""Try whether a user's own learner plays in a batch as it plays alone."""
+"""Short trials of a learner in a batch: does it play as it does alone, and how fast?"""
 
 from __future__ import annotations
+
+import time
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,18 +18,17 @@ def batch_fault(learner: Learner, rounds: int, shuffled: bool = False) -> str | 
     """What goes wrong in a batch, if a short trial shows anything. Rows are `shuffled` as a search does with `take`."""
     if all(type(part).__module__.startswith("cvxbandits.") for part in learner.walk()):
         return None
-    generator, rounds = np.random.default_rng(0), min(rounds, ROUNDS)
-    losses = np.clip(generator.integers(2, size=(rounds, ROWS, learner.arms)), *learner.loss_range).astype(float)
-    draws = generator.random((rounds, ROWS, 1))
+    rounds = min(rounds, ROUNDS)
+    losses, draws = _trial_rounds(learner, rounds, ROWS)
     try:
         singles = [learner.repeated(1) for _ in range(ROWS)]
-        alone = np.hstack([_played(singles[i], losses[:, [i]], draws[:, [i]]) for i in range(ROWS)])
+        alone = np.hstack([list(_played(singles[i], losses[:, [i]], draws[:, [i]])) for i in range(ROWS)])
     except Exception:  # it cannot play plain rounds, which is no fault of batching; the real ones will tell
         return None
     if _randomness(singles[0]) != _randomness(learner):
         return "it draws from `generator`, and does not set `randomised`"
     try:
-        together = _played(learner.repeated(ROWS), losses, draws, shuffled)
+        together = np.array(list(_played(learner.repeated(ROWS), losses, draws, shuffled)))
     except Exception as error:
         return f"it plays alone, and in a batch it raises {type(error).__name__}: {error}"
     if together.shape != alone.shape:
@@ -35,18 +37,32 @@ def batch_fault(learner: Learner, rounds: int, shuffled: bool = False) -> str | 
     return f"in round {apart.argmax() + 1} it plays otherwise in a batch than alone" if apart.any() else None
 
 
+def seconds_a_round(learner: Learner, rows: int, rounds: int) -> float:
+    """The quickest of so many plain rounds of a batch. The first is left out, since its step is often trivial."""
+    times = [time.perf_counter() for _ in _played(learner.repeated(rows), *_trial_rounds(learner, rounds, rows))]
+    return float(np.diff(times).min())
+
+
+def _trial_rounds(learner: Learner, rounds: int, rows: int) -> tuple[Array, Array]:
+    """Losses of 0 and 1, and the random numbers that draw the arms."""
+    generator = np.random.default_rng(0)
+    losses = generator.integers(2, size=(rounds, rows, learner.arms))
+    return np.clip(losses, *learner.loss_range).astype(float), generator.random((rounds, rows, 1))
+
+
 def _randomness(learner: Learner) -> list[object]:
     return [part.generator.bit_generator.state for part in learner.walk()]
 
 
-def _played(batch: Learner, losses: Array, draws: Array, shuffled: bool = False) -> Array:
-    """The distributions, by round and row."""
-    played, rows = [], np.arange(losses.shape[1])
+def _played(batch: Learner, losses: Array, draws: Array, shuffled: bool = False) -> Iterator[Array]:
+    """Play each round, and then give its distributions by row."""
+    rows = np.arange(losses.shape[1])
     for table, draw in zip(losses, draws, strict=True):
         if shuffled:
             batch, rows = batch.take(np.roll(np.arange(len(rows)), 1)), np.roll(rows, 1)
         p = batch.current()
-        played.append(p[rows.argsort()])
+        # `draw_rows` would compile a kernel, which a user of the oracle has no other need of.
         arms = None if batch.feedback == "full" else (p.cumsum(axis=-1) > draw[rows]).argmax(axis=-1)
+        played = p[rows.argsort()]
         batch.advance(table[rows, arms] if batch.feedback == "bandit" else table[rows], arms)
-    return np.array(played)
+        yield played

@@ -24,7 +24,7 @@ from cvxbandits.limits import MAX_ORACLE_ARMS, MAX_RECORDED, MAX_ROUNDS
 from cvxbandits.validation import Array, choice, integer, numbers, require, shown
 
 LOSSES, ARMS, LEARNER, AUDIT, FIRST_EXTRA = range(5)  # the random streams
-KEPT_PROBABILITIES = 4_000_000
+KEPT_PROBABILITIES = 4_000_000  # 32 MB for each job
 
 Range = tuple[float, float]
 

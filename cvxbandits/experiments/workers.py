@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import math
 import os
 import sys
@@ -10,22 +11,24 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from cvxbandits.errors import InputError, located
+from cvxbandits.experiments.batching import seconds_a_round
 from cvxbandits.experiments.environments.extras import SINGLE
 from cvxbandits.experiments.job import Job, state_size, steps_a_round
 from cvxbandits.experiments.play import Part, play
 from cvxbandits.progress import progress_bar
 from cvxbandits.validation import integer
 
-PROBED_ROUNDS = 6
+PROBED_ROUNDS = 6  # enough for one of them to be undisturbed
+# Rough seconds for: a step on the oracle; a round of a batch; a number of a learner's state; a number of the accounts.
+ORACLE_STEP, BATCH_ROUND, STATE_NUMBER, KEPT_NUMBER = 3e-3, 1e-5, 1e-8, 3e-9
 EXTRAS_COST = 8  # how many plain rounds take as long as one with extras or sets, roughly
-BATCH_RUNS = 128
-BATCH_NUMBERS = 4_000_000
+BATCH_RUNS = 128  # larger batches are little faster per run
+BATCH_NUMBERS = 4_000_000  # 32 MB of state in a batch
 EFFICIENT_ROUND = 1e-4  # seconds; in a shorter round of a batch, Python's own overhead shows
 WORTH_WORKERS = 4.0  # seconds; starting them takes one or two
 PIECE = 20.0  # seconds; finished batches are what the progress bar shows and what an interrupted experiment keeps
+POOL_THREADS = 2  # in the parent: one hands out the work, and one feeds the queue
 PARENT_WATCH = 0.2  # seconds between a worker's looks at its parent
 
 
@@ -78,10 +81,27 @@ def _in_parallel(tasks: list[tuple[Any, ...]], count: int) -> Iterable[tuple[int
     backend = joblib.parallel.get_active_backend()[0]
     options: dict[str, Any] = {"return_as": "generator_unordered" if backend.supports_return_generator else "list"}
     if type(backend).__name__ == "LokyBackend":  # a cluster's workers are not ours to end
+        _require_threads()
         own = backend.backend_kwargs.get("initializer"), *backend.backend_kwargs.get("initargs", ())
         options |= {"initializer": _start_worker, "initargs": (os.getpid(), *own)}
     pool = joblib.Parallel(count, batch_size=1, max_nbytes=None, **options)
     return pool(joblib.delayed(_task)(*task) for task in tasks)
+
+
+def _require_threads() -> None:
+    """joblib waits for ever if one of its threads cannot start, so try first. The C library keeps their stacks."""
+    tried, started = threading.Event(), []
+    try:
+        for _ in range(POOL_THREADS):
+            (thread := threading.Thread(target=tried.wait)).start()
+            started.append(thread)
+    except RuntimeError:
+        reason = "the threads that serve the workers cannot start, perhaps for lack of memory; one worker needs none"
+        raise OSError(errno.ENOMEM, reason) from None
+    finally:
+        tried.set()
+        for thread in started:
+            thread.join()
 
 
 def _start_worker(parent: int, initializer: Callable[..., object] | None, *arguments: Any) -> None:
@@ -118,19 +138,13 @@ def _seconds_a_run(job: Job) -> float:
     """A rough guess, which only steers how the work is shared out. A long job's learner is timed for a few rounds."""
     learner, size = job.learner, min(job.runs, _largest_batch(job))
     if job.engine == "oracle":
-        return job.rounds * steps_a_round(learner) * 3e-3
-    learning = 1e-5 / size + 1e-8 * state_size(learner)
+        return job.rounds * steps_a_round(learner) * ORACLE_STEP
+    learning = BATCH_ROUND / size + STATE_NUMBER * state_size(learner)
     if job.environment.extras or learner.feedback == "semi-bandit":  # the probe plays only plain rounds
         learning *= EXTRAS_COST
-    elif job.engine == "fast" and job.rounds >= 50 * PROBED_ROUNDS:
-        batch, times = learner.repeated(size), [time.perf_counter()]
-        shape = (size,) if learner.feedback == "bandit" else (size, learner.arms)
-        for _ in range(PROBED_ROUNDS):
-            arms = batch.current().argmax(axis=1)
-            batch.advance(batch.generator.random(shape), None if learner.feedback == "full" else arms)
-            times.append(time.perf_counter())
-        learning = float(np.diff(times[1:]).min()) / size  # the first round's step is often trivial
-    return job.rounds * (learning + 3e-9 * (learner.arms + job.comparator.cells))
+    elif job.engine == "fast" and job.rounds >= 50 * PROBED_ROUNDS:  # so the probe costs at most 2% of a batch
+        learning = seconds_a_round(learner, size, PROBED_ROUNDS) / size
+    return job.rounds * (learning + KEPT_NUMBER * (learner.arms + job.comparator.cells))
 
 
 def _largest_batch(job: Job) -> int:

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import copy
 import math
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import reduce
-from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +13,6 @@ import numpy as np
 from cvxbandits.engines import engine_named
 from cvxbandits.errors import InputError
 from cvxbandits.limits import MAX_BATCH_ENTRIES
-from cvxbandits.problem.domains import Domain, Simplex
 from cvxbandits.solution import Engine
 from cvxbandits.validation import Array
 
@@ -31,7 +27,6 @@ class Stateful:
     state: tuple[str, ...] = ()
     shift_invariant: tuple[str, ...] = ()
     arms: int
-    domain: Domain
     batch: tuple[int, ...]
     engine: Engine
     generator: np.random.Generator
@@ -78,44 +73,6 @@ class Stateful:
             learner._regroup((len(rows), *learner.batch[1:]), lambda array: array[rows])
         return twin
 
-    def row_arrays(self) -> list[Array] | None:
-        """All that `take` carries over for a row, less the shifts that do not matter. The rest is common to the batch.
-
-        So rows that are equal in these arrays have the same future. None if the rows cannot be compared.
-        """
-        arrays: list[Array] = []
-        for part in self.walk():
-            if type(part).take is not Stateful.take or part._holds_objects():
-                return None
-            shifted = _shift_invariant(type(part)) if isinstance(part.domain, Simplex) else ()
-            part._emptied(arrays, {name: less_least(getattr(part, name)) for name in shifted})
-        return arrays
-
-    def unlisted_arrays(self) -> dict[int, Array]:
-        """The arrays within this learner that `take` does not carry, by their identity."""
-        parts = [part for part in self.walk() if not part._holds_objects()]
-        seen: dict[int, Any] = {id(each): each for part in parts for each in (part, part.engine)}
-        waiting: list[Any] = [part._emptied([], {}) for part in parts]
-        while waiting:
-            if id(value := waiting.pop()) not in seen:
-                seen[id(value)] = value
-                if isinstance(value, list | tuple | deque | dict):
-                    waiting += value.values() if isinstance(value, dict) else value
-                elif not isinstance(value, type | ModuleType):
-                    waiting += getattr(value, "__dict__", {}).values()
-        return {key: value for key, value in seen.items() if isinstance(value, np.ndarray)}
-
-    def _holds_objects(self) -> bool:
-        values = map(self.__getattribute__, self.state)
-        return any(isinstance(value, np.ndarray) and value.dtype.hasobject for value in values)
-
-    def _emptied(self, arrays: list[Array], replaced: dict[str, Array]) -> Self:
-        """A shallow copy with some attributes `replaced`, whose arrays of rows have been moved into `arrays`."""
-        twin = object.__new__(type(self))
-        twin.__dict__ = vars(self) | replaced
-        twin._regroup(self.batch, arrays.append)  # type: ignore[arg-type]
-        return twin
-
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:
         """If the block fails, put this learner and its parts back."""
@@ -151,25 +108,3 @@ class Stateful:
         self._p: Array | None = None
         self._own: Array | None = None
         self._solved: tuple[Any, ...] = ()
-
-
-def _shift_invariant(kind: type) -> tuple[str, ...]:
-    """What the class declares or inherits, unless methods that take part in play were added after that was declared."""
-    for attributes in map(vars, kind.__mro__):
-        if "shift_invariant" in attributes:
-            return tuple(attributes["shift_invariant"])
-        methods = (name for name, value in attributes.items() if hasattr(value, "__get__"))
-        if any(name != "_guarantee" and not name.startswith("__") for name in methods):
-            break
-    return ()
-
-
-def least_entries(rows: Array) -> Array:
-    """The least along the last axis. Going by columns is many times faster when that axis is short."""
-    return reduce(np.minimum, np.moveaxis(rows, -1, 0)) if rows.size > rows.shape[-1] ** 2 else rows.min(axis=-1)
-
-
-def less_least(rows: Array) -> Array:
-    """Each row less its least entry, where all are whole numbers whose differences a double holds exactly."""
-    whole = (rows == np.rint(rows)) & (abs(rows) < 2.0**52)
-    return rows - np.where(least_entries(whole), least_entries(rows), 0)[..., None]

@@ -16,8 +16,8 @@ import cvxbandits as cb
 from cvxbandits.experiments.exact import histories, remembered, worst
 from cvxbandits.experiments.exact.equal_rows import as_words, equal_rows
 from cvxbandits.experiments.exact.growth import forecast
+from cvxbandits.learners.batches import less_least
 from cvxbandits.learners.estimators import Observed
-from cvxbandits.learners.state import less_least
 
 FAST = {"engine": "fast"}
 VECTORS = [np.array(vector, dtype=float) for vector in product([0, 1], repeat=2)]

@@ -222,3 +222,13 @@ def test_unbounded_losses_point_to_rescale():
 def test_level_probabilities_do_not_lie_on_the_edge_of_their_plot():
     result = cb.simulate(cb.Hedge(2, eta=1e-4, engine="fast"), [[0, 1]] * 9)
     assert result.plot_probabilities().axes[0].get_ylim()[1] > 0.52
+
+
+def test_workers_are_not_started_where_their_threads_cannot_be(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr("threading.Thread.start", refuse)
+    monkeypatch.setattr("tqdm.tqdm.monitor_interval", 0)
+    with pytest.raises(OSError, match="threads that serve the workers cannot start"):
+        cb.simulate(cb.Hedge(2, engine="fast"), cb.Bernoulli([0.2, 0.8]), rounds=10, runs=2, workers=2)

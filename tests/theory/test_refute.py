@@ -236,7 +236,7 @@ def test_a_rounded_previous_point_does_not_violate_jensen(previous):
         step = cb.Step(np.ones(len(previous)), ENTROPY, **point)
         assert not theory.evaluate(jensen, step).violated
         assert not theory.evaluate(lambda s: jensen(s)[::-1], step).violated
-        assert theory.evaluate(lambda s: (jensen(s)[0], 1 - short_by), step).violated
+        assert theory.evaluate(lambda s, right=1 - short_by: (jensen(s)[0], right), step).violated
 
 
 def test_evaluate_takes_a_point_off_the_simplex_as_given():

@@ -16,6 +16,7 @@ from cvxbandits.experiments.exact.growth import forecast, in_figures
 from cvxbandits.experiments.exact.remembered import RememberingOracle
 from cvxbandits.experiments.job import engine_name, state_size, steps_a_round
 from cvxbandits.learners import Learner
+from cvxbandits.learners.batches import peek, row_arrays, unlisted_arrays
 from cvxbandits.limits import (
     MAX_HISTORIES,
     MAX_HISTORY_NUMBERS,
@@ -84,11 +85,6 @@ class Histories:
 
     def root(self) -> Learner:
         """The learner as a batch of one."""
-        if fault := batch_fault(self.learner, self.rounds, shuffled=True):
-            raise InputError(
-                f"{self.learner.name}: {fault}. Histories are played as the rows of a batch, so work along the last "
-                "axis, and list in `state` every attribute that changes, as an array with the batch axes in front"
-            )
         batch, oracle = self.learner.repeated(1), RememberingOracle(self._count_steps, lambda: self.bar.update(0))
         for part in batch.walk():
             if engine_name(part) == "oracle":
@@ -104,9 +100,7 @@ class Histories:
             self.steps.append(0)
             self.size = max(self.size, state_size(batch) // rows)  # a state may grow with the rounds
             self._foresee_moves()
-        put_back = batch._saved()  # `distribution` may change the state, and each child calls it for itself
-        p = batch.current()
-        put_back()
+        p = peek(batch)  # each child works it out for itself
         if p.shape != (rows, batch.arms):
             raise InputError(
                 f"{batch.name}: a batch of {rows} gave probabilities of shape {p.shape}; "
@@ -124,10 +118,10 @@ class Histories:
         """Play one move from each of the `rows`. `others` is whatever decides the future, besides the learner."""
         child = batch.take(rows)
         child.current()
-        unlisted = child.unlisted_arrays()
+        unlisted = unlisted_arrays(child)
         child.advance(seen, arm)
-        state = child.row_arrays()
-        self.mergeable &= child.unlisted_arrays().keys() <= unlisted.keys()
+        state = row_arrays(child)
+        self.mergeable &= unlisted_arrays(child).keys() <= unlisted.keys()
         if state is None or not self.mergeable:
             return Children(child, np.arange(len(rows)), np.arange(len(rows)))
         return Children(child, *equal_rows(as_words([*state, *others] or [np.zeros(len(rows))])))
@@ -173,6 +167,15 @@ class Histories:
 
     def _by_growth(self) -> str:
         return f"if they grow as in the first {len(self.moves)} rounds"
+
+
+def require_batching(learner: Learner, rounds: int) -> None:
+    """Refuse a user's learner that a short trial shows to play otherwise in a batch."""
+    if fault := batch_fault(learner, rounds, shuffled=True):
+        raise InputError(
+            f"{learner.name}: {fault}. Histories are played as the rows of a batch, so work along the last "
+            "axis, and list in `state` every attribute that changes, as an array with the batch axes in front"
+        )
 
 
 def ways(feedback: str, means: Array, coins: bool) -> tuple[Array, Array, Array]:

@@ -15,7 +15,7 @@ from cvxbandits.experiments.comparators import Comparator, comparator_for
 from cvxbandits.experiments.environments import LossTable, Portfolio
 from cvxbandits.experiments.environments.stochastic import Coins
 from cvxbandits.experiments.exact.growth import in_figures
-from cvxbandits.experiments.exact.histories import Histories, count_ways, ways
+from cvxbandits.experiments.exact.histories import Histories, count_ways, require_batching, ways
 from cvxbandits.experiments.job import Pairing
 from cvxbandits.experiments.results import html_table
 from cvxbandits.learners import Learner
@@ -75,7 +75,7 @@ class ExactRegret:
         """The quantile at q is the least value that the regret stays within with chance q."""
         figures = {"mean": self.mean, "standard deviation": self.deviation}
         if not callable(self._distribution):
-            reached = self.probabilities.cumsum() + 1e-12
+            reached = self.probabilities.cumsum() + 1e-12  # so that a sum that is rounded down still reaches q
             quantiles = {"least": 0, "5%": 0.05, "median": 0.5, "95%": 0.95}
             figures |= {name: self.values[np.searchsorted(reached, q)] for name, q in quantiles.items()}
             figures["most"] = self.values[-1]
@@ -139,6 +139,7 @@ def exact_regret(
     assert means is not None
     least = _least_by_round(comparator_for(learner, environment, rounds, segments, distinct, comparator), means)
 
+    require_batching(learner, rounds)
     follow = partial(_follow, pairing, means, least, progress)
     by_round, deviation, distribution = follow(whole=small)
     return ExactRegret(by_round, deviation, branches**rounds, distribution or partial(_distribution, follow))
@@ -201,5 +202,6 @@ def _least_by_round(against: Comparator, means: Array) -> Array:
 def _tallied(values: Array, chances: Array, losses: Array) -> Distribution:
     """Values in rising order, with those that differ only by the rounding of their sums taken together."""
     order = values.argsort()
-    starts = np.flatnonzero(np.diff(values[order], prepend=-np.inf) > 1e-14 * abs(losses).max(axis=1).sum())
+    rounding = 1e-14 * abs(losses).max(axis=1).sum()  # a hundred roundings of the largest total
+    starts = np.flatnonzero(np.diff(values[order], prepend=-np.inf) > rounding)
     return values[order][starts], np.add.reduceat(chances[order], starts)

@@ -8,7 +8,7 @@ import numpy as np
 from cvxbandits.engines import solve
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.exact.equal_rows import as_words, equal_rows
-from cvxbandits.learners.state import less_least
+from cvxbandits.learners.batches import less_least
 from cvxbandits.limits import MAX_ROUND_NUMBERS
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step

@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from cvxbandits.errors import InputError, ProofError
-from cvxbandits.experiments.minimax.one_round import Answers, OneRound
+from cvxbandits.experiments.minimax.one_round import OneRound, Strategies
 from cvxbandits.experiments.minimax.plan import Plan
 from cvxbandits.experiments.minimax.rules import Rules
 from cvxbandits.experiments.minimax.states import Moves, all_moves
@@ -80,12 +80,12 @@ def by_induction(rules: Rules, progress: bool | None) -> StatePlan:
     with progress_bar(progress, "solving states", sum(len(each.after) for each in moves), "states") as bar:
         for each in reversed(moves):
             costs = values[each.after] - each.best_loss.astype(object) * unit
-            answers = one_round.solve(costs, unit)
-            values = confirmed_values(answers, rules.vectors, costs, unit)
-            scale = answers.scale.astype(object)
-            p.append((answers.p / (scale * unit)[:, None]).astype(float))
-            vectors.append(answers.vectors)
-            chances.append(answers.q / answers.scale[:, None])
+            strategies = one_round.solve(costs, unit)
+            values = confirmed_values(strategies, rules.vectors, costs, unit)
+            scale = strategies.scale.astype(object)
+            p.append((strategies.p / (scale * unit)[:, None]).astype(float))
+            vectors.append(strategies.vectors)
+            chances.append(strategies.q / strategies.scale[:, None])
             common = math.lcm(*set(scale))
             values, unit = values * (common // scale), unit * common
             shared = math.gcd(unit, *values)
@@ -95,17 +95,17 @@ def by_induction(rules: Rules, progress: bool | None) -> StatePlan:
     return StatePlan(rules, value, value, moves, p[::-1], vectors[::-1], chances[::-1])
 
 
-def confirmed_values(answers: Answers, vectors: Array, costs: Array, unit: int) -> Array:
+def confirmed_values(strategies: Strategies, vectors: Array, costs: Array, unit: int) -> Array:
     """Each state's value times its scale and the unit, once it has been confirmed from both sides.
 
     Both plays must be distributions, and the worst case of p must equal the best response to q.
     """
-    p, q, scale = answers.p, answers.q.astype(object), answers.scale.astype(object)
+    p, q, scale = strategies.p, strategies.q.astype(object), strategies.scale.astype(object)
     distributions = (scale > 0) & (p >= 0).all(axis=1) & (q >= 0).all(axis=1)
     distributions &= (p.sum(axis=1) == scale * unit) & (q.sum(axis=1) == scale)
     worst_case = (p @ vectors.T + costs * scale[:, None]).max(axis=1)
-    best_arm = (answers.q[..., None] * vectors[answers.vectors]).sum(axis=1).min(axis=1).astype(object)
-    best_response = best_arm * unit + (q * np.take_along_axis(costs, answers.vectors, axis=1)).sum(axis=1)
+    best_arm = (strategies.q[..., None] * vectors[strategies.vectors]).sum(axis=1).min(axis=1).astype(object)
+    best_response = best_arm * unit + (q * np.take_along_axis(costs, strategies.vectors, axis=1)).sum(axis=1)
     if not (distributions & (worst_case == best_response)).all():
         raise ProofError("the plays that were found for one state of the game are not optimal")
     return worst_case

@@ -18,7 +18,7 @@ from cvxbandits.experiments.minimax.vertices import ZERO, independent_rows, solv
 from cvxbandits.validation import Array
 
 
-class Answers(NamedTuple):
+class Strategies(NamedTuple):
     """For each state, in whole numbers: the learner plays p/(scale·unit), and the adversary plays `vectors[j]` with
     chance q[j]/scale. The costs were given in multiples of 1/unit."""
 
@@ -48,14 +48,14 @@ class OneRound:
         self.problem = cp.Problem(cp.Minimize(v), [cp.sum(p) == total, vectors @ p + costs <= v, p >= floor])
         self.bases: list[Basis] = []
 
-    def solve(self, costs: Array, unit: int) -> Answers:
+    def solve(self, costs: Array, unit: int) -> Strategies:
         """The costs, of shape (states, vectors), are Python's whole numbers, in multiples of 1/unit."""
         states = len(costs)
         right = np.zeros((states, len(self.matrix)), dtype=object)
         right[:, 0], right[:, 1 : -self.arms] = unit, costs - costs[:, :1]
         rough = (right / unit).astype(float)
         vectors, q = np.zeros((2, states, self.arms), dtype=np.int32)
-        answers = Answers(np.zeros((states, self.arms), dtype=object), vectors, q, np.zeros(states, dtype=int))
+        strategies = Strategies(np.zeros((states, self.arms), dtype=object), vectors, q, np.zeros(states, dtype=int))
 
         waiting, known, served = np.arange(states), iter(self.bases), []
         while len(waiting):
@@ -65,23 +65,23 @@ class OneRound:
             z, exact_slack = self._vertex(basis, right[waiting[likely]])
             fits = (exact_slack >= 0).all(axis=1)
             if fits.any():
-                self._write(answers, waiting[likely[fits]], basis, z[fits])
+                self._write(strategies, waiting[likely[fits]], basis, z[fits])
                 waiting, rough = np.delete(waiting, likely[fits]), np.delete(rough, likely[fits], axis=0)
                 served.append((fits.sum(), basis))
         self.bases = [basis for _, basis in sorted(served, key=lambda pair: -pair[0])]
-        return answers
+        return strategies
 
     def _vertex(self, basis: Basis, right: Array) -> tuple[Array, Array]:
         """z and the slack of every constraint, both times the basis's scale."""
         z = right[..., basis.rows] @ basis.inverse.T
         return z, z @ self.matrix.T - right * basis.scale
 
-    def _write(self, answers: Answers, states: Array, basis: Basis, z: Array) -> None:
+    def _write(self, strategies: Strategies, states: Array, basis: Basis, z: Array) -> None:
         """The adversary's chances are the multipliers of the loss vectors, which are the inverse's last row."""
         rows, multipliers = basis.rows[1:], basis.inverse[-1, 1:]
         is_vector = rows <= self.count
-        answers.p[states], answers.scale[states] = z[:, :-1], basis.scale
-        answers.vectors[states], answers.q[states] = (rows - 1) * is_vector, multipliers * is_vector
+        strategies.p[states], strategies.scale[states] = z[:, :-1], basis.scale
+        strategies.vectors[states], strategies.q[states] = (rows - 1) * is_vector, multipliers * is_vector
 
     def _optimal_basis(self, right: Array, unit: int) -> Basis:
         """Costs may differ by far less than a solver sees, so its basis may violate a constraint by a hair. Exact steps

@@ -53,7 +53,7 @@ class SequencePlan(Plan):
         return self.rules.tables(np.flatnonzero(self.chances)), self.chances[self.chances > 0]
 
 
-class Program(NamedTuple):
+class SequenceForm(NamedTuple):
     """Minimise w[0] where `flow` @ x = (1, 0, …), x ≥ 0 and `paid` @ x + `onward` @ w ≤ `least`.
 
     w is the most regret that can still come after each beginning of a table. There is one inequality for each such
@@ -107,15 +107,13 @@ def _check_coefficients(rules: Rules, inequalities: Array) -> None:
         raise InputError(f"{rules}: {size}; the limit is {MAX_MINIMAX_COEFFICIENTS:,}")
 
 
-def _program(rules: Rules) -> Program:
+def _program(rules: Rules) -> SequenceForm:
     arms, vectors, signals = rules.arms, len(rules.vectors), len(rules.arm_of)
     history_class, x_class, w_class, move_class = _classes(rules)
     equations, inequalities = (np.unique(each, return_index=True)[1] for each in (history_class, move_class))
     _check_coefficients(rules, inequalities)
 
-    gives = _sums(vectors, arms) @ _picking(
-        rules.signal.ravel(), signals
-    )  # [v, signal]: does the vector agree with the signal?
+    gives = _sums(vectors, arms) @ _picking(rules.signal.ravel(), signals)  # does vector v agree with this signal?
     paid = [sparse.csr_array(rules.vectors)]
     for _ in range(rules.rounds - 1):
         paid.append(sparse.kron(gives, paid[-1], format="csr"))
@@ -130,7 +128,7 @@ def _program(rules: Rules) -> Program:
     least = np.append(np.zeros(beginnings - 1, dtype=int), least_losses(rules))
 
     merge_x, merge_w = (_picking(each, each.max() + 1) for each in (x_class, w_class))
-    return Program(
+    return SequenceForm(
         flow.tocsr()[equations] @ merge_x,
         sparse.block_diag(paid, format="csr")[inequalities] @ merge_x,
         onward.tocsr()[inequalities] @ merge_w,
@@ -189,7 +187,7 @@ def _on_tree(digit: Array, levels: int) -> Array:
     return np.concatenate(image)
 
 
-def _exact_vertex(program: Program, x: Array, w: Array, u: Array, y: Array) -> tuple[Array, Array] | None:
+def _exact_vertex(program: SequenceForm, x: Array, w: Array, u: Array, y: Array) -> tuple[Array, Array] | None:
     """x and the multipliers y as fractions, from the constraints that the solver's answer meets with equality."""
     matrix = sparse.block_array([[program.flow, None], [program.paid, program.onward]], format="csr")
     right = np.append(_first(len(u)), program.least)
@@ -210,7 +208,7 @@ def _on_support(matrix: Any, right: Array, rough: Array) -> Array | None:
     return exact
 
 
-def _confirmed(rules: Rules, program: Program, x: Array, y: Array) -> SequencePlan:
+def _confirmed(rules: Rules, program: SequenceForm, x: Array, y: Array) -> SequencePlan:
     """Make a learner and an adversary of the program's answer, and find exactly what each is sure of."""
     starts = np.cumsum([len(rules.arm_of) ** t for t in range(rules.rounds - 1)], dtype=int)
     p = np.split(_distributions(x[program.x_class].reshape(-1, rules.arms)), starts)

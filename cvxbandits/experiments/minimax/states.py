@@ -10,8 +10,11 @@ from tqdm import tqdm
 
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.minimax.rules import Rules
+from cvxbandits.learners.batches import least_entries
 from cvxbandits.limits import MAX_MINIMAX_CELLS, MAX_MINIMAX_MOVES, MAX_MINIMAX_ROUNDS
 from cvxbandits.validation import Array, integer
+
+SAMPLES = (16, 4)  # before a round that may pass the limits, one state in so many is tried, to refuse sooner
 
 
 class Moves(NamedTuple):
@@ -34,32 +37,46 @@ def all_moves(rules: Rules, bar: tqdm) -> list[Moves]:
     sets = np.zeros((len(against.subsets()), rules.arms), dtype=bool)
     np.put_along_axis(sets, against.subsets(), True, axis=1)
     shape = (len(sets), min(against.segments, rules.rounds) if against.switches else 1, rules.arms)
+    cells = math.prod(shape)
     if not against.switches:  # a state is then a sorted list of gaps, each at most the rounds played and those left
         halves = (rules.rounds // 2, (rules.rounds - 1) // 2)
-        _check_size(rules, sum(math.comb(half + rules.arms, rules.arms) for half in halves), math.prod(shape), "")
+        _check_size(rules, sum(math.comb(half + rules.arms, rules.arms) for half in halves), cells, "")
     integer(rules.rounds, "rounds", 1, MAX_MINIMAX_ROUNDS)
 
-    states, moves, count = np.zeros((1, *shape), dtype=np.int16), [], 0
+    moves: list[Moves] = []
+    states, count = np.zeros((1, *shape), dtype=np.int16), 0
     for played in range(rules.rounds):
         count += len(states)
         # Losses of 0 keep a state as it is, so each lasts until the rounds that are left begin to merge it.
-        _check_size(rules, count + len(states) * max(rules.rounds - 2 * played - 1, 0), math.prod(shape))
-        behind = (states[:, None] + vectors[:, None, None]).reshape(-1, *shape)
-        best_loss, behind = _standing(behind, sets, rules.rounds - played - 1)
-        order, behind = _renamed(behind, sets)
-        whole = behind.reshape(len(behind), -1).view(f"V{behind[0].nbytes}").ravel()
-        _, first, after = np.unique(whole, return_index=True, return_inverse=True)
+        _check_size(rules, count + len(states) * max(rules.rounds - 2 * played - 1, 0), cells)
+        left = rules.rounds - played - 1
+        lasting = max(left - played - 1, 1)  # the rounds that the next states are sure to last
+        expected = len(states) ** 2 // len(moves[-1].after) if moves else 0  # if they grow as they last did
+        for stride in SAMPLES if left and not _fits(rules, count + expected * lasting, cells) else ():
+            some = _after(states[::stride], vectors, sets, left)[0]
+            _check_size(rules, count + len(some) * lasting, cells)
+        following, after, order, best_loss = _after(states, vectors, sets, left)
         parts = after.astype(np.int32), order.astype(np.int8), best_loss.astype(np.int8)
         moves.append(Moves(*(part.reshape(len(states), len(vectors), *part.shape[1:]) for part in parts)))
-        states = behind[first]
+        states = following
         bar.update()
     return moves
+
+
+def _after(states: Array, vectors: Array, sets: Array, left: int) -> tuple[Array, Array, Array, Array]:
+    """The states that one more round leads to, and the fields of `Moves` with a row for each move."""
+    behind = (states[:, None] + vectors[:, None, None]).reshape(-1, *states.shape[1:])
+    best_loss, behind = _standing(behind, sets, left)
+    order, behind = _renamed(behind, sets)
+    whole = behind.reshape(len(behind), -1).view(f"V{behind[0].nbytes}").ravel()
+    _, first, after = np.unique(whole, return_index=True, return_inverse=True)
+    return behind[first], after, order, best_loss
 
 
 def _standing(losses: Array, sets: Array, most: int) -> tuple[Array, Array]:
     """The least loss, and how far each sequence is behind it once it has had the chance to switch, up to `most`."""
     inside, never = sets[:, None], np.iinfo(losses.dtype).max
-    least = np.where(inside, losses, never).min(axis=-1, keepdims=True)
+    least = least_entries(np.where(inside, losses, never))[..., None]
     losses[:, :, 1:] = np.minimum(losses[:, :, 1:], least[:, :, :-1])
     best = least.min(axis=(1, 2), keepdims=True)
     return best.ravel(), np.minimum(losses - best, most) * inside
@@ -73,6 +90,10 @@ def _renamed(behind: Array, sets: Array) -> tuple[Array, Array]:
     old_sets = position[(1 << order) @ sets.T]
     behind = behind[np.arange(len(behind))[:, None], old_sets]
     return order, np.ascontiguousarray(np.take_along_axis(behind, order[:, None, None], axis=-1))
+
+
+def _fits(rules: Rules, states: int, cells: int) -> bool:
+    return states * len(rules.vectors) <= min(MAX_MINIMAX_MOVES, MAX_MINIMAX_CELLS // cells)
 
 
 def _check_size(rules: Rules, states: int, cells: int, least: str = "at least ") -> None:
