@@ -48,6 +48,7 @@ nav:
   - What is my program?: diagnosing.md
   - Released packages: packages.md
   - Algorithms: algorithms.md
+  - The learners' formulas: learners.md
   - The oracle: oracle.md
   - Proofs and certificates: proofs.md
   - The papers' inequalities: papers.md
@@ -58,6 +59,5 @@ nav:
   - File formats: formats.md
   - Performance: performance.md
   - Glossary: glossary.md
-  - The learners' formulas: learners.md
   - API reference: api.md
   - Architecture: architecture.md

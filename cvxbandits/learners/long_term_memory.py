@@ -131,8 +131,8 @@ class LongTermMemory(_Reduction):
 
     **Defaults.** The parts are `HedgeSecondOrder` and `FixedShareSecondOrder` at the rate $η$. For $S$ `segments` that
     use $n$ `distinct` arms, let $B = S \ln T + n \ln K$. Then $η = \min(1/5, \sqrt{B / T})$ and $b = 5η$. A bias of 0
-    gives the variant of Appendix B.2. The appendix does not print this $η$: it is recalled from the main text, and is
-    neither checked nor derived.
+    gives the variant of Appendix B.2. The appendix does not print this $η$: it is from memory, and is neither checked
+    nor derived.
 
     **Guarantee.** With the defaults, the regret against such segments is $O(\sqrt{TB})$ (Theorem 3).
 
@@ -194,7 +194,7 @@ class LongTermMemoryAdaptive(_Reduction):
 
     **Defaults.** The parts are `HedgeMultiRate` and `FixedShareSecondOrder`, with the rate $η_j$ for each pair. The
     rates are $η_j = \min(1/5, 2^{j-1} / \sqrt{T})$ for $j$ from 1 to $\max(1, ⌊\log_2(\sqrt{T} / 5)⌋ + 1)$. The
-    appendix does not print them: they are recalled from the main text, and are neither checked nor derived.
+    appendix does not print them: they are from memory, and are neither checked nor derived.
 
     **Guarantee.** With the defaults, the regret against any $S$ segments that use $n$ arms is
     $O(\sqrt{T (S \ln T + n \ln(K \ln T))})$. On stochastic losses it is logarithmic in $T$ (Theorem 5).

@@ -53,8 +53,7 @@ class LongTermMemoryBandit(Learner):
 
     **Defaults.** $ρ = K$ and $γ = 200 K^2$. For $S$ `segments` that use $n$ `distinct` arms,
     $η = \min(1/500, \max((S / (nT))^{1/3} ρ^{-2/3}, \sqrt{\ln K / (Tρ)}))$ and $δ = \min(1, \sqrt{S / (ηnT)})$. The
-    appendix prints neither those two nor the start at 1: they are recalled from the main text, and are neither checked
-    nor derived.
+    appendix prints neither those two nor the start at 1: they are from memory, and are neither checked nor derived.
 
     **Guarantee.** With that barrier and $η ≤ 1/500$, the expected regret against such segments is
     $O(nTδ + S / (ηδ) + nTρη + n \ln K / η + n K^3 \ln T)$ (Theorem 8).
