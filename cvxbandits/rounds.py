@@ -85,8 +85,10 @@ class Rounds(NamedTuple):
         columns = {}
         for key in {key for each in extras for key in each}:
             values = [each[key] if key in each else NEUTRAL[key] for each in extras]
-            shape = np.broadcast_shapes(*set(map(np.shape, values)), () if key == "delay" else (1,))
-            columns[key] = np.array([np.broadcast_to(value, shape) for value in values])
+            shapes = set(map(np.shape, values))
+            shape = np.broadcast_shapes(*shapes, () if key == "delay" else (1,))
+            alike = values if len(shapes) == 1 else [np.broadcast_to(value, shape) for value in values]
+            columns[key] = np.array(alike).reshape(len(values), *shape)
         return Rounds(first, np.array(p), np.array(arms), np.array(losses), columns, **fields)
 
     def between(self, first: int, last: int) -> Rounds:

@@ -57,12 +57,14 @@ def numbers(values: Any, field: str, *, finite: bool = True) -> Array:
 
 
 def _refuse_non_numbers(values: Any, field: str) -> None:
-    if type(values) is list and set(map(type, values)) <= {float, int}:
+    if set(map(type, values if type(values) is list else [values])) <= {float, int}:
         return
     try:
         entries = np.array(values, dtype=object)
     except ValueError:
         raise InputError(f"{field}: expected rows of equal length") from None
+    if set(map(type, entries.ravel())) <= {float, int}:
+        return
     for position, entry in enumerate(entries.ravel()):
         if isinstance(entry, bool) or not isinstance(entry, Real):
             place = _indexed(field, position, entries.shape)

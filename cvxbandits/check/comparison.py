@@ -135,7 +135,8 @@ def faults(comparison: Comparison, domain: Domain, precision: Precision, sum_tol
     ]
     if isinstance(domain, Simplex) and sum_tolerance is not None:
         with np.errstate(invalid="ignore", over="ignore"):
-            allowed = (precision.printing(given) + sum_tolerance * np.abs(given)).sum(axis=-1)
+            adding = given.shape[-1] * np.finfo(float).eps  # even the correctly rounded entries may miss by this
+            allowed = (precision.printing(given) + (sum_tolerance + adding) * np.abs(given)).sum(axis=-1)
             conditions.append(np.abs(given.sum(axis=-1) - domain.total) > allowed)
     return np.select(conditions, range(1, len(conditions) + 1))
 

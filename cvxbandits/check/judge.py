@@ -31,6 +31,7 @@ from cvxbandits.solution import Solution
 from cvxbandits.validation import positive
 
 SHORT = 20  # rounds; a trace this short is its own reproduction
+EXACT = 200  # rounds; up to here, proving every last bit takes no time that anyone would notice
 WIDE = 1e-3  # of the largest entry; a tolerance above this is worth a remark
 
 
@@ -48,7 +49,7 @@ def judge_trace(
     shown = stated or Precision.of(chunk.p for chunk in trace.chunks())
     runs, reports = trace.runs(), []
     for run in runs:
-        report, judged_at = _judge_run(run, stated, shown, tolerance, sampled, progress)
+        report, judged_at = _judge_run(run, stated, shown, tolerance, sampled, progress, trace.rounds <= EXACT)
         if (
             report.mismatches
             and explain is not None
@@ -70,11 +71,17 @@ def _in_doubt(trace: Trace, position: int) -> bool:
 
 
 def _judge_run(
-    trace: Trace, stated: Precision | None, shown: Precision, tolerance: float | None, sampled: bool, progress: bool
+    trace: Trace,
+    stated: Precision | None,
+    shown: Precision,
+    tolerance: float | None,
+    sampled: bool,
+    progress: bool,
+    exactly: bool,
 ) -> tuple[Report, Precision]:
     lenient = stated is not None or tolerance is not None
     for judged_at in [stated or shown.attempts[0]] if lenient else shown.attempts:
-        report = _Judge(trace, judged_at, tolerance, sampled, lenient).run(progress)
+        report = _Judge(trace, judged_at, tolerance, sampled, lenient, exactly).run(progress)
         if report.verdict != "mismatch":
             break
     if report.verdict == "match" and not lenient and judged_at != shown.attempts[0]:
@@ -85,7 +92,7 @@ def _judge_run(
 
 class _Judge:
     def __init__(
-        self, trace: Trace, precision: Precision, tolerance: float | None, sampled: bool, lenient: bool
+        self, trace: Trace, precision: Precision, tolerance: float | None, sampled: bool, lenient: bool, exactly: bool
     ) -> None:
         self.lenient = lenient  # has the user said what errors to accept?
         self.far_from: int | None = None
@@ -93,13 +100,13 @@ class _Judge:
         self.report = Report(
             "match", "round", trace.rounds, f"a tolerance of {tolerance:g}" if tolerance else str(precision)
         )
-        self.replay = Replay(trace, precision, proving=True, tolerance=tolerance)
+        self.replay = Replay(trace, precision, proving=True, tolerance=tolerance, exactly=exactly)
         self.draws = (
             sampling.SamplingTest(trace.learner.arms, trace.learner.feedback == "semi-bandit") if sampled else None
         )
         self.history = self.report.history = History(trace.rounds)
         self.start: Comparison | None = None
-        self.moved = self.lost = self.proved = False
+        self.moved = self.lost = False
         self.wide_from: int | None = None
 
     def run(self, progress: bool) -> Report:
@@ -127,13 +134,15 @@ class _Judge:
             report.verdict, report.blind = "inconclusive", True
             why = "every loss is 0" if self.moved else "the distribution never moves" if report.count else "it is empty"
             report.notes.append(f"The trace could not have shown a fault: {why}. Record a run with varied losses.")
-        elif report.verdict == "match" and not self.proved:
+        elif report.verdict == "match" and not self.replay.engine.used:
             report.notes.append("These weights are no argmin, so they were evaluated in doubles and not proved.")
         if self.wide_from and self.tolerance is None and not report.mismatches:
             report.notes.append(
                 f"From round {self.wide_from:,}, rounding alone allows errors above {WIDE:.0e} of the "
                 f"largest probability, and at worst {report.widest_tolerance:.0e}. A smaller fault would not show."
             )
+        if report.worst is not None:
+            report.worst = report.worst._replace(truth_error=self.replay.engine.error)
         if report.verdict == "match" and self.draws is not None:
             report.sampling = self.draws.sensitivity()
         return report
@@ -144,7 +153,6 @@ class _Judge:
         detectable = np.minimum(comparison.tolerance, MOST_ERROR * np.abs(comparison.truth) + comparison.resolution)
         self.moved |= bool((np.abs(comparison.truth - self.start.truth) > 2 * detectable).any())
         self.lost |= bool(np.nan_to_num(rounds.losses).any())
-        self.proved |= any(replayed.solved)
         if self.wide_from is None and (wide := comparison.widths > WIDE).any():
             self.wide_from = rounds.first + int(wide.argmax())
         if self.far_from is None and (far := comparison.far.any(axis=1)).any():
@@ -170,9 +178,9 @@ class _Judge:
         return (good - 1, sampling.CAUSE) if replayed.impossible else None
 
     def _fail(self, replayed: Replayed, index: int, cause: str) -> None:
-        report, solved = self.report, replayed.solved[index]
+        report, solved = self.report, [] if cause == sampling.CAUSE else replayed.solved[index]
         _confirm(solved)
-        self.replay.proving = False
+        self.replay.proving = self.replay.engine.active = False
         position, comparison = replayed.rounds.first + index, replayed.comparison.row(index)
         first_arm = self.trace.first_arm
         if cause == sampling.CAUSE and self.draws is not None:

@@ -9,32 +9,14 @@ import numpy as np
 from cvxbandits.check.comparison import MOST_ERROR, Comparison, compared, faults
 from cvxbandits.check.rows import RowByRow, is_users_own
 from cvxbandits.check.shadows import LARGE, ROWS, Shadows
-from cvxbandits.engines import quick_engine
+from cvxbandits.check.truth import ENCLOSED, EnclosingEngine, ExactReplay, Solved
 from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
 from cvxbandits.precision import Precision
-from cvxbandits.problem.step import Step
 from cvxbandits.rounds import Rounds
-from cvxbandits.solution import Solution
-from cvxbandits.solvers.search import check_size, prove_near
 from cvxbandits.validation import Array
 
 Change = Callable[[Learner], Learner]
-
-
-class ProvingEngine:
-    """The oracle's correctly rounded answers, with the proof started from the fast engine and not a conic solve."""
-
-    def __init__(self) -> None:
-        self.solved: list[tuple[Step, Solution]] = []
-
-    def __call__(self, step: Step) -> Solution:
-        check_size(step)
-        solution = quick_engine(step)
-        if not solution.certified:
-            solution = Solution(*prove_near(step, solution.log_p, solution.p))
-        self.solved.append((step, solution))
-        return solution
 
 
 class Replayed(NamedTuple):
@@ -43,12 +25,16 @@ class Replayed(NamedTuple):
     rounds: Rounds
     comparison: Comparison
     faults: Array  # for each round, an index into `comparison.CAUSES`
-    solved: list[list[tuple[Step, Solution]]]  # each round's proved steps
+    solved: list[Solved]  # the steps of the first rounds, up to a fault at least, proved to their last bit
     impossible: bool
 
 
 class Replay:
-    """Set `proving` to false at any time to go on with the fast engine alone."""
+    """Without `proving`, which may be switched off at any time, the truth is the fast engine's.
+
+    With it, a faulty round and all before it are proved to their last bit. So is every round if `exactly` is set, and
+    otherwise only where an enclosure leaves the verdict open.
+    """
 
     def __init__(
         self,
@@ -57,19 +43,22 @@ class Replay:
         proving: bool,
         change: Change | None = None,
         tolerance: float | None = None,
+        exactly: bool = False,
     ) -> None:
         self.precision, self.proving, self.tolerance = precision, proving, tolerance
-        self._engine, self._large = ProvingEngine(), False
-        self._trace, self._change = trace, change
-        self._learner = trace.learner.copy(self._engine)
+        self._trace, self._change, self._large = trace, change, False
+        self._users_own = is_users_own(trace.learner)
+        too_fine = tolerance is not None and tolerance < 100 * ENCLOSED
+        self.engine = EnclosingEngine(proving and not (exactly or too_fine or self._users_own))
+        self._exact = ExactReplay(trace)
 
     @cached_property
     def _shadows(self) -> Shadows:
         learner, change = self._trace.learner, self._change or (lambda same: same)
-        if is_users_own(learner):
-            batch: Any = RowByRow([change(learner.copy(quick_engine)) for _ in range(ROWS)])
+        if self._users_own:
+            batch: Any = RowByRow([change(learner.copy(self.engine)) for _ in range(ROWS)])
         else:
-            batch = change(learner.repeated(ROWS, engine=quick_engine))
+            batch = change(learner.repeated(ROWS, engine=self.engine))
         return Shadows(batch, self._trace.opened(), self.precision)
 
     @property
@@ -87,21 +76,33 @@ class Replay:
     def _replay(self, rounds: Rounds) -> Replayed:
         shadows, batch = self._shadows, self._shadows.batch
         shadows.expect(rounds)
-        truths, played, solved, impossible = [], [], [], False
+        played, impossible = [], False
         for k, each in enumerate(rounds.each()):
             played.append(shadows.play(k, each))
-            truths.append(each.truth(self._learner) if self.proving else played[-1][0])
-            solved.append(self._engine.solved)
-            self._engine.solved = []
-            drawn_from = each.drawn_from(batch, truths[-1])
+            drawn_from = each.drawn_from(batch, played[-1][0])
             chance = 1.0 if drawn_from is None else drawn_from[each.arm]
             if impossible := not (chance if rounds.arms.ndim == 1 else np.min(chance, initial=1)) > batch.least_chance:
                 break
-            if self.proving:
-                each.replay(self._learner)
             shadows.advance(k, each, drawn_from)
-        kept = rounds.between(rounds.first, rounds.first + len(truths) - 1)
-        return Replayed(kept, *self._judged(kept, np.array(truths), np.array(played)), solved, impossible)
+        kept, rows = rounds.between(rounds.first, rounds.first + len(played) - 1), np.array(played)
+        replayed = Replayed(kept, *self._judged(kept, rows[:, 0].copy(), rows), [], impossible)
+        return self._proved(replayed, rows) if self.proving else replayed
+
+    def _proved(self, quick: Replayed, played: Array) -> Replayed:
+        rounds, (given, truth, tolerance, _) = quick.rounds, quick.comparison
+        doubtful = (quick.faults > 0) | (abs(given - truth) + ENCLOSED * abs(truth) > tolerance).any(axis=1)
+        if not doubtful.any() and self.engine.settle():
+            return quick
+        self.engine.active = False
+        solved: list[Solved] = []
+        for end in [*np.flatnonzero(doubtful[:-1])[:1] + 1, len(truth)]:  # after a fault nothing needs a proof
+            for k in range(len(solved), end):
+                truth[k], steps = self._exact.round(rounds.first + k)
+                solved.append(steps)
+            comparison, faults = self._judged(rounds, truth, played)
+            if faults[:end].any():
+                break
+        return Replayed(rounds, comparison, faults, solved, quick.impossible)
 
     def _judged(self, rounds: Rounds, truth: Array, played: Array) -> tuple[Comparison, Array]:
         precision, batch, given = self.precision, self._shadows.batch, rounds.completed(truth)

@@ -50,10 +50,11 @@ class Worst(NamedTuple):
     error: float
     position: int
     arm: int
+    truth_error: float = 0.0  # a proved bound on that of the truth, where it is not correctly rounded
 
     @property
     def digits(self) -> int:
-        return int(np.clip(-np.log10(max(self.error, 1e-16)), 0, 16))
+        return int(np.clip(-np.log10(max(self.error, self.truth_error, 1e-16)), 0, 16))
 
 
 @dataclass(repr=False)
@@ -173,7 +174,9 @@ class Report:
         else:
             lines = [f"inconclusive: {counted}"]
         lines += [mismatch.describe(self.unit) for mismatch in self.mismatches]
-        if self.worst is not None:
+        if self.worst is not None and self.worst.error < self.worst.truth_error:
+            lines.append(f"It is right to at least {self.worst.digits} digits, as far as a long trace is proved.")
+        elif self.worst is not None:
             right = f"{self.worst.digits} digit{'s' * (self.worst.digits != 1)}"
             lines.append(
                 f"It is right to {right}, and worst in {self.unit} {self.worst.position:,} at arm {self.worst.arm}."

@@ -16,7 +16,7 @@ from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.round_keys import RoundKeys
 from cvxbandits.formats.steps import answer, written
 from cvxbandits.learners import Learner
-from cvxbandits.learners.feedback import checked_feedback
+from cvxbandits.learners.feedback import all_within, checked_feedback
 from cvxbandits.learners.known import KEYS, WIDE
 from cvxbandits.rounds import NEUTRAL, Rounds, Row
 from cvxbandits.schedules import Logged, Rate
@@ -104,17 +104,21 @@ class RoundReader:
             awake = extras.get("awake")
             seen, arm = checked_feedback(learner.estimator, p.shape, self._accepted, losses, arm, loss, awake)
         low, high = learner.loss_range
-        if not low <= np.min(seen) <= np.max(seen) <= high:
+        if not all_within(np.asarray(seen), low, high):
             outside = f"A loss in {self._place} lies outside [{low:g}, {high:g}]"
             self._note("range", f"{outside}. Losses were judged as they stand, but the guarantee does not cover them.")
         if learner.feedback in ("graph", "semi-bandit"):
             seen = np.where(np.isnan(np.array(losses, dtype=float)) & ~learner.estimator.seen(arm), np.nan, seen)
         if "hint" in extras and self.rewards_by:
             self._note("hint", "The file holds rewards, but `hint` is read as a guess at the losses.")
-        if np.ndim(arm) and (size := getattr(learner.domain, "total", 0.5)) % 1 == 0 and arm.sum() != size:
+        if (
+            isinstance(arm, np.ndarray)
+            and (size := getattr(learner.domain, "total", 0.5)) % 1 == 0
+            and arm.sum() != size
+        ):
             self._note("size", f"The set in {self._place} has {arm.sum()} arms, where the domain's sets have {size:g}.")
         if "p" not in record:
-            if arm is None or np.ndim(arm):
+            if arm is None or isinstance(arm, np.ndarray):
                 raise InputError("propensity: it is the probability of the one arm that was drawn; give that, or p")
             with located("propensity"):
                 p[arm] = answer([record["propensity"]], 1)[0]
@@ -165,8 +169,8 @@ class RoundReader:
             return None
         if isinstance(arm, list) and len(arm) == 1:  # as NumPy and R hand back one draw
             (arm,) = arm
-        if not np.ndim(arm) and arm == arms and not first:
-            raise InputError(f"arm: expected 0 to {arm - 1}, got {arm}; for arms from 1, give --first-arm 1")
+        if not first and np.isscalar(arm) and arm == arms:
+            raise InputError(f"arm: expected 0 to {arms - 1}, got {arms}; for arms from 1, give --first-arm 1")
         return integer(arm, "arm", first, arms - 1 + first) - first
 
     def _losses(self, record: Record, key: str, reward_key: str) -> Any:
@@ -188,8 +192,8 @@ class RoundReader:
 def _matters(value: Any, key: str) -> bool:
     """Does it hold anything but null, NaN and the key's neutral value? Beside arms that are awake, null is a fault."""
     entries = np.array(value, dtype=object).ravel().tolist()
-    missing = [entry is None or entry != entry for entry in entries]
-    return not (all(missing) or all(np.ndim(entry) == 0 and entry == NEUTRAL.get(key) for entry in entries))
+    neutral = (np.isscalar(entry) and entry == NEUTRAL.get(key) for entry in entries)
+    return not (all(entry is None or entry != entry for entry in entries) or all(neutral))
 
 
 def _filled(value: Any, key: str) -> Array:

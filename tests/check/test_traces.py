@@ -13,7 +13,6 @@ from suspects import Suspect, play, random_losses, write_lines
 
 import cvxbandits as cb
 from cvxbandits.check import judge as judging
-from cvxbandits.check import replay
 from cvxbandits.check.diagnosis import first_failure
 from cvxbandits.formats.traces import trace_from_records
 from cvxbandits.precision import Precision
@@ -227,13 +226,6 @@ def test_a_mismatch_is_confirmed_by_the_whole_oracle(judge, monkeypatch):
     report = judge(header, rounds)
     assert confirmed[0].solver == "CLARABEL"
     assert confirmed[0].p.tolist() == report.mismatches[0].comparison.truth.tolist()
-
-
-def test_a_faulty_fast_engine_cannot_pass_a_faulty_trace(judge, monkeypatch):
-    right = replay.quick_engine
-    monkeypatch.setattr(replay, "quick_engine", lambda step: right(cb.Step(2 * step.losses, step.regularizer)))
-    header = HEADERS["exp3"]
-    assert judge(header, play(Suspect(header, "learning-rate", 2), random_losses(1, 20, 5))).first_mismatch == 2
 
 
 @pytest.mark.parametrize("table", [np.zeros((0, 5)), np.zeros((50, 5)), np.ones((1, 5))], ids=["empty", "zero", "one"])

@@ -29,7 +29,7 @@ class Euclidean(Separable):
         return p * p / 2
 
     def derivatives(self, p: Array) -> tuple[Array, Array]:
-        return p * self.weight, np.full(p.shape, like(p, 1.0)) * self.weight
+        return p * self.weight, np.full_like(p, like(p, 1.0)) * self.weight
 
     def signed(self, arms: int) -> bool:
         return True

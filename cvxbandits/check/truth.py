@@ -1,0 +1,96 @@
+"""Two ways to prove a replay: each step to its last bit, or many at once to well inside any tolerance."""
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from cvxbandits.check.stacks import Stack, likeness
+from cvxbandits.engines import quick_engine
+from cvxbandits.formats.traces import Trace
+from cvxbandits.problem.step import Step
+from cvxbandits.solution import Solution
+from cvxbandits.solvers.many import NEGLIGIBLE, enclosures
+from cvxbandits.solvers.search import check_size, prove_near
+from cvxbandits.validation import Array
+
+ENCLOSED = 1e-11  # relative; a hundredth of the least default tolerance
+MANY = 16  # fewer steps than this are proved sooner one by one
+MOST_WAITING = 1_000_000  # entries of the steps that wait for their proof, which bounds the memory
+
+Solved = list[tuple[Step, Solution]]
+
+
+class ExactReplay:
+    """The learner on correctly rounded answers. Their proofs start from the fast engine, and not a conic solve."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._solved: Solved = []
+        self._rounds = self._played(trace)
+
+    def round(self, t: int) -> tuple[Array, Solved]:
+        """What it plays in round t, and from which steps. t must be later than any that was asked for before."""
+        return next((truth, solved) for played, truth, solved in self._rounds if played == t)
+
+    def _played(self, trace: Trace) -> Iterator[tuple[int, Array, Solved]]:
+        learner = trace.learner.copy(self._solve)
+        for rounds in trace.chunks():
+            for each in rounds.each():
+                yield each.t, each.truth(learner), self._solved
+                self._solved = []
+                each.replay(learner)
+
+    def _solve(self, step: Step) -> Solution:
+        check_size(step)
+        solution = quick_engine(step)
+        if not solution.certified:
+            solution = Solution(*prove_near(step, solution.log_p, solution.p))
+        self._solved.append((step, solution))
+        return solution
+
+
+class EnclosingEngine:
+    """The fast engine, for a batch of learners. While it is `active` it keeps the first one's steps, to prove later."""
+
+    def __init__(self, active: bool) -> None:
+        self.active, self.used = active, False
+        self.error = 0.0  # a proved bound on the relative error of every answer that was settled
+        self._stacks: dict[Hashable, Stack] = {}
+        self._entries = 0
+
+    def __call__(self, step: Step) -> Solution:
+        if self._entries > MOST_WAITING:
+            self.settle()
+        solution, self.used = quick_engine(step), True
+        if self.active and not solution.certified:
+            if (stack := self._stacks.get(kind := likeness(step, solution))) is None:
+                check_size(step)
+                stack = self._stacks[kind] = Stack(step)
+            stack.add(step, solution)
+            self._entries += step.losses.size
+        return solution
+
+    def settle(self) -> bool:
+        """Prove the answers that wait. Has every one so far been within `ENCLOSED` of its minimiser?"""
+        error = max(map(_largest_error, self._stacks.values()), default=0.0) if self.active else np.inf
+        self._stacks, self._entries, self.active = {}, 0, error <= ENCLOSED
+        self.error = max(self.error, error if self.active else 0.0)
+        return self.active
+
+
+def _largest_error(stack: Stack) -> float:
+    """What the proof for many leaves open is proved alone."""
+    p, log_p = stack.answers()
+    errors = np.full(len(p), np.inf)
+    if len(p) >= MANY and stack.stackable:
+        errors = np.maximum(*(_relative_errors(p, end) for end in enclosures(stack.step, p)))
+    for row in np.flatnonzero(errors > ENCLOSED).tolist():
+        proved, _ = prove_near(stack.row(row), log_p[row], p[row])
+        errors[row] = _relative_errors(p[row], proved) + np.finfo(float).eps
+    errors += _relative_errors(p, np.where(p < 0, p, np.exp(log_p)))  # mirror descent goes on from the logarithms
+    return float(errors.max())
+
+
+def _relative_errors(p: Array, truth: Array) -> Array:
+    """The largest in each row, beyond what is negligible; infinite for NaN."""
+    errors = np.maximum(abs(p - truth) - 2 * NEGLIGIBLE, 0) / (abs(p) + NEGLIGIBLE)
+    return np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max(axis=-1)

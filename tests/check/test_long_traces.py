@@ -1,0 +1,83 @@
+"""A long trace is proved many rounds at once. Its report must be that of proving every round to its last bit."""
+
+import numpy as np
+import pytest
+from suspects import Suspect, play, random_losses
+
+import cvxbandits as cb
+from cvxbandits.check import judge, truth
+from cvxbandits.formats import trace_rounds
+from cvxbandits.formats.traces import learner_of, trace_from_records
+
+HEADERS = {
+    "hedge": {"learner": "hedge", "arms": 5, "eta": 30},  # most arms underflow
+    "fixed-share": {"learner": "fixed-share", "arms": 5, "eta": 0.3, "share": 0.01},
+    "tsallis-inf": {"learner": "tsallis-inf", "arms": 5},
+    "log-barrier": {"learner": "log-barrier-omd", "arms": 5, "eta": 0.1},
+}
+ROUNDS = judge.EXACT + 40
+
+
+@pytest.fixture(autouse=True)
+def _several_chunks(monkeypatch):
+    monkeypatch.setattr(trace_rounds, "CHUNK_NUMBERS", 400)
+
+
+def played(header, *fault):
+    return play(Suspect(header, *fault), random_losses(1, ROUNDS, 5))
+
+
+@pytest.mark.parametrize("header", HEADERS.values(), ids=HEADERS)
+def test_a_correct_trace_needs_hardly_a_proof_of_its_own(header, monkeypatch):
+    proofs, prove = [], truth.prove_near
+    monkeypatch.setattr(truth, "prove_near", lambda *step: proofs.append(step) or prove(*step))
+    report = cb.check_rounds(learner_of(header), played(header))
+    assert report.verdict == "match"
+    assert len(proofs) <= 1  # the first step of mirror descent is unlike the others
+    assert 0 < report.worst.truth_error < 1e-11
+    assert report.worst.digits <= -np.log10(report.worst.truth_error)
+
+
+@pytest.mark.parametrize("position", [80, 81, 230])
+@pytest.mark.parametrize("name", ["fixed-share", "tsallis-inf"])
+def test_a_late_fault_is_reported_as_if_every_round_had_been_proved(name, position, monkeypatch):
+    rounds = played(HEADERS[name])
+    rounds[position - 1]["p"] = rounds[position - 9]["p"]
+    trace = trace_from_records(enumerate(rounds, 1), HEADERS[name])
+    quick = judge.judge_trace(trace)
+    monkeypatch.setattr(judge, "EXACT", ROUNDS)
+    exact = judge.judge_trace(trace)
+    assert quick.first_mismatch == position
+    assert quick.mismatches[0].to_record() == exact.mismatches[0].to_record()
+
+
+def test_a_tolerance_finer_than_the_enclosures_is_judged_by_the_last_bit():
+    learner = cb.Hedge(5, eta=1.0)
+    table = random_losses(1, ROUNDS, 5)
+    totals = np.cumsum([np.zeros(5), *table[:-1]], axis=0)
+    rounds = [{"p": p, "losses": row} for p, row in zip(cb.solve(cb.Step(totals, cb.Shannon())).p, table, strict=True)]
+    report = cb.check_rounds(learner, rounds, tolerance=1e-17)
+    assert (report.verdict, report.max_relative_error, report.worst.digits) == ("match", 0, 16)
+
+
+@pytest.mark.parametrize("rounds", [20, ROUNDS])
+@pytest.mark.parametrize("factor", [2, 1 + 1e-6])
+def test_a_faulty_fast_engine_cannot_pass_a_trace_with_the_same_fault(rounds, factor, monkeypatch):
+    right, header = truth.quick_engine, {"learner": "exp3", "arms": 5, "eta": 0.5}
+    monkeypatch.setattr(truth, "quick_engine", lambda step: right(cb.Step(factor * step.losses, step.regularizer)))
+    assert cb.check_rounds(learner_of(header), played(header, "learning-rate", factor)[:rounds]).first_mismatch == 2
+
+
+def test_faulty_logarithms_of_the_fast_engine_do_not_become_the_truth(monkeypatch):
+    right = truth.quick_engine
+
+    def tilted(step):
+        answer = right(step)
+        return cb.Solution(answer.p, answer.log_p + 1e-6 * np.arange(5))
+
+    learner, rounds = cb.learner("omd", 5, eta=0.1, engine=tilted), []
+    for losses in random_losses(1, ROUNDS, 5):
+        rounds.append({"p": learner.probabilities(), "losses": losses})
+        learner.update(losses)
+    monkeypatch.setattr(truth, "quick_engine", tilted)
+    assert cb.check_rounds(cb.learner("omd", 5, eta=0.1), rounds).first_mismatch == 2
