@@ -100,7 +100,7 @@ def checks(rng, folder):
         path = write_trace(folder / "trace.jsonl", rng, name, 10_000)
         sample = partial(alternatives.plain_cvxpy(term, 10, 10), np.tile(loss_table(rng, 10), (20, 1)))
         ours, bounds, theirs = seconds(partial(cb.check_file, path), partial(cb.bounds, path), sample, repeats=2)
-        ratio_row(f"`cb.check_file`, {name}", ours, theirs * 10_000 / 600, 0.2)
+        ratio_row(f"`cb.check_file`, {name}", ours, theirs * 10_000 / 600, 0.05)
         if name == "tsallis-inf":
             ratio_row("`cvxbandits check`, start-up included", command("check", path)[0], theirs * 10_000 / 600)
             ratio_row("`cb.bounds`", bounds, theirs * 10_000 / 600)
