@@ -308,3 +308,9 @@ def test_a_gross_error_does_not_hide_in_bad_conditioning(p, verdict):
 def test_a_double_that_looks_like_a_single_is_judged_with_its_file(tmp_path):
     wrong = {"losses": [0, 800], "regularizer": SHANNON, "p": [1 + 1e-7, 0]}
     assert cb.check_file(write_lines(tmp_path / "a", [GOOD, wrong])).first_mismatch == 2
+
+
+def test_a_match_does_not_wait_for_cvxpy_to_load():
+    code = "import sys, cvxbandits as cb; print(cb.check_file(sys.argv[1]).verdict, 'cvxpy' in sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code, EXAMPLES / "tsallis-inf.jsonl"], text=True)
+    assert output.split() == ["match", "False"]

@@ -16,7 +16,7 @@ from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.round_keys import RoundKeys
 from cvxbandits.formats.steps import answer, written
 from cvxbandits.learners import Learner
-from cvxbandits.learners.feedback import all_within, checked_feedback
+from cvxbandits.learners.feedback import checked_feedback
 from cvxbandits.learners.known import KEYS, WIDE
 from cvxbandits.rounds import NEUTRAL, Rounds, Row
 from cvxbandits.schedules import Logged, Rate
@@ -104,7 +104,7 @@ class RoundReader:
             awake = extras.get("awake")
             seen, arm = checked_feedback(learner.estimator, p.shape, self._accepted, losses, arm, loss, awake)
         low, high = learner.loss_range
-        if not all_within(np.asarray(seen), low, high):
+        if not low <= np.asarray(seen).min() <= np.asarray(seen).max() <= high:
             outside = f"A loss in {self._place} lies outside [{low:g}, {high:g}]"
             self._note("range", f"{outside}. Losses were judged as they stand, but the guarantee does not cover them.")
         if learner.feedback in ("graph", "semi-bandit"):

@@ -199,7 +199,8 @@ def _reader(header: Record, first_round: Record) -> RoundReader:
             raise InputError(f"expected a learner that has not played yet, and this one is in round {learner.round}")
         return RoundReader(learner, rewards, first_arm)
     header = _implied(learner_named(learner), first_round, header.get("arms")) | header
-    return RoundReader(learner_of(header | {"first_arm": first_arm}).copy("fast"), rewards, first_arm)
+    options = {"engine": "fast"} if isinstance(learner, str) else {}  # a match need not wait for cvxpy to load
+    return RoundReader(learner_of(header | {"first_arm": first_arm}, **options).copy("fast"), rewards, first_arm)
 
 
 def learner_of(header: Record, **options: Any) -> Learner:
