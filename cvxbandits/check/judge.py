@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,14 @@ EXACT = 200  # rounds; up to here, proving every last bit takes no time that any
 WIDE = 1e-3  # of the largest entry; a tolerance above this is worth a remark
 
 
+class _Options(NamedTuple):
+    tolerance: float | None
+    lenient: bool  # has the user said what errors to accept?
+    sampled: bool
+    progress: bool
+    exactly: bool
+
+
 def judge_trace(
     trace: Trace,
     precision: str | int | None = None,
@@ -47,9 +56,12 @@ def judge_trace(
     tolerance = None if tolerance is None else positive(tolerance, "tolerance")
     stated = None if precision is None else Precision.named(precision)
     shown = stated or Precision.of(chunk.p for chunk in trace.chunks())
+    lenient = stated is not None or tolerance is not None
+    attempts = [stated or shown.attempts[0]] if lenient else shown.attempts
+    options = _Options(tolerance, lenient, sampled, progress, exactly=trace.rounds <= EXACT)
     runs, reports = trace.runs(), []
     for run in runs:
-        report, judged_at = _judge_run(run, stated, shown, tolerance, sampled, progress, trace.rounds <= EXACT)
+        report, judged_at = _judge_run(run, attempts, options)
         if (
             report.mismatches
             and explain is not None
@@ -70,48 +82,36 @@ def _in_doubt(trace: Trace, position: int) -> bool:
     return trace.doubt is not None and position >= trace.doubt[0]
 
 
-def _judge_run(
-    trace: Trace,
-    stated: Precision | None,
-    shown: Precision,
-    tolerance: float | None,
-    sampled: bool,
-    progress: bool,
-    exactly: bool,
-) -> tuple[Report, Precision]:
-    lenient = stated is not None or tolerance is not None
-    for judged_at in [stated or shown.attempts[0]] if lenient else shown.attempts:
-        report = _Judge(trace, judged_at, tolerance, sampled, lenient, exactly).run(progress)
+def _judge_run(trace: Trace, attempts: list[Precision], options: _Options) -> tuple[Report, Precision]:
+    """It is a mismatch only at every precision that is attempted, and a match only at the first."""
+    for judged_at in attempts:
+        report = _Judge(trace, judged_at, options).run()
         if report.verdict != "mismatch":
             break
-    if report.verdict == "match" and not lenient and judged_at != shown.attempts[0]:
+    if report.verdict == "match" and judged_at != attempts[0]:
         report.verdict = "inconclusive"
         report.notes.append(too_few_digits("The trace", judged_at))
     return report, judged_at
 
 
 class _Judge:
-    def __init__(
-        self, trace: Trace, precision: Precision, tolerance: float | None, sampled: bool, lenient: bool, exactly: bool
-    ) -> None:
-        self.lenient = lenient  # has the user said what errors to accept?
-        self.far_from: int | None = None
-        self.trace, self.precision, self.tolerance = trace, precision, tolerance
-        self.report = Report(
-            "match", "round", trace.rounds, f"a tolerance of {tolerance:g}" if tolerance else str(precision)
-        )
-        self.replay = Replay(trace, precision, proving=True, tolerance=tolerance, exactly=exactly)
-        self.draws = (
-            sampling.SamplingTest(trace.learner.arms, trace.learner.feedback == "semi-bandit") if sampled else None
-        )
+    def __init__(self, trace: Trace, precision: Precision, options: _Options) -> None:
+        self.trace, self.precision, self.options, self.tolerance = trace, precision, options, options.tolerance
+        judged_at = f"a tolerance of {self.tolerance:g}" if self.tolerance else str(precision)
+        self.report = Report("match", "round", trace.rounds, judged_at)
+        self.replay = Replay(trace, precision, proving=True, tolerance=self.tolerance, exactly=options.exactly)
+        of_sets = trace.learner.feedback == "semi-bandit"
+        self.draws = sampling.SamplingTest(trace.learner.arms, of_sets) if options.sampled else None
         self.history = self.report.history = History(trace.rounds)
-        self.start: Comparison | None = None
-        self.moved = self.lost = False
-        self.wide_from: int | None = None
+        self.start: Comparison | None = None  # of round 1
+        self.moved = False  # has the truth visibly left that?
+        self.lost = False  # has any loss been other than 0?
+        self.far_from: int | None = None  # the first round with an error too large for a match
+        self.wide_from: int | None = None  # the first whose tolerance is `WIDE`
 
-    def run(self, progress: bool) -> Report:
+    def run(self) -> Report:
         report = self.report
-        with progress_bar(None if progress else False, None, report.count, "rounds") as bar:
+        with progress_bar(None if self.options.progress else False, None, report.count, "rounds") as bar:
             try:
                 for replayed in self.replay.run(self.trace.chunks()):
                     self._add(replayed)
@@ -119,33 +119,40 @@ class _Judge:
             except ProofError as error:
                 report.verdict = "inconclusive"
                 report.notes.append(f"The replay stopped at a step that cannot be proved: {error}.")
+        if report.worst is not None:
+            report.worst = report.worst._replace(truth_error=self.replay.engine.error)
         if report.mismatches:
             report.verdict = "mismatch"
-        elif report.verdict == "match" and self.far_from and not self.lenient:
-            report.verdict = "inconclusive"
-            off = f"In round {self.far_from:,} an entry is off by more than {MOST_ERROR:.0%}"
-            if (tie := self.replay.tie_from) is not None and tie <= self.far_from:
-                report.notes.append(
-                    f"{off}, but from round {tie:,} rounding may have broken a tie. Try losses that do not tie."
-                )
-            else:
-                report.notes.append(f"{off}, which {self.precision} could explain. {advice(self.precision)}")
-        elif report.verdict == "match" and not (self.moved and self.lost):
-            report.verdict, report.blind = "inconclusive", True
-            why = "every loss is 0" if self.moved else "the distribution never moves" if report.count else "it is empty"
-            report.notes.append(f"The trace could not have shown a fault: {why}. Record a run with varied losses.")
-        elif report.verdict == "match" and not self.replay.engine.used:
-            report.notes.append("These weights are no argmin, so they were evaluated in doubles and not proved.")
-        if self.wide_from and self.tolerance is None and not report.mismatches:
+            return report
+        if report.verdict == "match":
+            self._qualify_match()
+        if self.wide_from and self.tolerance is None:
             report.notes.append(
                 f"From round {self.wide_from:,}, rounding alone allows errors above {WIDE:.0e} of the "
                 f"largest probability, and at worst {report.widest_tolerance:.0e}. A smaller fault would not show."
             )
-        if report.worst is not None:
-            report.worst = report.worst._replace(truth_error=self.replay.engine.error)
-        if report.verdict == "match" and self.draws is not None:
-            report.sampling = self.draws.sensitivity()
         return report
+
+    def _qualify_match(self) -> None:
+        """No round failed. Say why that shows nothing, or else how much it shows."""
+        report = self.report
+        if self.far_from and not self.options.lenient:
+            report.verdict = "inconclusive"
+            report.notes.append(self._too_far(self.far_from))
+        elif not (self.moved and self.lost):
+            report.verdict, report.blind = "inconclusive", True
+            why = "every loss is 0" if self.moved else "the distribution never moves" if report.count else "it is empty"
+            report.notes.append(f"The trace could not have shown a fault: {why}. Record a run with varied losses.")
+        else:
+            report.sampling = None if self.draws is None else self.draws.sensitivity()
+            if not self.replay.engine.used:
+                report.notes.append("These weights are no argmin, so they were evaluated in doubles and not proved.")
+
+    def _too_far(self, position: int) -> str:
+        off = f"In round {position:,} an entry is off by more than {MOST_ERROR:.0%}"
+        if (tie := self.replay.tie_from) is not None and tie <= position:
+            return f"{off}, but from round {tie:,} rounding may have broken a tie. Try losses that do not tie."
+        return f"{off}, which {self.precision} could explain. {advice(self.precision)}"
 
     def _add(self, replayed: Replayed) -> None:
         report, rounds, comparison = self.report, replayed.rounds, replayed.comparison
