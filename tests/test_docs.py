@@ -66,6 +66,12 @@ def test_the_script_draws_the_pictures_that_are_kept(tmp_path):
     assert {path.name for path in tmp_path.glob("*.png")} == kept != set()
 
 
+def test_the_script_for_released_packages_reports_a_mismatch():
+    summary = runpy.run_path(str(EXAMPLES / "check_packages.py"))["summary"]
+    report = cb.check_step(cb.Step([0, 0], cb.Shannon()), [0.25, 0.75], "double")
+    assert summary(report).startswith("mismatch at step 1: [0.25 0.75] for [0.5 0.5]")
+
+
 def test_every_public_name_has_a_docstring():
     """The site's reference is made from them, and its build fails if it leaves a name out."""
     assert [name for name in cb.__all__ if callable(value := getattr(cb, name)) and not value.__doc__] == []

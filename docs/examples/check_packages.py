@@ -118,7 +118,7 @@ def summary(report):
     if not report.mismatches:
         return f"{report.verdict}, largest absolute error {report.max_absolute_error:.0e}"
     mismatch = report.mismatches[0]
-    given, truth, _ = mismatch.comparison
+    given, truth = mismatch.comparison.given, mismatch.comparison.truth
     details = [diagnosis.fault for diagnosis in report.diagnoses] + [
         n for n in report.notes if not n.startswith("Scenario")
     ]
