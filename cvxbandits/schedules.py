@@ -9,7 +9,7 @@ from typing import Any
 from cvxbandits.errors import InputError, located
 from cvxbandits.validation import integer, keys, number, positive, shown, within
 
-MODERATE_DIGITS = 50
+MODERATE_DIGITS = 50  # the square of a rate within 1e±50, times that of a loss within 1e100, is still a double
 
 
 class Schedule(ABC):
@@ -122,9 +122,9 @@ def at(value: float | Schedule, t: int) -> float:
 def in_words(eta: Rate, digits: int = 6) -> str:
     """Such as 0.5/√t."""
     t = f"(t {'+' if eta.shift > 0 else '−'} {abs(eta.shift)})" if eta.shift else "t"
-    return f"{eta.scale:.{max(digits, 6)}g}" + {-0.5: f"/√{t}", -1: f"/{t}", 0: ""}.get(
-        eta.power, f"·{t}^{eta.power:.{max(digits, 6)}g}"
-    )
+    digits = max(digits, 6)
+    usual = {-0.5: f"/√{t}", -1: f"/{t}", 0: ""}
+    return f"{eta.scale:.{digits}g}" + usual.get(eta.power, f"·{t}^{eta.power:.{digits}g}")
 
 
 def moderate_rate(value: Any) -> Schedule:

@@ -126,9 +126,8 @@ def within(value: object, field: str, low: float, high: float, above: bool = Fal
     """One finite number from `low` to `high`; with `above`, `low` itself is refused."""
     result = number(value, field)
     if not low <= result <= high or (above and result == low):
-        wanted = f"{'above' if above else 'of at least'} {low:g}" + (
-            f" and at most {high:g}" if high < math.inf else ""
-        )
+        wanted = f"above {low:g}" if above else f"of at least {low:g}"
+        wanted += f" and at most {high:g}" if high < math.inf else ""
         raise InputError(f"{field}: expected a number {wanted}, got {result!r}")
     return result
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from cvxbandits.cli.failures import CRASH, explain, guard_streams, pin_exit_status, point_at_nothing
+from cvxbandits.cli.failures import CRASH, end_workers, explain, guard_streams, pin_exit_status, point_at_nothing
 
 COMMANDS = {
     "solve": "print the true minimiser of each step record",
@@ -44,6 +44,8 @@ def _as_process() -> int:
         status = explain(error)
         point_at_nothing(1)  # Python flushes and closes files as it exits, and would report the same fault again
         point_at_nothing(2)
+        if status == CRASH:
+            end_workers()
     pin_exit_status(status)
     return status
 

@@ -8,7 +8,7 @@ from cvxbandits.cli.trace_options import add_trace_options, declared
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("trace", metavar="TRACE", help="a trace as JSON Lines or CSV, or - for standard input")
-    parser.add_argument("--json", action="store_true", help="print one JSON line an inequality")
+    parser.add_argument("--json", action="store_true", help="print one JSON line per inequality")
     parser.add_argument("--plot", metavar="FILE", help="draw the slack by round, as .png, .svg or .pdf")
     parser.add_argument("--overwrite", action="store_true", help="let the plot replace a file")
     parser.add_argument("--digits", type=int, metavar="N", help="the digits that the numbers were rounded to")

@@ -74,6 +74,13 @@ def guard_streams() -> None:
     sys.stderr = io.TextIOWrapper(messages, sys.stderr.encoding, "backslashreplace", write_through=True)
 
 
+def end_workers() -> None:
+    """After a crash there may be no memory left to ask them to stop, and Python would wait for them for ever."""
+    with suppress(Exception):
+        for worker in sys.modules["multiprocessing"].active_children() if "multiprocessing" in sys.modules else ():
+            worker.terminate()
+
+
 def point_at_nothing(descriptor: int, flags: int = os.O_WRONLY) -> None:
     with suppress(OSError):
         os.dup2(os.open(os.devnull, flags), descriptor)

@@ -13,7 +13,7 @@ from cvxbandits.errors import InputError, located
 from cvxbandits.experiments.environments import Environment, LossTable, Portfolio
 from cvxbandits.learners import Learner
 from cvxbandits.learners.generic import as_domain
-from cvxbandits.learners.switching import comparator
+from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.limits import MAX_COMPARATOR_CELLS, MAX_SUBSET_WORK, MAX_TABLE_CELLS
 from cvxbandits.problem.domains import Ball, Box, Domain, Simplex
 from cvxbandits.solvers.fast.arithmetic import kernel
@@ -49,7 +49,7 @@ class Comparator:
             lower, upper = domain.bounds(arms)
             if isinstance(domain, Box) and (np.isinf(lower) & np.isinf(upper)).any():
                 raise InputError(UNBOUNDED)
-        self.segments, self.distinct = comparator(segments, distinct, arms)
+        self.segments, self.distinct = segments_and_distinct(segments, distinct, arms)
         self._layers = 1 if self.distinct == 1 else min(self.segments, rounds)
         if domain is not None and self._layers > 1:
             raise InputError(
@@ -60,7 +60,7 @@ class Comparator:
                 f"segments: {self._layers:,} × {arms:,} arms is past the limit of {MAX_COMPARATOR_CELLS:,}"
             )
         binding = 1 < self.distinct < min(self._layers, arms)
-        few = binding and min(self.distinct, arms - self.distinct) < 30
+        few = binding and min(self.distinct, arms - self.distinct) < 30  # or there are over 2³⁰ sets to count
         cells = math.comb(arms, self.distinct) * self.distinct * self._layers if few else math.inf
         self.exact = not binding or (cells <= MAX_COMPARATOR_CELLS and cells * rounds <= MAX_SUBSET_WORK)
         self._width = self.distinct if binding and self.exact else arms

@@ -30,10 +30,10 @@ def two_sparse_against(
     pilots, stretch = learner.repeated(integer(runs, "runs", 1, 100_000)), layout.stretch(pairing.rounds)
     pilots.generator = np.random.default_rng(fixed_seed(seed))
 
-    def plays(batch: Learner, count: int, lucky: int = 0) -> Array:
+    def plays(batch: Learner, count: int, best: int = 0) -> Array:
         """How often each arm is expected to be played in the next rounds."""
         losses, expected = np.zeros(batch.arms), np.zeros(batch.arms)
-        losses[lucky], losses[0] = -1.0, -0.5
+        losses[best], losses[0] = -1.0, -0.5
         for _ in range(count):
             expected += batch.current().mean(axis=0)
             arms = batch.choose()

@@ -18,6 +18,7 @@ from cvxbandits.formats.steps import answer, written
 from cvxbandits.learners import Learner
 from cvxbandits.learners.feedback import checked_feedback
 from cvxbandits.learners.known import KEYS, WIDE
+from cvxbandits.learners.options import checked_delay, known_before_play
 from cvxbandits.rounds import NEUTRAL, Rounds, Row
 from cvxbandits.schedules import Logged, Rate
 from cvxbandits.validation import Array, integer, numbers, shown
@@ -133,7 +134,7 @@ class RoundReader:
             if flat.shape == (getattr(learner, "experts", 0) * learner.arms,):  # expert by expert, as in a table
                 extras["advice"] = flat.reshape(-1, learner.arms)
         delay = extras.pop("delay", None)
-        extras = learner.checked_known(extras)
+        extras = known_before_play(extras, learner)
         if "eta" in extras:
             extras["eta"] = self._rate(extras["eta"])
         if "advice" in learner.takes and "advice" not in extras:
@@ -143,7 +144,7 @@ class RoundReader:
             self._constant_keys = constant
         for key in constant ^ self._constant_keys:
             raise InputError(f"{key}: only some rounds have it; give it in all or in none")
-        return extras if delay is None else extras | {"delay": learner.checked_delay(delay)}
+        return extras if delay is None else extras | {"delay": checked_delay(delay, learner)}
 
     def _rate(self, logged: Any) -> Any:
         """The round's own rate, unless that is only the declared one, rounded in printing."""

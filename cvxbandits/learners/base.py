@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -14,15 +15,22 @@ import numpy as np
 
 from cvxbandits.engines import engine_named, solve
 from cvxbandits.errors import BeyondDoublesError, InputError
-from cvxbandits.learners import options as checked
 from cvxbandits.learners.estimators import LEAST_CHANCE, Estimator
 from cvxbandits.learners.feedback import Feedback, check_chance, checked_feedback, checked_probabilities, mapped
 from cvxbandits.learners.guarantee import Guarantee
-from cvxbandits.learners.known import Known, checked_known, takes_any
-from cvxbandits.learners.options import ANY_LEARNER, check_use
-from cvxbandits.learners.sleeping import exact_regrets, with_sleepers, woken
+from cvxbandits.learners.known import Known, takes_any
+from cvxbandits.learners.options import (
+    ANY_LEARNER,
+    USES,
+    checked_delay,
+    checked_hints,
+    checked_mixing,
+    checked_prior,
+    known_before_play,
+)
+from cvxbandits.learners.sleeping import among_awake, exact_regrets, with_sleepers
 from cvxbandits.learners.state import Stateful
-from cvxbandits.limits import MAX_ARMS, MAX_ROUNDS
+from cvxbandits.limits import MAX_ARMS
 from cvxbandits.problem.domains import Box, Domain, Simplex
 from cvxbandits.problem.step import SIMPLEX, Step
 from cvxbandits.problem.terms import Regularizer
@@ -34,11 +42,15 @@ from cvxbandits.validation import Array, arguments_of, integer, shown
 if TYPE_CHECKING:
     import cvxpy as cp
 
-ANY_FINITE = (-1.7976931348623157e308, 1.7976931348623157e308)
+ANY_FINITE = (-sys.float_info.max, sys.float_info.max)
+SUM_ROUNDING = 1e-9  # of a distribution that a learner worked out: a million arms, each rounded a few times
 
 
 class Learner(Stateful, ABC):
     """An online learner, or with `batch` many independent ones, whose arrays have the shape (*batch, arms).
+
+    To play, call `probabilities` or `choose`, and then `update`. To look inside, there are `steps`, `problems` and
+    `guarantee`. The other members are for subclasses, the checker and the experiments.
 
     A subclass writes `distribution` and `learn`, keeps each constructor argument in an attribute of the
     same name, and lists in `state` the attributes that change: arrays with the batch axes in front, and
@@ -85,9 +97,9 @@ class Learner(Stateful, ABC):
             self.generator = np.random.default_rng(seed)
         except (TypeError, ValueError):
             raise InputError(f"seed: expected a whole number that is not negative, got {shown(seed)}") from None
-        self._prior = checked.prior(prior, self)
-        self._mixing = checked.mixing(mixing, self)
-        self._hints = checked.hints(hints, self)
+        self._prior = checked_prior(prior, self)
+        self._mixing = checked_mixing(mixing, self)
+        self._hints = checked_hints(hints, self)
         self._last_losses = self.filled(0.0) if self._hints else None
         self.additions = frozenset(self._options())  # which of `options.USES` it has been given so far
         self.round = 1
@@ -129,7 +141,7 @@ class Learner(Stateful, ABC):
         """
         if known:
             with self.undone_on_error():
-                self.know({**self._known, **self.checked_known(known)})
+                self.know({**self._known, **known_before_play(known, self)})
                 return self.current().copy()
         return self.current().copy()
 
@@ -147,9 +159,7 @@ class Learner(Stateful, ABC):
             return chosen.reshape(p.shape) if self.batch else np.flatnonzero(chosen).tolist()
         if not self.batch:
             return draw(p, self.generator.random())
-        arms = np.empty(math.prod(self.batch), dtype=int)
-        draw_rows(p.reshape(-1, self.arms), self.generator.random(len(arms)), arms)
-        return arms.reshape(self.batch)
+        return drawn_arms(p, self.generator)
 
     def update(
         self,
@@ -174,7 +184,7 @@ class Learner(Stateful, ABC):
                 return self.update(losses, arm=arm, loss=loss, probabilities=probabilities, delay=delay)
         estimator, shape, before = self.estimator, self._shape, self._known
         seen, arm = checked_feedback(estimator, shape, self.loss_range, losses, arm, loss, before.get("awake"))
-        delay = 0 if delay is None else self.checked_delay(delay)
+        delay = 0 if delay is None else checked_delay(delay, self)
         if probabilities is not None:
             probabilities = checked_probabilities(probabilities, shape, estimator.feedback == "semi-bandit")
         if estimator.feedback == "full":
@@ -183,24 +193,6 @@ class Learner(Stateful, ABC):
         if not (type(seen) is float and p[arm] > self.least_chance * (1 + abs(seen))):  # a bandit's usual round is safe
             check_chance(estimator.given(before), seen, arm, p, self.round, self.least_chance)
         return self.advance(seen, arm, p, delay)
-
-    def checked_known(self, known: Known) -> dict[str, Any]:
-        """What a user says is known before play, as `know` takes it."""
-        result = {}
-        for key, value in known.items():
-            if value is not None:
-                check_use(self, key, known=True)
-                result[key] = checked_known(key, value, self.batch, self.arms, getattr(self, "experts", 0))
-        if np.shape(result.get("eta", 1))[-1:] > (1,):
-            check_use(self, "eta per arm")
-        if "hint" in result and self._hints:
-            raise InputError('hint: the learner already has hints="last"; give one or the other')
-        return result
-
-    def checked_delay(self, delay: Any) -> int:
-        if delay := integer(delay, "delay", 0, MAX_ROUNDS):
-            check_use(self, "delay")
-        return delay
 
     # Playing without the checks, on doubles that will not be modified
 
@@ -214,7 +206,7 @@ class Learner(Stateful, ABC):
         """`probabilities` without the copy. Do not modify it."""
         if self._p is None:
             p = self._mixed()
-            self._p = woken(p, self._known["awake"], partial(self._log_of, p)) if "awake" in self._known else p
+            self._p = among_awake(p, self._known["awake"], partial(self._log_of, p)) if "awake" in self._known else p
         return self._p
 
     def advance(self, losses: Any, arm: Any = None, p: Array | None = None, delay: int = 0) -> None:
@@ -224,9 +216,8 @@ class Learner(Stateful, ABC):
         if known or delay or self._waiting or self._hints:
             estimate = self.estimator.given(known).estimate(losses, arm, p, self.round)
             if "awake" in known:
-                estimate, regrets = with_sleepers(
-                    estimate, self._blurred(exact_regrets(p, estimate), p, estimate), known["awake"]
-                )
+                regrets = self._with_mean_error(exact_regrets(p, estimate), p, estimate)
+                estimate, regrets = with_sleepers(estimate, regrets, known["awake"])
                 self._receive(Feedback(estimate, self._mixed(), known, regrets), delay)
             else:
                 self._receive(Feedback(estimate, p, known), delay)
@@ -295,7 +286,7 @@ class Learner(Stateful, ABC):
             guarantee = Guarantee("No guarantee is known", "none", {"schedules of the form c·tᵃ": False})
         else:
             guarantee = self._guarantee(rounds)
-        beyond = {f"no {checked.USES[key]}": False for key in sorted(self.additions - self.theorem_covers)}
+        beyond = {f"no {USES[key]}": False for key in sorted(self.additions - self.theorem_covers)}
         assumptions = {**guarantee.assumptions, **beyond}
         return dataclasses.replace(guarantee, assumptions=assumptions, largest_regret=rounds * (high - low))
 
@@ -369,10 +360,11 @@ class Learner(Stateful, ABC):
         if self._regrets is not None:
             return self._regrets
         wide = self.scale_free or takes_any(self.loss_range)
-        return self._blurred(exact_regrets(p, losses) if wide else np.vecdot(p, losses)[..., None] - losses, p, losses)
+        regrets = exact_regrets(p, losses) if wide else np.vecdot(p, losses)[..., None] - losses
+        return self._with_mean_error(regrets, p, losses)
 
-    def _blurred(self, regrets: Array, p: Array, losses: Array) -> Array:
-        """With the `mean_error`. The mean of a single loss has none."""
+    def _with_mean_error(self, regrets: Array, p: Array, losses: Array) -> Array:
+        """The mean of a single loss has no error."""
         if self.mean_error is None:
             return regrets
         return regrets + self.mean_error * (np.vecdot(p, abs(losses)) * (np.count_nonzero(p, axis=-1) > 1))[..., None]
@@ -399,13 +391,21 @@ class Learner(Stateful, ABC):
         return math.log(max(self.arms, 2))
 
 
+def drawn_arms(p: Array, generator: np.random.Generator) -> Array:
+    """One arm from each distribution along the last axis."""
+    rows = p.reshape(-1, p.shape[-1])
+    arms = np.empty(len(rows), dtype=int)
+    draw_rows(rows, generator.random(len(rows)), arms)
+    return arms.reshape(p.shape[:-1])
+
+
 def _check_drawable(p: Array, domain: Domain, feedback: str) -> None:
     if feedback == "semi-bandit":
         if not isinstance(domain, Simplex | Box):
             raise InputError(
                 f"choose: only the problem knows the sets of a {domain.name}; draw one with mean p yourself"
             )
-    elif p.min() < 0 or abs(p.sum(axis=-1) - 1).max() > 1e-9:
+    elif p.min() < 0 or abs(p.sum(axis=-1) - 1).max() > SUM_ROUNDING:
         raise InputError("choose: the points of this domain are not distributions over the arms")
 
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.errors import InputError, located
+from cvxbandits.learners.base import drawn_arms
 from cvxbandits.learners.estimators import ImportanceWeighted, played
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.log_barrier import BARRIER, rates_by_arm
 from cvxbandits.learners.registry import sublearner
 from cvxbandits.learners.templates import MirrorDescent
-from cvxbandits.solvers.fast.draw import draw_rows
 from cvxbandits.validation import Array, shown
 
 
@@ -112,9 +112,8 @@ class Corral(MirrorDescent):
         self.next_round()
 
     def _draw(self, p: Array) -> Any:
-        drawn = np.empty(math.prod(self.batch), dtype=int)
-        draw_rows(p.reshape(len(drawn), -1), self.generator.random(len(drawn)), drawn)
-        return drawn.reshape(self.batch) if self.batch else int(drawn[0])
+        drawn = drawn_arms(p, self.generator)
+        return drawn if self.batch else int(drawn)
 
     def _guarantee(self, rounds: int) -> Guarantee:
         return Guarantee(

@@ -12,7 +12,7 @@ from cvxbandits.schedules import at
 from cvxbandits.validation import Array
 
 NEGLIGIBLE = 1e-300  # added to a divisor so that 0/0 is 0; it vanishes in rounding beside any that is accepted
-LEAST_CHANCE = 1e-280
+LEAST_CHANCE = 1e-280  # far enough above NEGLIGIBLE for that, and sums of its inverse stay within doubles
 
 
 def played(arm: Any) -> Any:
@@ -30,6 +30,7 @@ class Estimator:
 
     name = "full"
     feedback = "full"
+    depends_on_round = False
 
     def seen(self, arm: Any) -> Any:
         """The losses that the estimate needs, if it takes a whole vector of which only some are seen."""
@@ -98,6 +99,7 @@ class ImplicitExploration(ImportanceWeighted):
     """ℓ̂ = e_I ℓ_I/(p_I + γ_t), whose mean is ℓ p/(p + γ_t). Without a `gamma`, γ_t = η_t/2."""
 
     name = "implicit-exploration"
+    depends_on_round = True
 
     def __init__(self, gamma: Any, eta: Any = None, baseline: float = 0.0) -> None:
         self.gamma, self.eta, self.baseline = gamma, eta, baseline
@@ -116,6 +118,7 @@ class ReducedVariance(ImportanceWeighted):
     """ℓ̂ = B + e_I (ℓ_I − B_I)/p_I with B_i = ½·1{p_i ≥ η_t²}, which is unbiased."""
 
     name = "reduced-variance"
+    depends_on_round = True
 
     def __init__(self, eta: Any) -> None:
         self.eta = eta

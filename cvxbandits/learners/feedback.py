@@ -10,6 +10,7 @@ from cvxbandits.learners.estimators import Estimator
 from cvxbandits.solvers.fast.arithmetic import kernel
 from cvxbandits.validation import Array, integer, numbers, require, shown
 
+ENTRY_ROUNDING, RECORDED_SUM_ROUNDING = 1e-4, 1e-3  # probabilities may come from a log with four decimals
 CALLS = {
     "full": "losses=…",
     "bandit": "arm=…, loss=…",
@@ -56,21 +57,20 @@ def checked_feedback(
     loss: Any,
     awake: Array | None = None,
 ) -> tuple[Any, Any]:
-    """The losses seen and the arm, as arrays for distributions of this shape. What is not seen becomes 0."""
-    kind, (low, high) = estimator.feedback, loss_range
-    if kind == "bandit":  # the usual calls need no conversion, which would double the time of a round
-        usual = type(arm) is int and isinstance(loss, float) and losses is awake is None and len(shape) == 1
-        if usual and 0 <= arm < shape[0] and low <= loss <= high:
-            return float(loss), arm
-    elif kind == "full" and type(losses) is np.ndarray:
-        usual = arm is loss is None and (losses.dtype, losses.shape) == (float, shape)
-        if usual and all_within(copied := losses.copy(), low, high):
-            return copied, None
+    """The losses seen and the arm, as arrays for distributions of this shape. What is not seen becomes 0.
 
-    wanted, unwanted = (loss, losses) if kind == "bandit" else (losses, loss)
-    if wanted is None or unwanted is not None or (arm is None and kind != "full"):
-        name = "full information" if kind == "full" else f"{kind} feedback"
-        raise InputError(f"this learner takes {name}: give it {CALLS[kind]}")
+    The two usual calls already have that form, and converting them would double the time of a round.
+    """
+    kind, (low, high) = estimator.feedback, loss_range
+    if kind == "bandit" and losses is awake is None:
+        plain_numbers = type(arm) is int and isinstance(loss, float) and len(shape) == 1
+        if plain_numbers and 0 <= arm < shape[0] and low <= loss <= high:
+            return float(loss), arm
+    elif kind == "full" and arm is loss is None:
+        plain_array = type(losses) is np.ndarray and (losses.dtype, losses.shape) == (float, shape)
+        if plain_array and all_within(copied := losses.copy(), low, high):
+            return copied, None
+    _check_keywords(kind, losses, arm, loss)
     if arm is not None:
         arm = _sets(arm, shape) if kind == "semi-bandit" else _arms(arm, shape[:-1], shape[-1])
     if kind == "bandit":
@@ -81,6 +81,13 @@ def checked_feedback(
         wording = f"a loss from {low:g} to {high:g}" if high < 1e300 else "a finite loss"
         require((values >= low) & (values <= high), values, field, wording)
     return (values if values.ndim else float(values)), arm
+
+
+def _check_keywords(kind: str, losses: Any, arm: Any, loss: Any) -> None:
+    wanted, unwanted = (loss, losses) if kind == "bandit" else (losses, loss)
+    if wanted is None or unwanted is not None or (arm is None and kind != "full"):
+        name = "full information" if kind == "full" else f"{kind} feedback"
+        raise InputError(f"this learner takes {name}: give it {CALLS[kind]}")
 
 
 def _seen_losses(losses: Any, shape: tuple[int, ...], seen: Array | None, awake: Array | None) -> Array:
@@ -110,8 +117,9 @@ def check_chance(estimator: Estimator, losses: Any, arm: Any, p: Array, t: int, 
 def checked_probabilities(probabilities: Any, shape: tuple[int, ...], of_sets: bool) -> Array:
     """The chances of being in a set need not add up to 1."""
     p = shaped(numbers(probabilities, "probabilities"), shape, "probabilities", 1)
-    require((p >= 0) & (p <= 1 + 1e-4), p, "probabilities", "a probability")
-    require((abs(p.sum(axis=-1) - 1) < 1e-3) | of_sets, p.sum(axis=-1), "the sum of the probabilities", "1")
+    require((p >= 0) & (p <= 1 + ENTRY_ROUNDING), p, "probabilities", "a probability")
+    sums = p.sum(axis=-1)
+    require((abs(sums - 1) < RECORDED_SUM_ROUNDING) | of_sets, sums, "the sum of the probabilities", "1")
     return p
 
 

@@ -36,7 +36,8 @@ class Foreign(Learner):
         p = numbers([member.probabilities() for member in self.members.flat], field)
         if p.shape[1:] != (self.arms,):
             raise InputError(f"{field}: expected {self.arms} numbers, got shape {p.shape[1:]}")
-        require((p >= 0) & (abs(p.sum(axis=1, keepdims=True) - 1) < 1e-6), p, field, "a distribution")
+        sums_to_one = abs(p.sum(axis=1, keepdims=True) - 1) < 1e-6  # it may work in single precision
+        require((p >= 0) & sums_to_one, p, field, "a distribution")
         return p.reshape((*self.batch, self.arms))
 
     def advance(self, losses: Any, arm: Any = None, p: Array | None = None, delay: int = 0) -> None:

@@ -18,6 +18,7 @@ from cvxbandits.schedules import number_or_schedule, rate
 from cvxbandits.validation import Array, choice, number
 
 ESTIMATORS = ("full", "importance-weighted", "reduced-variance", "implicit-exploration", "graph", "semi-bandit")
+SAFE_EXPONENT = 1e280  # no run is long enough for steps ηℓ of this size to overflow ln p
 WITH_BASELINE = ("importance-weighted", "implicit-exploration", "semi-bandit")
 
 
@@ -184,9 +185,8 @@ class OMD(_Generic, MirrorDescent):
         self.configure_estimator(estimator, gamma, graph, baseline)
         if start is not None and self._prior is not None:
             raise InputError("prior: mirror descent starts from it, so give it or start, not both")
-        point = Step(
-            np.zeros(self.arms), self.regularizer, self.domain, self._prior if start is None else start
-        ).previous
+        first = self._prior if start is None else start
+        point = Step(np.zeros(self.arms), self.regularizer, self.domain, first).previous
         if self.fixed is not None:
             Step(np.zeros(self.arms), self.regularizer, self.domain, point, fixed=self.fixed)  # for its checks
         self.start = None if start is None else point
@@ -195,9 +195,8 @@ class OMD(_Generic, MirrorDescent):
 
     def learn(self, losses: Array, p: Array) -> None:
         eta = self.current_rate()
-        if self.by_logarithm and not all_within(
-            losses, -(most := 1e280 / (eta if type(eta) is float else float(eta.max()))), most
-        ):
+        harmless = SAFE_EXPONENT / (eta if type(eta) is float else float(eta.max()))
+        if self.by_logarithm and not all_within(losses, -harmless, harmless):
             log_p = self.solution.log_p
             with np.errstate(over="ignore"):
                 moved = log_p - eta * (losses - losses.min(axis=-1, keepdims=True))

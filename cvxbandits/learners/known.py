@@ -22,7 +22,7 @@ def takes_any(accepted: tuple[float, float]) -> bool:
     return accepted[0] <= -LARGEST_LOSS and accepted[1] >= LARGEST_LOSS
 
 
-def checked_known(key: str, value: Any, batch: tuple[int, ...], arms: int, experts: int) -> Any:
+def checked_value(key: str, value: Any, batch: tuple[int, ...], arms: int, experts: int) -> Any:
     """One of `KEYS` in the shape that learners take."""
     if key == "awake":
         return _awake(value, (*batch, arms))

@@ -14,10 +14,11 @@ from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.options import ANY_LEARNER
 from cvxbandits.learners.registry import gets_rate, sublearner
 from cvxbandits.learners.second_order import SIGNED, FixedShareSecondOrder, HedgeMultiRate, HedgeSecondOrder
-from cvxbandits.learners.switching import comparator
+from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.schedules import MODERATE_DIGITS, Rate
 from cvxbandits.validation import Array, numbers, positive, shown, within
 
+SAFE_TOTAL = 1e-200  # of the products w·z; above it, one that underflows is too small a share to matter
 PAPER_PARTS = (HedgeSecondOrder, FixedShareSecondOrder, HedgeMultiRate)
 
 
@@ -73,7 +74,7 @@ class _Reduction(Learner):
         w = self.leader.current().reshape(z.shape)
         weights = (w * z).sum(axis=-2)
         total = weights.sum(axis=-1, keepdims=True)
-        if total.min() > 1e-200:
+        if total.min() > SAFE_TOTAL:
             return weights / total
         # The products underflow, or are all 0. In the second case any p keeps w·c = 0, and w is played.
         log_z = np.stack([copies.log_probabilities()[..., 1] for copies in self.copies], axis=-2)
@@ -81,7 +82,7 @@ class _Reduction(Learner):
         top = logs.max(axis=(-2, -1), keepdims=True)
         with np.errstate(invalid="ignore"):
             rescued = np.where(top > -np.inf, np.exp(logs - top), w).sum(axis=-2)
-        weights = np.where(total > 1e-200, weights, rescued)
+        weights = np.where(total > SAFE_TOTAL, weights, rescued)
         return weights / weights.sum(axis=-1, keepdims=True)
 
     def _teach(self, r: Array, biases: list[Any], largest_bias: float) -> None:
@@ -160,7 +161,7 @@ class LongTermMemory(_Reduction):
         **options: Any,
     ) -> None:
         super().__init__(arms, **options)
-        self.segments, self.distinct = comparator(segments, distinct, self.arms)
+        self.segments, self.distinct = segments_and_distinct(segments, distinct, self.arms)
         self.eta = self._default_eta(self.needs_horizon("eta")) if eta is None else positive(eta, "eta")
         self.bias = 5 * self.eta if bias is None else within(bias, "bias", 0, 10.0**MODERATE_DIGITS)
         self.master, self.confidence = master, confidence

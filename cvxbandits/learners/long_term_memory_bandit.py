@@ -8,7 +8,7 @@ from cvxbandits.learners.estimators import ImportanceWeighted
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.log_barrier import BARRIER
 from cvxbandits.learners.second_order import SIGNED
-from cvxbandits.learners.switching import comparator
+from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.learners.templates import FollowTheLeader, MirrorDescent
 from cvxbandits.problem.domains import Box
 from cvxbandits.schedules import Rate
@@ -87,7 +87,7 @@ class LongTermMemoryBandit(Learner):
         **options: Any,
     ) -> None:
         super().__init__(arms, **options)
-        self.segments, self.distinct = comparator(segments, distinct, self.arms)
+        self.segments, self.distinct = segments_and_distinct(segments, distinct, self.arms)
         self.sparsity = self.arms if sparsity is None else integer(sparsity, "sparsity", 1, self.arms)
         eta = self._default_eta(self.needs_horizon("eta")) if eta is None else eta
         self.eta = within(eta, "eta", 0, 1, above=True)

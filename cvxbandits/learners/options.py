@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.errors import InputError
-from cvxbandits.learners.known import KEYS
+from cvxbandits.learners.known import KEYS, Known, checked_value
+from cvxbandits.limits import MAX_ROUNDS
 from cvxbandits.problem.domains import Domain, Simplex
 from cvxbandits.schedules import Logged, Schedule, number_or_schedule
-from cvxbandits.validation import Array, choice, numbers, require
+from cvxbandits.validation import Array, choice, integer, numbers, require
 
 USES = {
     "prior": "prior",
@@ -59,7 +60,27 @@ def check_use(learner: Any, key: str, known: bool = False) -> None:
     raise InputError(f"{key.split()[0]}: {learner.name} takes no {USES[key]}, since {why}")
 
 
-def prior(value: Any, learner: Any) -> Array | None:
+def known_before_play(known: Known, learner: Any) -> dict[str, Any]:
+    """What a user says is known before play, as the learner's `know` takes it."""
+    result = {}
+    for key, value in known.items():
+        if value is not None:
+            check_use(learner, key, known=True)
+            result[key] = checked_value(key, value, learner.batch, learner.arms, getattr(learner, "experts", 0))
+    if np.shape(result.get("eta", 1))[-1:] > (1,):
+        check_use(learner, "eta per arm")
+    if "hint" in result and learner._hints:
+        raise InputError('hint: the learner already has hints="last"; give one or the other')
+    return result
+
+
+def checked_delay(value: Any, learner: Any) -> int:
+    if rounds := integer(value, "delay", 0, MAX_ROUNDS):
+        check_use(learner, "delay")
+    return rounds
+
+
+def checked_prior(value: Any, learner: Any) -> Array | None:
     """Positive weights, one per arm, divided by their sum."""
     if value is None:
         return None
@@ -71,12 +92,13 @@ def normalised_prior(value: Any, count: int, what: str) -> Array:
     weights = numbers(value, "prior")
     if weights.shape != (count,):
         raise InputError(f"prior: expected {count} weights, one per {what}, got shape {weights.shape}")
-    require((weights >= 1e-100) & (weights <= 1e100), weights, "prior", "a positive weight, within 1e±100")
+    in_range = (weights >= 1e-100) & (weights <= 1e100)  # so that none underflows when divided by the sum
+    require(in_range, weights, "prior", "a positive weight, within 1e±100")
     total = weights.sum()
     return weights if abs(total - 1) < 1e-15 else weights / total  # so that its own record gives it back
 
 
-def mixing(value: Any, learner: Any) -> float | Schedule | None:
+def checked_mixing(value: Any, learner: Any) -> float | Schedule | None:
     if value is None:
         return None
     share = number_or_schedule(value, "mixing", most=1)
@@ -87,7 +109,7 @@ def mixing(value: Any, learner: Any) -> float | Schedule | None:
     return share or None
 
 
-def hints(value: Any, learner: Any) -> str | None:
+def checked_hints(value: Any, learner: Any) -> str | None:
     if value is None:
         return None
     check_use(learner, "hints")

@@ -8,7 +8,7 @@ import numpy as np
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.options import WEIGHTED
 from cvxbandits.learners.second_order import SIGNED
-from cvxbandits.learners.switching import comparator
+from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.learners.templates import MirrorDescent
 from cvxbandits.validation import Array
 
@@ -45,7 +45,7 @@ class PastPosteriorsDoubling(MirrorDescent):
 
     def __init__(self, arms: int, horizon: int, segments: int = 1, distinct: int | None = None, **options: Any) -> None:
         super().__init__(arms, horizon=horizon, **options)
-        self.segments, self.distinct = comparator(segments, distinct, self.arms)
+        self.segments, self.distinct = segments_and_distinct(segments, distinct, self.arms)
         rounds = self.needs_horizon("horizon")
         self.gamma = 1 / rounds
         self.complexity = self.segments * math.log(rounds) + self.distinct * self.log_arms
@@ -71,6 +71,6 @@ class PastPosteriorsDoubling(MirrorDescent):
         return Guarantee(
             "Regret against S segments among n arms is O(√(B Σ_t Σ_i p_t(i) r_t(i)²) + B ln T), B = S ln T + n ln K",
             "Zheng et al., Theorem 12",
-            {"no more rounds than the horizon": rounds * self.gamma <= 1 + 1e-15},
+            {"no more rounds than the horizon": rounds <= self.needs_horizon("horizon")},
             segments=self.segments,
         )

@@ -179,9 +179,8 @@ class Squint(_Potential):
 
     def regret_bound(self, rounds: Any, variance: Any) -> Any:
         complexity = np.log(self.arms * (0.5 + np.log(rounds + 1)))
-        return np.sqrt(2 * variance) * (1 + np.sqrt(2 * complexity)) + 5 * np.log1p(
-            self.arms * (1 + 2 * np.log(rounds + 1))
-        )
+        constant = 5 * np.log1p(self.arms * (1 + 2 * np.log(rounds + 1)))
+        return np.sqrt(2 * variance) * (1 + np.sqrt(2 * complexity)) + constant
 
     def _guarantee(self, rounds: int) -> Guarantee:
         return Guarantee(
@@ -196,7 +195,7 @@ def log_squint_integral(regret: Array, variance: Array) -> Array:
     from scipy.special import erf, erfcx
 
     result = np.empty(regret.shape)
-    flat = abs(regret) + variance < 4
+    flat = abs(regret) + variance < 4  # the exponent then varies by under 2, so 16 nodes give every digit
     eta = (_NODES + 1) / 4
     result[flat] = np.log(np.vecdot(np.exp(eta * (regret[flat, None] - eta * variance[flat, None])), _WEIGHTS) / 4)
     regret, variance = regret[~flat], variance[~flat]
@@ -207,9 +206,8 @@ def log_squint_integral(regret: Array, variance: Array) -> Array:
         falling = np.log(erfcx(abs(a)) - np.exp(end) * erfcx(abs(b)))
         rising = end + np.log(erfcx(abs(b)) - np.exp(-end) * erfcx(abs(a)))
         peaked = a * a + np.log(erf(b) - erf(a))
-    result[~flat] = np.where(a >= 0, falling, np.where(b <= 0, rising, peaked)) + np.log(
-        math.sqrt(math.pi) / (2 * root)
-    )
+    log_factor = np.log(math.sqrt(math.pi) / (2 * root))
+    result[~flat] = np.where(a >= 0, falling, np.where(b <= 0, rising, peaked)) + log_factor
     return result
 
 

@@ -119,7 +119,8 @@ class AdaptMLProd(Learner):
             self.log_weights, self.largest = np.log(self.prior_weights()), self.filled(1.0)
 
     def _rates(self, variance: Array, largest: Array) -> Array:
-        return np.minimum(0.5 / np.maximum(largest, 1e-300), np.sqrt(self.log_arms / (1 + variance)))
+        largest = np.maximum(largest, 1e-300)  # while it is 0 it sets no limit
+        return np.minimum(0.5 / largest, np.sqrt(self.log_arms / (1 + variance)))
 
     def distribution(self) -> Array:
         logs = np.log(self._rates(self.variance, self.largest)) + self.log_weights

@@ -74,10 +74,8 @@ class RegretMatching(_OnOrthant):
     def distribution(self) -> Array:
         positive, hint = self.positive_part(self.regret), self.current_hint()
         if hint is not None:
-            positive = self.positive_part(
-                (positive if self.plus else self.regret)
-                + self._blurred(exact_regrets(self.last_played, hint), self.last_played, hint)
-            )
+            guessed = self._with_mean_error(exact_regrets(self.last_played, hint), self.last_played, hint)
+            positive = self.positive_part((positive if self.plus else self.regret) + guessed)
         return self.in_proportion(positive)
 
     def learn(self, losses: Array, p: Array) -> None:

@@ -11,15 +11,15 @@ TIE = 2.0**-50  # four roundings of a sum
 CANCELLED = 1e-6  # a regret that is small only because p is nearly certain is no tie
 
 
-def woken(p: Array, awake: Array, log_p: Callable[[], Array]) -> Array:
+def among_awake(p: Array, awake: Array, log_p: Callable[[], Array]) -> Array:
     """The distribution ∝ a∘p, or ∝ a where that is 0. Weights that have underflowed are read from `log_p()`."""
     weights = awake * p
-    faint = ((weights < UNDERFLOW) & (awake > 0)).any(axis=-1, keepdims=True)  # by row, so the batch cannot matter
-    if faint.any():
+    tiny = ((weights < UNDERFLOW) & (awake > 0)).any(axis=-1, keepdims=True)  # by row, so the batch cannot matter
+    if tiny.any():
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = np.log(awake) + log_p()
             top = logs.max(axis=-1, keepdims=True)
-            weights = np.where(faint, np.where(top > -np.inf, np.exp(logs - top), awake), weights)
+            weights = np.where(tiny, np.where(top > -np.inf, np.exp(logs - top), awake), weights)
     return weights / weights.sum(axis=-1, keepdims=True)
 
 

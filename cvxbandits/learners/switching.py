@@ -11,7 +11,7 @@ from cvxbandits.schedules import rate
 from cvxbandits.validation import Array, choice, integer, within
 
 
-def comparator(segments: Any, distinct: Any, arms: int) -> tuple[int, int]:
+def segments_and_distinct(segments: Any, distinct: Any, arms: int) -> tuple[int, int]:
     """S and n for a comparator of S segments among n arms. By default every segment may have a new arm."""
     count = integer(segments, "segments", 1)
     return count, min(count, arms) if distinct is None else integer(distinct, "distinct", 1, min(count, arms))
@@ -151,7 +151,7 @@ class PastPosteriors(FixedShare):
         **options: Any,
     ) -> None:
         MirrorDescent.__init__(self, arms, **options)
-        self.segments, self.distinct = comparator(segments, distinct, self.arms)
+        self.segments, self.distinct = segments_and_distinct(segments, distinct, self.arms)
         self._tune(eta, share)
         self.past = self.filled(0.0)  # the sum of the earlier v
 

@@ -48,9 +48,8 @@ class FollowTheLeader(_Template):
         """This round's step, had the losses so far added up to `total`."""
         scaled = self.scaled_regularizer(self.current_rate())
         if self._prior is not None:
-            return Step.unchecked(
-                total, scaled, self.domain, np.broadcast_to(self._prior, total.shape).copy(), None, self.fixed
-            )
+            prior = np.broadcast_to(self._prior, total.shape).copy()
+            return Step.unchecked(total, scaled, self.domain, prior, None, self.fixed)
         return Step.unchecked(total, scaled if self.fixed is None else scaled + self.fixed, self.domain)
 
     def distribution(self) -> Array:
@@ -94,9 +93,8 @@ class MirrorDescent(_Template):
         self._anchor = (None, answer.log_p if u is answer.p else np.log(u)) if self.by_logarithm else (u, None)
         if (hint := self.current_hint()) is None:
             return u
-        return self.solve(
-            Step.unchecked(hint, self.scaled_regularizer(self.current_rate()), self.domain, *self._anchor)
-        ).p
+        scaled = self.scaled_regularizer(self.current_rate())
+        return self.solve(Step.unchecked(hint, scaled, self.domain, *self._anchor)).p
 
     def descend(self, losses: Array, eta: Any = 1.0) -> None:
         """Take the step from u_t on these losses at this rate."""

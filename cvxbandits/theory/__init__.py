@@ -7,7 +7,7 @@ from cvxbandits.theory.iterates import look_ahead
 from cvxbandits.theory.monitor import Monitor
 from cvxbandits.theory.one_step import one_step_lemmas
 from cvxbandits.theory.perspective import TsallisPerspective
-from cvxbandits.theory.results import Curve, Result, Results
+from cvxbandits.theory.results import Curve, InequalityResult, Results
 from cvxbandits.theory.theorems import (
     Value,
     erez_koren_theorem_1,
@@ -21,8 +21,8 @@ from cvxbandits.theory.zheng_bandit import lemma_14_step
 
 __all__ = [
     "Curve",
+    "InequalityResult",
     "Monitor",
-    "Result",
     "Results",
     "TsallisPerspective",
     "Value",

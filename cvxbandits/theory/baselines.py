@@ -13,13 +13,14 @@ from cvxbandits.learners.known import takes_any
 from cvxbandits.schedules import Rate
 from cvxbandits.theory.block import Block, dot
 from cvxbandits.theory.comparators import WorstRounds
-from cvxbandits.theory.inequality import ONE_PATH, Inequality, Sides, Tally, can_be_unmixed, unmet_of
+from cvxbandits.theory.inequality import ARITHMETIC, ONE_PATH, TINY, Inequality, Sides, Tally, can_be_unmixed, unmet_of
 from cvxbandits.theory.iterates import curvature_floor, values
-from cvxbandits.theory.results import Result, finite
+from cvxbandits.theory.results import InequalityResult, finite
 from cvxbandits.theory.zheng import SecondOrderBound
 from cvxbandits.validation import Array
 
-KEPT_ROUNDS = {int(1.1**n) for n in range(300)}
+KEPT_ROUNDS = {int(1.1**n) for n in range(300)}  # 10% apart, and on past the longest run
+DIVERGENCE_ERROR = 1e-12  # a divergence is a difference of values of about 1, and has their rounding
 
 
 class ExplorationFloor(Inequality):
@@ -170,12 +171,10 @@ class LocalNormBound(_Baseline):
     def sides(self, block: Block) -> Sides:
         psi, arms, eta = self.learner.regularizer, self.learner.arms, block.rates(self.learner.eta)
         span = psi.value(np.eye(1, arms)[0]) - psi.value(np.full(arms, 1 / arms))
-        moment, error = _second_moment(
-            block, *(1 / curvature_floor(psi, p, p) for p in (block.p, block.p + block.p_error))
-        )
-        return self.regret(
-            block, span / eta + self.summed("moment", eta * moment / 2), self.summed("e", eta * error / 2)
-        )
+        weights, upper_weights = (1 / curvature_floor(psi, p, p) for p in (block.p, block.p + block.p_error))
+        moment, error = _second_moment(block, weights, upper_weights)
+        right = span / eta + self.summed("moment", eta * moment / 2)
+        return self.regret(block, right, self.summed("moment error", eta * error / 2))
 
 
 class GainsBound(_Baseline):
@@ -193,7 +192,7 @@ class GainsBound(_Baseline):
         self.worst = WorstRounds(math.log(learner.arms) / self.eta, single=True)
 
     def assumes(self) -> dict[str, bool]:
-        small = self.eta * self.learner.arms <= self.learner.gamma * (1 + 1e-15)
+        small = self.eta * self.learner.arms <= self.learner.gamma * (1 + 1e-15)  # γ/K was rounded
         return {"a constant rate of at most γ/K": small and not self.learner.eta.power}
 
     def sides(self, block: Block) -> Sides:
@@ -251,7 +250,8 @@ class MirrorDescentBound(Inequality):
         left = self.summed("loss", dot(block.p, g)) - dot(after, totals)
         error = self.summed("estimate error", block.estimate_error)
         reach = 2 * eta * (error + error.max(axis=1, keepdims=True)) / self._curvature(p)
-        allowance = self.summed("error", dot(block.p_error + reach + 1e-10 * abs(p), abs(g)) + 1e-12 / eta)
+        p_error = block.p_error + reach + ARITHMETIC * abs(p)
+        allowance = self.summed("error", dot(p_error, abs(g)) + DIVERGENCE_ERROR / eta)
         return Sides(left, self._divergence(after, start) / eta + stability, allowance)
 
     def _curvature(self, p: Array) -> Array:
@@ -262,7 +262,7 @@ class MirrorDescentBound(Inequality):
 
     def _divergence(self, a: Array, b: Array) -> Array:
         psi = self.learner.regularizer
-        b = np.where(b == 0, 1e-300, b)
+        b = np.where(b == 0, TINY, b)
         return values(psi, a) - values(psi, b) - dot(np.array([psi.gradient(row) for row in b]), a - b)
 
 
@@ -286,7 +286,7 @@ class StatedGuarantee(Inequality):
     def sides(self, block: Block) -> Sides:
         return Sides(self.summed("regret", block.r), None, self.summed("error", block.r_error))
 
-    def result(self) -> Result:
+    def result(self) -> InequalityResult:
         learner, tally = self.learner, Tally()
         guarantee, pathwise = learner.guarantee(max(self.rounds, 1)), learner.feedback == "full"
         conditions = {ONE_PATH: pathwise, "explicit constants": guarantee.bound is not None}
@@ -297,7 +297,7 @@ class StatedGuarantee(Inequality):
             points = np.array([[self._regrets[t][0], by_round[t].bound, self._regrets[t][1]] for t in rounds])
             tally.add(np.array(rounds), Sides(*points.T[:, :, None]))
         bounded = guarantee.bound is not None and not takes_any(learner.loss_range)
-        return Result(
+        return InequalityResult(
             self.name,
             guarantee.statement,
             guarantee.source,

@@ -8,10 +8,12 @@ import numpy as np
 
 from cvxbandits.validation import Array
 
+DOUBLE_ROUNDING = 1e-14  # relative: what a program in doubles may add to a p or a short sum, about 100 roundings
+
 
 @dataclass(eq=False)
 class Block:
-    """Arrays with one row a round.
+    """Arrays with one row per round.
 
     t          the round, as a column
     drawn_from the recorded distribution

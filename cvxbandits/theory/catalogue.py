@@ -7,12 +7,13 @@ from cvxbandits import learners
 from cvxbandits.learners.templates import FollowTheLeader
 from cvxbandits.schedules import Rate, Schedule
 from cvxbandits.theory import baselines, erez_koren, ftrl, zheng, zheng_bandit
-from cvxbandits.theory.inequality import Inequality
+from cvxbandits.theory.inequality import Inequality, exploration_share
 from cvxbandits.theory.iterates import LookAhead
 from cvxbandits.validation import Array
 
 REDUCTIONS = (learners.LongTermMemory, learners.LongTermMemoryAdaptive)
 
+# Their regularizer or exploration depends on the past, which the inequalities for FTRL do not allow.
 CHANGING = (learners.DelayedTsallis, learners.Exp3PlusPlus, learners.FTRLProximal)
 
 ON_ITERATES: list[tuple[Any, list[Callable[[Any, LookAhead], Inequality]]]] = [
@@ -85,7 +86,7 @@ def inequalities_of(learner: Any, engine: str) -> list[Inequality]:
         return [baselines.StatedGuarantee(learner)]
     look_ahead = LookAhead(learner, engine)
     first = [make(learner, look_ahead) for kind, makers in ON_ITERATES if isinstance(learner, kind) for make in makers]
-    if (learner.current_exploration() or [0])[0]:
+    if exploration_share(learner):
         first.insert(0, baselines.ExplorationFloor(learner))
     return first + [make(learner) for kind, makers in OTHERS if isinstance(learner, kind) for make in makers]
 

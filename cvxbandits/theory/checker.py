@@ -1,5 +1,6 @@
 """Hold the rounds of a run against all of its learner's inequalities."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,16 @@ from cvxbandits.learners import Learner
 from cvxbandits.learners.feedback import check_chance
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.rounds import Rounds
-from cvxbandits.theory.block import Block
+from cvxbandits.theory.block import DOUBLE_ROUNDING, Block
 from cvxbandits.theory.catalogue import inequalities_of, is_textbook, look_after, look_inside
+from cvxbandits.theory.inequality import exploration_share
 from cvxbandits.theory.iterates import ENGINES
 from cvxbandits.theory.results import Results
 from cvxbandits.theory.rounding import Rounding, rounding_of
 from cvxbandits.validation import Array, choice, require, shown
 
-SUM_TOLERANCE = 1e-4
+SUM_TOLERANCE = 1e-4  # relative, beyond the rounding of the record; a sum in single precision is well within it
+SAFE_CHANCE = 1e-100  # a drawn arm with a larger p has an estimate whose square is a double
 
 
 def bounds(trace: Trace | PathLike, *, engine: str = "auto", digits: int | None = None) -> Results:
@@ -37,14 +40,18 @@ def bounds(trace: Trace | PathLike, *, engine: str = "auto", digits: int | None 
             return bounds(read, engine=engine, digits=digits)
     if (count := len(trace.runs())) > 1:
         raise InputError(f"run: the inequalities are about one run, and there are {count:,}; give them one at a time")
-    for key in sorted(trace.extras):
-        raise InputError(f"{key}: the inequalities are about rounds that hold only p, the arm and the losses")
+    refuse_extras(trace.extras)
     checker = Checker(trace.learner, engine, rounding_of(trace, digits))
     twin = trace.learner.copy(quick_engine) if checker.looks_inside else None
     for rounds in trace.chunks():
         rounds = rounds._replace(p=checker.checked(rounds))
         checker.take(rounds, [] if twin is None else _replay(twin, rounds))
     return checker.results()
+
+
+def refuse_extras(keys: Collection[str]) -> None:
+    if keys:
+        raise InputError(f"{min(keys)}: the inequalities are about rounds that hold only p, the arm and the losses")
 
 
 def _replay(learner: Any, rounds: Rounds) -> list[dict[str, Array]]:
@@ -66,10 +73,13 @@ class Checker:
         self.domain: Any = learner.domain
 
     def checked(self, rounds: Rounds) -> Array:
-        """The recorded p, if each is a distribution but for rounding, or else an error that names the round.
+        """The recorded p, or else an error that names the first round which cannot be measured."""
+        self._check_distributions(rounds)
+        self._check_losses(rounds)
+        return rounds.p if self.learner.feedback == "full" else self._with_possible_draws(rounds)
 
-        A learner whose domain holds other points than distributions is held to that domain's sign and total.
-        """
+    def _check_distributions(self, rounds: Rounds) -> None:
+        """A learner whose domain holds other points than distributions is held to that domain's sign and total."""
         p, simplex = rounds.p, isinstance(self.domain, Simplex)
         lower = np.where(self.domain.bounds(p.shape[1])[0] >= 0, 0.0, -np.inf)
         with np.errstate(all="ignore"):
@@ -83,15 +93,19 @@ class Checker:
                     f"p: expected a sum of {self.domain.total:g}, got {sums[row]:.7g}; "
                     "if the numbers were rounded to few digits, say so with --digits"
                 )
+
+    def _check_losses(self, rounds: Rounds) -> None:
         low, high = self.learner.loss_range
-        for row in np.flatnonzero(((rounds.losses < low) | (rounds.losses > high)).reshape(len(p), -1).any(axis=1))[:1]:
-            raise InputError(
-                f"round {rounds.first + row}: the inequalities need every loss to be from {low:g} to {high:g}"
-            )
-        if self.learner.feedback == "full":
-            return p
+        outside = ((rounds.losses < low) | (rounds.losses > high)).reshape(len(rounds.p), -1).any(axis=1)
+        if outside.any():
+            t = rounds.first + outside.argmax()
+            raise InputError(f"round {t}: the inequalities need every loss to be from {low:g} to {high:g}")
+
+    def _with_possible_draws(self, rounds: Rounds) -> Array:
+        """The recorded p, with a chance for each drawn arm that printing rounded to 0."""
+        p = rounds.p
         least = max(self.learner.least_chance, 1e-140)  # the inequalities square the estimates
-        for row in np.flatnonzero(((p < 1e-100) & rounds.drawn).any(axis=1)):
+        for row in np.flatnonzero(((p < SAFE_CHANCE) & rounds.drawn).any(axis=1)):
             arm, t = rounds.arms[row] if rounds.arms.ndim > 1 else int(rounds.arms[row]), rounds.first + int(row)
             if self.rounding.absolute > 1e-11:  # the trace has fixed decimals, which rounded it to 0
                 p = p.copy()
@@ -113,11 +127,11 @@ class Checker:
 
     def unmixed(self, p: Array) -> tuple[Array, Array]:
         """p without its exploration, and its rounding error."""
-        error = self.rounding.error(p) + 1e-14 * abs(p)
+        error = self.rounding.error(p) + DOUBLE_ROUNDING * abs(p)
         if isinstance(self.domain, Simplex) and self.domain.total > 0:
             scaled = p * (self.domain.total / p.sum(axis=1, keepdims=True))
             p, error = scaled, error + abs(scaled - p)
-        share = (self.learner.current_exploration() or [0])[0] if is_textbook(self.learner) else 0
+        share = exploration_share(self.learner) if is_textbook(self.learner) else 0
         if not 0 < share < 1:
             return p, error
         return np.maximum(self.learner.unmixed(p), 0), error / (1 - share)
@@ -131,7 +145,7 @@ class Checker:
 
         def estimates(losses: Array, p: Array) -> Array:
             estimate = self.learner.estimator.estimate
-            if self.learner.estimator.name not in ("reduced-variance", "implicit-exploration"):  # these depend on t
+            if not self.learner.estimator.depends_on_round:
                 return estimate(losses, rounds.arms, p, rounds.first)
             rows = enumerate(zip(losses, rounds.arms.tolist(), p, strict=True), rounds.first)
             return np.array([estimate(*row, t) for t, row in rows])

@@ -11,13 +11,15 @@ from cvxbandits.limits import MAX_CLIQUES_BY_ARMS
 from cvxbandits.problem.terms import CliqueTerm
 from cvxbandits.theory.block import Block, dot
 from cvxbandits.theory.ftrl import OnIterates
-from cvxbandits.theory.inequality import ONE_PATH, Sides, compared
+from cvxbandits.theory.inequality import ONE_PATH, TINY, Sides, compared
 from cvxbandits.theory.iterates import Iterates, values
 from cvxbandits.theory.perspective import least_curvature
-from cvxbandits.theory.results import Curve, Result
+from cvxbandits.theory.results import Curve, InequalityResult
 from cvxbandits.validation import Array, numbers, require, within
 
 EVERY_ROUND_BUDGET = 20_000  # rounds × cliques × arms
+TYPED_ALPHA = 1e-6  # relative: a file may give the paper's α to seven digits
+SQUARABLE = 1e-150  # an estimate that is divided by a smaller chance overflows when squared
 SMALL_ENOUGH = f"cliques × arms of at most {MAX_CLIQUES_BY_ARMS:,}"
 ENOUGH_BARRIER, ENOUGH_ALPHA = "β ≥ 9", "α ≥ 2(ln²(1/γ) + 1)"
 _EXPECTATIONS: WeakKeyDictionary[Iterates, tuple[Array, Array]] = WeakKeyDictionary()  # both forms of Lemma 5 use them
@@ -42,7 +44,7 @@ def theorem_2_terms(partition: CliqueTerm, p: Array, ahead: Array, t: Array, log
 
 class _OnCliques(OnIterates):
     def enough_alpha(self) -> bool:
-        return self.learner.gamma > 0 and self.learner.alpha >= paper_alpha(self.learner.gamma) * (1 - 1e-6)
+        return self.learner.gamma > 0 and self.learner.alpha >= paper_alpha(self.learner.gamma) * (1 - TYPED_ALPHA)
 
     def small_enough(self) -> bool:
         return len(self.learner.cliques) * self.learner.arms <= MAX_CLIQUES_BY_ARMS
@@ -66,7 +68,7 @@ class Lemma2(_OnCliques):
         return {ENOUGH_ALPHA: self.enough_alpha()}
 
     def sides(self, block: Block) -> Sides:
-        p = np.maximum(self.look_ahead.of(block).played, 1e-300)
+        p = np.maximum(self.look_ahead.of(block).played, TINY)
         return Sides(0.5, least_curvature(self.learner.regularizer, p))
 
 
@@ -80,7 +82,7 @@ class Lemma7(_OnCliques):
 
     def sides(self, block: Block) -> Sides:
         iterates, masses = self.look_ahead.of(block), self.learner.regularizer.masses
-        return Sides(masses(iterates.ahead) / np.maximum(masses(iterates.played), 1e-300), 7 / 3)
+        return Sides(masses(iterates.ahead) / np.maximum(masses(iterates.played), TINY), 7 / 3)
 
 
 class Lemma4(_OnCliques):
@@ -99,7 +101,7 @@ class Lemma4(_OnCliques):
     def assumes(self) -> dict[str, bool]:
         learner = self.learner
         return {
-            "α ≤ 2(ln²(1/γ) + 1)": not learner.gamma or learner.alpha <= paper_alpha(learner.gamma) * (1 + 1e-6),
+            "α ≤ 2(ln²(1/γ) + 1)": not learner.gamma or learner.alpha <= paper_alpha(learner.gamma) * (1 + TYPED_ALPHA),
             "β ≤ 9": learner.beta <= 9,
             "γ ≤ 1/e": learner.gamma <= 1 / math.e,
             "η_t = 1/√t": learner.eta == PAPER_RATE,
@@ -159,7 +161,7 @@ class Lemma5(_OnCliques):
         losses = np.nan_to_num(iterates.block.losses[rows], nan=1.0)
         left, mean_ahead = np.zeros(p.shape), np.zeros(p.shape)
         for k, chance in enumerate(psi.masses(p).T[:, :, None]):
-            g = np.where((psi.clique_of == k) & (chance > 1e-150), losses / chance, 0.0)
+            g = np.where((psi.clique_of == k) & (chance > SQUARABLE), losses / chance, 0.0)
             ahead = iterates.minimisers(iterates.earlier[rows] + g, rows)
             norms = []
             for between in (p, (p + ahead) / 2, ahead):
@@ -199,7 +201,7 @@ def _price_of_floor(totals: Array, rounds: Array | int, gamma: float) -> Sides:
     return Sides(gamma * (totals.sum(axis=-1, keepdims=True) - arms * totals), gamma * rounds * arms)
 
 
-def lemma_9(losses: object, gamma: float) -> Result:
+def lemma_9(losses: object, gamma: float) -> InequalityResult:
     """Measure Lemma 9 of Erez and Koren, the price of the floor on p, for a table with one row of losses per round."""
     table = np.atleast_2d(numbers(losses, "losses"))
     require(np.array(table.ndim == 2 and table.size > 0), np.array(table.ndim), "losses", "a table, with 2 axes")
@@ -227,6 +229,6 @@ class Theorem2(_OnCliques):
         terms = theorem_2_terms(psi, iterates.played, iterates.ahead, block.t, log, printed=False)
         return Sides(0.0, 1 + 9 * len(psi.cliques) * log + self.summed("right", terms))
 
-    def result(self) -> Result:
+    def result(self) -> InequalityResult:
         measured = super().result()
         return dataclasses.replace(measured, left=None, right=None, round=None, allowance=None, curve=Curve())

@@ -8,11 +8,13 @@ import numpy as np
 
 from cvxbandits.learners.known import takes_any
 from cvxbandits.theory.block import Block
-from cvxbandits.theory.results import Curve, Result, finite
+from cvxbandits.theory.results import Curve, InequalityResult, finite
 from cvxbandits.validation import Array
 
 ARITHMETIC = 1e-10  # relative error allowed for our own sums and solves
-CURVE_POINTS = 400
+SMALLEST_SIDE = 1e-3  # a smaller side is often a difference of larger numbers, and has their error
+TINY = 1e-300  # stands for a probability of 0 in a logarithm or a divisor
+CURVE_POINTS = 400  # as many as a panel can show
 ONE_PATH = "the mean over all runs (one run cannot violate it)"
 
 
@@ -49,7 +51,7 @@ class Tally:
         if not known.any():
             return
         rounds, left, right, allowance = rounds[known], left[known], right[known], allowance[known]
-        allowance = allowance + ARITHMETIC * (np.minimum(abs(left), abs(right)) + 1e-3)
+        allowance = allowance + ARITHMETIC * (np.minimum(abs(left), abs(right)) + SMALLEST_SIDE)
         slack = right - left
         violated = slack < -allowance
         broken = violated.any(axis=1)
@@ -63,7 +65,7 @@ class Tally:
         self._points = points[np.unique((points[:, 0] - 1) // width, return_index=True)[1]]
 
     def fields(self) -> dict[str, Any]:
-        """The fields of a `Result` that come from the numbers."""
+        """The fields of a `InequalityResult` that come from the numbers."""
         if not (self.defined and len(self._points)):
             return {}
         round_, left, right, allowance, _ = _tightest_first(self._points)[0].tolist()
@@ -81,19 +83,25 @@ def unmet_of(conditions: dict[str, bool]) -> tuple[str, ...]:
     return tuple(condition for condition, met in conditions.items() if not met)
 
 
+def exploration_share(learner: Any) -> Any:
+    """This round's γ, which is 0 for a learner that mixes nothing in."""
+    exploration = learner.current_exploration()
+    return 0 if exploration is None else exploration[0]
+
+
 def can_be_unmixed(learner: Any) -> dict[str, bool]:
     """What it takes to find the distribution from before exploration was mixed in."""
-    return {"a share of exploration below 1": (learner.current_exploration() or [0])[0] < 1}
+    return {"a share of exploration below 1": exploration_share(learner) < 1}
 
 
 def compared(
     name: str, statement: str, source: str, sides: Sides, unmet: tuple[str, ...] = (), note: str = ""
-) -> Result:
+) -> InequalityResult:
     """The result of an inequality that is measured once, and not along a run."""
     tally = Tally()
     tally.add(np.array([1]), sides)
     unmet += () if tally.defined else ("sides that are defined",)
-    return Result(name, statement, source, unmet, note=note, **tally.fields())
+    return InequalityResult(name, statement, source, unmet, note=note, **tally.fields())
 
 
 class Inequality(ABC):
@@ -141,12 +149,12 @@ class Inequality(ABC):
             bound = float(finite(np.min((sides.right if sides.whole is None else sides.whole)[-1])))
             self.bound = None if math.isnan(bound) else bound
 
-    def result(self) -> Result:
+    def result(self) -> InequalityResult:
         conditions = self.requires() | self.assumes()
         conditions |= {"at least one round": self.rounds > 0, "sides that doubles can hold": self.tally.defined}
         low, high = self.learner.loss_range
         bounded = self.bound is not None and not takes_any((low, high))
-        return Result(
+        return InequalityResult(
             self.name,
             self.statement,
             self.source,
@@ -163,12 +171,12 @@ class Inequality(ABC):
         self._totals[key] = totals[-1]
         return totals
 
-    def drifted(self, block: Block, log_error: Array) -> Array:
+    def replay_error(self, block: Block, log_error: Array) -> Array:
         """The relative error of a replayed p, from that of its logarithm. The note says when it blunts the check."""
         blunt = (log_error > 0.1).any(axis=1)
         if blunt.any() and not self.note:
             self.note = f"from round {block.t[blunt.argmax(), 0]:,}, rounding could add up to 10% of a replayed p"
-        return np.expm1(np.minimum(log_error, 50))
+        return np.expm1(np.minimum(log_error, 50))  # e⁵⁰ allows anything, and does not overflow
 
     def before(self, key: str, values: Array, start: Any) -> Array:
         """Each round's values of the round before, which are `start` before round 1."""

@@ -102,10 +102,10 @@ class Iterates:
             for row in np.flatnonzero((floor == 0).any(axis=1)):
                 floor[row] = self.step(self.earlier).row(int(row)).regularizer.hessian(true[row]).whole_diagonal()
                 floor[row] *= self.eta[row]
-            give = np.where(floor > 0, self.eta / floor, 0.0)
-            common = dot(give, self._earlier_error) / give.sum(axis=1, keepdims=True)  # the multiplier's share
+            sensitivity = np.where(floor > 0, self.eta / floor, 0.0)
+            multiplier_error = dot(sensitivity, self._earlier_error) / sensitivity.sum(axis=1, keepdims=True)
             # Where ψ has no curvature, as at 0 for q > 2, the first order sets no limit.
-            reach = np.where(floor > 0, reach + 2 * give * (self._earlier_error + common), np.inf)
+            reach = np.where(floor > 0, reach + 2 * sensitivity * (self._earlier_error + multiplier_error), np.inf)
         return nearest(block.p, true, reach, self.learner.domain)
 
 
@@ -139,7 +139,8 @@ class LookAhead:
     def _prove(self, iterates: Iterates) -> None:
         t, step = iterates.block.t[:, 0], iterates.step(iterates.totals)
         sampled = ((t <= PROVED_AT_FIRST) | (t & (t - 1) == 0)) & (self.learner.arms <= PROVED_ARMS)
+        tolerated = [ProofError] if self.engine == "auto" else []  # the count then says that it was not proved
         for row in np.flatnonzero((sampled & (self.engine == "auto")) | (self.engine == "oracle")).tolist():
-            with suppress(*[ProofError] * (self.engine == "auto")):  # the count then says that it was not proved
+            with suppress(*tolerated):
                 iterates.ahead[row] = _proved(step.row(row), iterates.ahead[row])
                 self.proved += 1

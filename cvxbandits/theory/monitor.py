@@ -10,7 +10,7 @@ from cvxbandits.learners import Learner
 from cvxbandits.learners.feedback import checked_feedback
 from cvxbandits.rounds import Rounds, Row
 from cvxbandits.theory.catalogue import look_after, look_inside
-from cvxbandits.theory.checker import Checker
+from cvxbandits.theory.checker import Checker, refuse_extras
 from cvxbandits.theory.results import Results
 from cvxbandits.theory.rounding import Rounding
 from cvxbandits.validation import Array, shown
@@ -50,8 +50,7 @@ class Monitor:
         learner = self.learner
         if learner.round != self._round:
             raise InputError("learner: it was updated without the monitor, which must see every round")
-        for key in sorted(learner.additions - self._additions):
-            raise InputError(f"{key}: the inequalities are about rounds that hold only p, the arm and the losses")
+        refuse_extras(learner.additions - self._additions)
         seen, played = checked_feedback(learner.estimator, (learner.arms,), learner.loss_range, losses, arm, loss)
         seen = np.array(losses, dtype=float) if learner.feedback in ("graph", "semi-bandit") else seen
         row: Row = learner.probabilities(), -1 if played is None else played, seen, {}

@@ -12,8 +12,10 @@ from cvxbandits.errors import InputError
 from cvxbandits.limits import MAX_DIMENSION
 from cvxbandits.problem.terms import TsallisShannon
 from cvxbandits.theory.inequality import Sides, compared, unmet_of
-from cvxbandits.theory.results import Result
+from cvxbandits.theory.results import InequalityResult
 from cvxbandits.validation import Array, number, numbers, require
+
+ROUNDING = 1e-12  # relative, of a sum over up to MAX_DIMENSION entries
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class TsallisPerspective:
         with np.errstate(divide="ignore", invalid="ignore"):
             return -float(np.sum(self.h(y) + 2 * (self.first(y) - number(c, "c")) ** 2 / self.second(y)))
 
-    def lemma_1(self, x: Any, c: float, margin: float = 0.0) -> Result:
+    def lemma_1(self, x: Any, c: float, margin: float = 0.0) -> InequalityResult:
         """∇²H ⪰ s^(−3/2) (¼ λ_h zzᵀ + ½ Σ y_i² h″ z_i z_iᵀ) for λ_h = `margin`, so H is convex if λ_h ≥ 0.
 
         The sides are the two quadratic forms in the direction where they are nearest, among the directions
@@ -64,13 +66,13 @@ class TsallisPerspective:
         v = np.linalg.eigh(hessian - floor)[1][:, 0]
         conditions = {
             "h″ > 0": bool(np.all(self.second(y) > 0)),
-            "Σ h + 2 Σ (h′ − c_h)²/h″ ≤ −λ_h": self.margin(x, c) >= margin - 1e-12 * abs(margin),
+            "Σ h + 2 Σ (h′ − c_h)²/h″ ≤ −λ_h": self.margin(x, c) >= margin - ROUNDING * abs(margin),
         }
         return compared(
             "erez-koren-lemma-1",
             "s^(−3/2) (¼ λ_h zzᵀ + ½ Σ y_i² h″ z_i z_iᵀ) ⪯ ∇²H",
             "Erez and Koren, Lemma 1",
-            Sides(v @ floor @ v, v @ hessian @ v, 1e-12 * len(y) * abs(hessian).max()),
+            Sides(v @ floor @ v, v @ hessian @ v, ROUNDING * len(y) * abs(hessian).max()),
             unmet_of(conditions),
         )
 

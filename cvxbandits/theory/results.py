@@ -28,7 +28,7 @@ class Curve(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class InequalityResult:
     """An inequality left ≤ right, at the `round` and for the arm or comparator where it is tightest.
 
     unmet            the assumptions that are not met; the sides are still given if they can be worked out
@@ -112,7 +112,7 @@ class Result:
         return Results([self])._repr_html_()
 
 
-class Results(list[Result]):
+class Results(list[InequalityResult]):
     """A list of results that prints as a table, and can also be indexed by name."""
 
     def __getitem__(self, key: Any) -> Any:
@@ -135,9 +135,18 @@ class Results(list[Result]):
 
     def plot(self) -> Figure:
         """The slack by round, one panel for each inequality that applies."""
-        from cvxbandits.theory.plot import plot_slack
+        from cvxbandits.theory.plot import Panel, plot_slack
 
-        return plot_slack(self)
+        panels, notes = [], []
+        for result in self:
+            verdict, curve = result.verdict, result.curve
+            if result.vacuous:
+                verdict += f", vacuous ({result.bound:.4g} ≥ {result.largest_regret:g})"
+            if result.applies:
+                panels.append(Panel(f"{result.name}\n{verdict}", curve.rounds, curve.slack, result.first_violation))
+            else:
+                notes.append(f"{result.name} {verdict}: it needs {', and '.join(result.unmet)}.")
+        return plot_slack(panels, notes)
 
     def _columns(self) -> dict[str, list[str]]:
         def column(name: str, form: str) -> list[str]:

@@ -9,7 +9,7 @@ from cvxbandits.precision import Precision
 from cvxbandits.validation import Array, integer
 
 FEWEST_DIGITS, USUAL_DIGITS, MOST_DECIMALS = 4, 6, 17
-SINGLE_UNDERFLOW = 1.2e-38
+SINGLE_UNDERFLOW = 1.2e-38  # a program in single precision may flush a smaller number to 0
 
 
 class Rounding(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.learners import LongTermMemoryBandit
-from cvxbandits.learners.switching import comparator
+from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.problem.terms import CliqueBarrier
 from cvxbandits.theory.erez_koren import theorem_2_terms
 from cvxbandits.validation import Array, integer, numbers, require, within
@@ -99,7 +99,7 @@ def zheng_theorem_5(arms: int, rounds: int, segments: Any, distinct: int | None 
     arms, rounds = integer(arms, "arms", 1), integer(rounds, "rounds", 1)
     cost = math.log(arms * max(math.log(rounds), 1))
     if gaps is None:
-        count, distinct = comparator(segments, distinct, arms)
+        count, distinct = segments_and_distinct(segments, distinct, arms)
         return _rate(5, math.sqrt(rounds * (count * math.log(rounds) + distinct * cost)), rounds)
     alpha, counts = _gaps(gaps), np.atleast_1d(numbers(segments, "segments"))
     if counts.shape != alpha.shape:
@@ -133,7 +133,7 @@ def zheng_theorem_12(
 
 
 def _complexity(arms: int, rounds: int, segments: int, distinct: int) -> float:
-    segments, distinct = comparator(segments, distinct, integer(arms, "arms", 1))
+    segments, distinct = segments_and_distinct(segments, distinct, integer(arms, "arms", 1))
     return segments * math.log(integer(rounds, "rounds", 1)) + distinct * math.log(arms)
 
 

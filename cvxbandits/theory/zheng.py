@@ -7,7 +7,7 @@ import numpy as np
 
 from cvxbandits.learners import FixedShareSecondOrder, HedgeMultiRate, HedgeSecondOrder, LongTermMemory
 from cvxbandits.schedules import Rate
-from cvxbandits.theory.block import Block, dot
+from cvxbandits.theory.block import DOUBLE_ROUNDING, Block, dot
 from cvxbandits.theory.comparators import WorstRounds
 from cvxbandits.theory.inequality import Inequality, Sides
 from cvxbandits.validation import Array
@@ -105,7 +105,7 @@ class _OnReduction(Inequality):
     def mean_error(self, block: Block) -> Array:
         """How far rounding can put the recorded p·ℓ from the replayed one, whose weights add up all rounding."""
         drift = 4 * max(self.rates) * self.summed("drift", block.estimate_error.max(axis=1, keepdims=True))
-        return dot(block.p_error + self.drifted(block, drift) * block.inside["p"], abs(block.r))
+        return dot(block.p_error + self.replay_error(block, drift) * block.inside["p"], abs(block.r))
 
 
 class Orthogonality(_OnReduction):
@@ -116,7 +116,7 @@ class Orthogonality(_OnReduction):
 
     def sides(self, block: Block) -> Sides:
         weights = block.inside["w"] * block.inside["z"]
-        mass = np.maximum(weights.sum(axis=1, keepdims=True), 1e-200)
+        mass = np.maximum(weights.sum(axis=1, keepdims=True), 1e-200)  # the weights may all have underflowed
         return Sides(abs(dot(weights, self.by_pair(block.r))) / mass, 0.0, self.mean_error(block))
 
 
@@ -224,8 +224,9 @@ class Theorem12(Inequality):
 
     def sides(self, block: Block) -> Sides:
         gamma, variances = self.learner.gamma, dot(block.p, block.r**2)
-        errors = dot(block.p_error, block.r**2) + 2 * dot(block.p * abs(block.r), block.r_error) + 1e-14 * variances
-        uniform = (abs(block.p - 1 / self.learner.arms) <= block.p_error + 1e-14).all(axis=1)
+        errors = dot(block.p_error, block.r**2) + 2 * dot(block.p * abs(block.r), block.r_error)
+        errors += DOUBLE_ROUNDING * variances
+        uniform = (abs(block.p - 1 / self.learner.arms) <= block.p_error + DOUBLE_ROUNDING).all(axis=1)
         rows = []
         for row in range(len(block.t)):
             over = self.variance - 2**self.epoch

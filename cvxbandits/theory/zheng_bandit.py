@@ -13,9 +13,9 @@ from cvxbandits.problem.step import SIMPLEX, Step
 from cvxbandits.problem.terms import LogBarrier
 from cvxbandits.theory.block import Block, dot
 from cvxbandits.theory.comparators import WorstRounds
-from cvxbandits.theory.inequality import ARITHMETIC, Inequality, Sides, compared
+from cvxbandits.theory.inequality import ARITHMETIC, TINY, Inequality, Sides, compared
 from cvxbandits.theory.iterates import nearest
-from cvxbandits.theory.results import Result
+from cvxbandits.theory.results import InequalityResult
 from cvxbandits.validation import Array, number, positive, within
 
 CASES = "ABCDEFGHI"
@@ -40,7 +40,7 @@ class _OnBandit(Inequality):
         c_error = z * (block.r_error + 2 * eta * abs(g) * block.estimate_error + z_error * abs(block.r + eta * g * g))
         total_error = self.summed("c error", c_error)
         drift = z_error + eta * w / (w + self.learner.barrier * eta) * (total_error + dot(w, total_error))
-        return nearest(block.p, p, block.p_error + p * self.drifted(block, 2 * (drift + dot(p, drift))), SIMPLEX)
+        return nearest(block.p, p, block.p_error + p * self.replay_error(block, 2 * (drift + dot(p, drift))), SIMPLEX)
 
 
 class BanditOrthogonality(_OnBandit):
@@ -66,7 +66,7 @@ class Lemma13Stability(_Lemma13):
     statement = "max(w_{t+1}(i)/w_t(i), w_t(i)/w_{t+1}(i)) ≤ 2"
 
     def sides(self, block: Block) -> Sides:
-        w = np.maximum(self.played(block), 1e-300) / block.inside["z"]
+        w = np.maximum(self.played(block), TINY) / block.inside["z"]
         w /= w.sum(axis=1, keepdims=True)
         ratio = w / self.before("w", w, w[0])
         return Sides(np.maximum(ratio, 1 / ratio), 2.0)
@@ -117,7 +117,7 @@ class Lemma14Step(_OnBandit):
 
 
 def _one_step(z1: Any, z2: Any, xi: Any, eta: float) -> Sides:
-    return Sides(xi * (z1 - z2), eta * z1 * xi * xi, 1e-12 * abs(xi))
+    return Sides(xi * (z1 - z2), eta * z1 * xi * xi, 1e-12 * abs(xi))  # each z is at most 1, and right to 12 digits
 
 
 def _case(z1: Any, z2: Any, delta: float) -> Array:
@@ -126,7 +126,7 @@ def _case(z1: Any, z2: Any, delta: float) -> Array:
     return 3 * first + second
 
 
-def lemma_14_step(total: float, xi: float, eta: float, delta: float) -> Result:
+def lemma_14_step(total: float, xi: float, eta: float, delta: float) -> InequalityResult:
     """Lemma 14's one step, where z₁ and z₂ minimise Lz − ln z/η and (L + ξ)z − ln z/η on [δ, 1], for L = `total`.
 
     >>> lemma_14_step(4, 2, eta=0.5, delta=0.1)

@@ -41,9 +41,10 @@ def test_an_arm_comes_back_on_the_oracle(name):
     assert learner.probabilities().tolist() == [0, 1]
 
 
-def test_exp3_auer_runs_a_million_rounds():
+def test_exp3_auer_runs_past_the_range_of_doubles():
+    """The first arm's weight grows by e^¼ per round, so that in 3,000 rounds it would overflow."""
     learner = make("exp3-auer", 2, gamma=0.5)
-    for _ in range(1_000_000):
+    for _ in range(50_000):
         arm = learner.choose()
         learner.update(arm=arm, loss=float(arm))
     assert learner.probabilities().tolist() == [0.75, 0.25]

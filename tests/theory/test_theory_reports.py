@@ -13,7 +13,7 @@ import cvxbandits as cb
 from cvxbandits.cli import main
 from cvxbandits.formats.traces import Trace, round_records
 from cvxbandits.rounds import Rounds
-from cvxbandits.theory import Monitor, Result, Results, bounds
+from cvxbandits.theory import InequalityResult, Monitor, Results, bounds
 
 HEDGE, EXP3 = CASES / "traces" / "00-hedge.jsonl", CASES / "traces" / "01-exp3.jsonl"
 CLIQUES = CASES / "traces" / "13-tsallis-shannon.jsonl"
@@ -128,7 +128,7 @@ def test_tables_state_the_inequalities():
 
 
 def test_html_is_escaped_and_names_are_suggested():
-    results = Results([Result("<b>", "a < b", "", ("x",))])
+    results = Results([InequalityResult("<b>", "a < b", "", ("x",))])
     assert "&lt;b&gt;" in results._repr_html_() and "nothing was checked" in results.summary()
     with pytest.raises(cb.InputError, match="did you mean 'hedge-regret'"):
         bounds(HEDGE, engine="fast")["hedge-regrets"]

@@ -14,7 +14,12 @@ from cvxbandits.errors import InputError, ProofError, UnsupportedError
 from cvxbandits.experiments.environments.base import RESCALE, Environment
 from cvxbandits.experiments.environments.extras import Listed
 from cvxbandits.formats.loss_tables import Columns, listed, read_columns
+from cvxbandits.learners.base import SUM_ROUNDING
 from cvxbandits.validation import Array, choice, flag, integer, numbers, within
+
+# For Clarabel, in turn: short steps, which stall least; its defaults; and a looser gap.
+SOLVER_ATTEMPTS: list[dict[str, float]] = [{"max_step_fraction": 0.8}, {}, {"tol_gap_abs": 1e-6, "tol_gap_rel": 1e-6}]
+LOSSES = ("square", "absolute", "percentage", "pinball", "log")
 
 
 class Mixture(NamedTuple):
@@ -88,7 +93,7 @@ class LossTable(Environment):
         count = len(self.losses) if rounds is None else integer(rounds, "rounds", 1, len(self.losses))
         weights = cp.Variable(self.arms, nonneg=True)
         loss, unit = self._posed(weights, count)
-        for options in [{"max_step_fraction": 0.8}, {}, {"tol_gap_abs": 1e-6, "tol_gap_rel": 1e-6}]:
+        for options in SOLVER_ATTEMPTS:
             problem = cp.Problem(cp.Minimize(loss), [cp.sum(weights) == 1])
             try:
                 with warnings.catch_warnings(action="ignore"):  # an inaccurate answer is not taken
@@ -146,9 +151,7 @@ class Forecasts(LossTable):
         header: bool | None = None,
         missing: str | None = None,
     ) -> None:
-        self.loss = (
-            loss if callable(loss) else choice(loss, ["square", "absolute", "percentage", "pinball", "log"], "loss")
-        )
+        self.loss = loss if callable(loss) else choice(loss, LOSSES, "loss")
         if (quantile is None) == (self.loss == "pinball"):
             raise InputError("quantile: it goes with the loss 'pinball', and only with that")
         self.quantile = None if quantile is None else within(quantile, "quantile", 0, 1)
@@ -207,9 +210,9 @@ class Forecasts(LossTable):
     def _references(self, rounds: int) -> dict[str, float]:
         uniform = self._scored(self.table.values[:rounds].mean(axis=1, keepdims=True), self.outcomes[:rounds])
         figures = super()._references(rounds) | {"loss of the uniform mixture": float(uniform.sum())}
-        return figures | (
-            {} if callable(self.loss) else {"loss of the best fixed mixture": self.best_mixture(rounds).loss}
-        )
+        if not callable(self.loss):
+            figures["loss of the best fixed mixture"] = self.best_mixture(rounds).loss
+        return figures
 
 
 class Portfolio(LossTable):
@@ -236,7 +239,7 @@ class Portfolio(LossTable):
             table = replace(table, values=table.values[1:] / table.values[:-1], lines=lines)
         x = table.values
         typical = np.median(x, axis=0)
-        if not prices and len(x) >= 3 and typical.max() > 3:
+        if not prices and len(x) >= 3 and typical.max() > 3:  # no asset triples in most periods
             far = table.places[int(typical.argmax())]
             table = replace(table, notes=(*table.notes, f"{far} looks like prices; if so, set prices = true"))
         self._hold(table, -np.log(x))
@@ -249,7 +252,7 @@ class Portfolio(LossTable):
     def react(self, t: int, p: Array, last_arms: Array | None, losses: Array) -> Array:
         x = self.table.values[t - 1]
         growth = (p * x).sum(axis=1, keepdims=True)
-        if growth.min() <= 0 or abs(p.sum(axis=1) - 1).max() > 1e-9:
+        if growth.min() <= 0 or abs(p.sum(axis=1) - 1).max() > SUM_ROUNDING:
             raise InputError(f"round {t}: a portfolio's weights must add up to 1, and leave some wealth")
         self._own = self._own - np.log(growth[:, 0])
         return -x / growth

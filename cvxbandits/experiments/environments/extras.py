@@ -15,8 +15,8 @@ import numpy as np
 from cvxbandits.errors import InputError, located
 from cvxbandits.formats.loss_tables import read_columns
 from cvxbandits.learners import Learner
-from cvxbandits.learners.known import LARGEST_LOSS, checked_known
-from cvxbandits.learners.options import check_use
+from cvxbandits.learners.known import LARGEST_LOSS, checked_value
+from cvxbandits.learners.options import check_use, known_before_play
 from cvxbandits.limits import MAX_ROUNDS
 from cvxbandits.validation import Array, flag, integer, keys, numbers, require, shown, within
 
@@ -62,7 +62,7 @@ class Extra(ABC):
         """Raise unless the learner has a use for it."""
         check_use(learner, self.key)
         if self.key == "hint":
-            learner.checked_known({"hint": np.zeros(self.arms)})  # it may have hints of its own
+            known_before_play({"hint": np.zeros(self.arms)}, learner)  # it may have hints of its own
         if self.experts and self.experts != (count := getattr(learner, "experts", 0)):
             raise InputError(f"advice: it comes from {self.experts} experts, and the learner has experts = {count}")
 
@@ -284,7 +284,7 @@ def _checked(key: str, values: Array, arms: int, experts: int = 0, batch: tuple[
         values = values[..., None]
     if key == "advice" and not experts:
         experts = values.shape[-2]
-    values = checked_known(key, values, batch, arms, experts)
+    values = checked_value(key, values, batch, arms, experts)
     if key == "advice":
         require(abs((sums := values.sum(axis=-1)) - 1) <= ADVICE_SUM, sums, "the sum of advice", "1")
     return values

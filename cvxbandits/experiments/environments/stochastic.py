@@ -9,7 +9,7 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.environments.base import Environment
-from cvxbandits.learners.switching import comparator
+from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.limits import MAX_ARMS
 from cvxbandits.solvers.fast.arithmetic import kernel
 from cvxbandits.validation import Array, integer, numbers, positive, require, shown, within
@@ -161,6 +161,7 @@ class Alternating(Coins):
     def __init__(self, arms: int, gap: float, growth: float = 1.6, best: int = 0) -> None:
         self.arms, self.gap = integer(arms, "arms", 1, MAX_ARMS), within(gap, "gap", 0, 1)
         self.growth, self.best = within(growth, "growth", 1.001, 1e6), integer(best, "best", 0, self.arms - 1)
+        # e³⁰ is past the limit on rounds, and a growth of 1.001 or more gets there in 30,000 phases.
         self._ends = np.cumsum(np.floor(self.growth ** np.arange(int(30 / np.log(self.growth)) + 1)))
 
     def means_at(self, t: Array, horizon: int) -> Array:
@@ -180,7 +181,7 @@ class Segmented(Environment):
 
     def __init__(self, arms: int, segments: int, distinct: int | None, gap: float) -> None:
         self.arms, self.gap = integer(arms, "arms", 1, MAX_ARMS), within(gap, "gap", 0, 1)
-        self.segments, self.distinct = comparator(segments, distinct, self.arms)
+        self.segments, self.distinct = segments_and_distinct(segments, distinct, self.arms)
 
     def best_at(self, t: Array, horizon: int) -> Array:
         """For each of the rounds t, which arm is best, as a row of booleans."""

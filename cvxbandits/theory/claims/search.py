@@ -21,7 +21,7 @@ from cvxbandits.validation import Array
 
 KINDS = [(False, False), (True, False), (False, True), (True, True)] * 2  # (near the boundary, tiny losses)
 SAMPLED = 0.4  # the share of the tries that is drawn at random; the rest climb
-BROOD = 12  # the neighbours that a climber tries at once
+NEIGHBOURS = 12  # that a climber tries at once
 BATCH = 500  # steps that are held at once
 TINY_BITS = 40  # a tiny loss is drawn down to 2⁻⁴⁰, and a climber stops at the square of that
 BLURRED = 0.01  # doubles say nothing of a step whose sides rounding moves by this share
@@ -81,7 +81,7 @@ class Search:
         while True:
             for position, kind in enumerate(KINDS):
                 climber = climbers[position]
-                yield position, *(self._drawn(BROOD, *kind) if climber is None else self._near(climber.guess))
+                yield position, *(self._drawn(NEIGHBOURS, *kind) if climber is None else self._near(climber.guess))
 
     def _drawn(self, count: int, near_boundary: bool, tiny: bool) -> tuple[Array, Array]:
         random, shape = self.random, (count, self.space.arms)
@@ -101,15 +101,16 @@ class Search:
 
     def _near(self, guess: Guess) -> tuple[Array, Array]:
         """Moves of every size, each in a few of the numbers."""
-        random, shape = self.random, (BROOD, self.space.arms)
-        size, share = np.exp(random.uniform(-5, 2.5, (BROOD, 1))), random.uniform(0.1, 0.7, (BROOD, 1))
+        random, shape = self.random, (NEIGHBOURS, self.space.arms)
+        size = np.exp(random.uniform(-5, 2.5, (NEIGHBOURS, 1)))
+        share = random.uniform(0.1, 0.7, (NEIGHBOURS, 1))
 
         def move(columns: int = shape[1]) -> Array:
-            return size * random.normal(size=(BROOD, columns)) * (random.random((BROOD, columns)) < share)
+            return size * random.normal(size=(NEIGHBOURS, columns)) * (random.random((NEIGHBOURS, columns)) < share)
 
         logits = self.space.logits(guess.step.anchor(np.asarray)) + move()
         reach = guess.reach * np.exp(move() + move(1))
-        reach += move() * (abs(guess.reach).max() or 1.0) * (random.random((BROOD, 1)) < 0.3)
+        reach += move() * (abs(guess.reach).max() or 1.0) * (random.random((NEIGHBOURS, 1)) < 0.3)
         ends = random.choice([-1.0, 0.0, 0.0, 1.0], shape)
         reach = np.where(random.random(shape) < 0.2 / shape[1], ends, np.clip(reach, -1, 1))
         return self.space.from_logits(logits), reach * (abs(reach) > 2.0 ** -(self.wide_bits + 2 * TINY_BITS))
@@ -158,7 +159,7 @@ class Search:
             climber, ranked = self._after(climber, guess)
             if self.refuted or _agree(ranked, guess.rank):
                 break
-        for guess in [each for each in guesses if each.blurred][: 1 + len(guesses) // (2 * BROOD)]:
+        for guess in [each for each in guesses if each.blurred][: 1 + len(guesses) // (2 * NEIGHBOURS)]:
             if not self.refuted:
                 climber, _ = self._after(climber, guess)
         return climber
@@ -176,4 +177,5 @@ class Search:
 
 
 def _agree(proved: tuple[float, float], guessed: tuple[float, float]) -> bool:
+    """Is the proved rank as high as the guessed one, to the six digits that a result prints?"""
     return all(a >= b or math.isclose(a, b, rel_tol=1e-6) for a, b in zip(proved, guessed, strict=True))
