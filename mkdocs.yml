@@ -50,6 +50,7 @@ nav:
   - Algorithms: algorithms.md
   - The learners' formulas: learners.md
   - The oracle: oracle.md
+  - The fast engine: fast.md
   - Proofs and certificates: proofs.md
   - The papers' inequalities: papers.md
   - Testing a conjecture: refute.md

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import alternatives
 import cvxpy as cp
+import fast_steps
 import networkx as nx
 import numpy as np
 from timing import command, compared, duration, heading, process, ratio_row, row, seconds
@@ -305,6 +306,7 @@ SECTIONS = {
     f.__name__: f
     for f in (steps, certificates, checks, explanations, simulations, rounds, commands, growth, memory, workers)
 }
+SECTIONS |= {f.__name__: f for f in fast_steps.SECTIONS}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -8,12 +8,15 @@ from numba.extending import intrinsic, overload
 
 from cvxbandits.compiling import compiled
 
-kernel = compiled(error_model="numpy", nogil=True)
-# For inner loops that allocate nothing: counting references to their arrays would triple their time.
-inner_kernel = compiled(error_model="numpy", nogil=True, _nrt=False, forceinline=True)
-plain_kernel = compiled(error_model="numpy", nogil=True, _nrt=False)  # the same, for what is too long to inline
+kernel = compiled(error_model="numpy", nogil=True, no_cfunc_wrapper=True)
+# The next three can be called only by other kernels, which spares numba the slow work of wrapping them for Python.
+_PRIVATE = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
+allocating_kernel = compiled(**_PRIVATE)
+plain_kernel = compiled(**_PRIVATE, _nrt=False)  # allocates nothing: counting references would triple its time
+inner_kernel = compiled(**_PRIVATE, _nrt=False, forceinline=True)  # the same, and short enough to inline
 summing_kernel = compiled(error_model="numpy", nogil=True, fastmath={"reassoc"})  # sums may use SIMD
 
+MOST_ITERATIONS = 2500  # halving reaches any double in fewer
 ROUNDINGS = 4e-16  # the relative error of a few operations on doubles
 TINY = 1e-300  # just above where doubles start to lose digits to underflow
 SQUARABLE = 1e140  # a number between this and its inverse can be squared without overflow or underflow

@@ -9,13 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import LAST_STEP, add, fma, inner_kernel, kernel, safeguard
+from cvxbandits.solvers.fast.arithmetic import (
+    LAST_STEP,
+    MOST_ITERATIONS,
+    add,
+    fma,
+    inner_kernel,
+    plain_kernel,
+    safeguard,
+)
 from cvxbandits.validation import Array
 
 COMPLEMENT, ABSOLUTE = -1.0, -2.0  # in a table of terms, these stand for the q of (1 − p) ln(1 − p) and of |p|
 NEAR_SHANNON = 1 / 64  # for a smaller |a|, the constant w/a would cost g about two digits or more
 NEAR_SHANNON_ABOVE = 1 / 512  # for a > 0, only below this does p underflow before expm1(au) nears −1 and loses digits
-MOST_ITERATIONS = 2500  # halving reaches any double in fewer
 ON_BOUND = 1e-14  # an arm whose ln p is this near a bound's is on the bound, to within the rounding of ln p
 NEAR_BOUND = 1e-13  # this little beyond a bound, in ln p, the arm may yet be free, so it keeps its slope
 NEAR_BOUND_LINEAR = 1e-15  # the same, relative to p, where p is a quotient and no logarithm is rounded
@@ -40,12 +47,12 @@ class Arms(NamedTuple):
     inverse_curvature: Array  # dp/d(price), or 0 where a bound holds the arm
 
 
-@kernel
+@plain_kernel
 def near_shannon(a: float) -> bool:
     return -NEAR_SHANNON < a < NEAR_SHANNON_ABOVE
 
 
-@kernel
+@plain_kernel
 def derivative(a: float, u: float) -> tuple[float, float]:
     """g(u) and g′(u) for weight 1."""
     if a == 0:
@@ -57,14 +64,14 @@ def derivative(a: float, u: float) -> tuple[float, float]:
     return power / a, power
 
 
-@kernel
-def fill_costs(arms: Arms, losses: Array, given: Array, logarithms: Array, anchored: Array, errors: Array) -> None:
+@plain_kernel
+def fill_costs(arms: Arms, losses: Array, given: Array, logarithms: Array, anchored: Array) -> None:
     """The losses, less g(previous) for the `anchored` terms, and plus the constants kept out of g for the others.
 
     `given` is the previous point, or is empty if only its `logarithms` were given.
     """
     for i in range(len(losses)):
-        high, low, errors[i] = losses[i], 0.0, 0.0
+        high, low = losses[i], 0.0
         for t, a in enumerate(arms.exponents):
             w = arms.weights[t, i]
             if w == 0 or (anchored[t] and arms.upper[i] == arms.lower[i]):
@@ -79,7 +86,6 @@ def fill_costs(arms: Arms, losses: Array, given: Array, logarithms: Array, ancho
             else:
                 g = given[i] if a == 1 and len(given) else derivative(a, logarithms[i])[0]
                 high, low = add(high, low - fma(w, g, -w * g), -w * g)
-                errors[i] += 0.0 if a == 1 else ONE_ROUNDING * abs(w * g) * (1 + abs(a * logarithms[i]))
         arms.high[i], arms.low[i] = add(high, 0.0, low)
 
 
@@ -142,7 +148,7 @@ def respond(arms: Arms, i: int, price: float, price_low: float, entropy: float) 
     return 0.0
 
 
-@kernel
+@plain_kernel
 def from_logit(u: float) -> tuple[float, float, float]:
     """ln p, p and 1 − p, where u = ln(p/(1 − p))."""
     odds = math.exp(-abs(u))

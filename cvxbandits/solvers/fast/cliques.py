@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import ROUNDINGS, SQUARABLE, TINY, add, inner_kernel, kernel, safeguard
+from cvxbandits.solvers.fast.arithmetic import (
+    ROUNDINGS,
+    SQUARABLE,
+    TINY,
+    add,
+    allocating_kernel,
+    inner_kernel,
+    safeguard,
+)
 from cvxbandits.solvers.fast.arms import MOST_ITERATIONS, Arms, lower_costs, respond
 from cvxbandits.validation import Array
 
@@ -41,7 +49,7 @@ class Cliques(NamedTuple):
     price_slope: Array  # dν/dλ
 
 
-@kernel
+@allocating_kernel
 def make_cliques(arms: Arms, starts: Array, terms: Array) -> Cliques:
     """Add up the clique terms, given as rows of w, α and β, to one Tsallis–Shannon term and one barrier."""
     w = w_alpha = beta = 0.0
@@ -56,7 +64,7 @@ def make_cliques(arms: Arms, starts: Array, terms: Array) -> Cliques:
     return Cliques(starts, w, alpha, beta, log_cap, largest, base, work[0], work[1], work[2], work[3])
 
 
-@kernel
+@allocating_kernel
 def start_cliques(arms: Arms, cliques: Cliques, log_previous: Array, mirror: bool) -> bool:
     """Split the costs into a base per clique and the rest, less the clique terms' gradient for a mirror step.
 
@@ -78,7 +86,7 @@ def start_cliques(arms: Arms, cliques: Cliques, log_previous: Array, mirror: boo
     return True
 
 
-@kernel
+@allocating_kernel
 def _subtract_gradient(arms: Arms, cliques: Cliques, k: int, log_previous: Array) -> float:
     """Take each arm's own part of the gradient at `previous` off its cost. Returns the part that all arms share."""
     start, end = cliques.starts[k], cliques.starts[k + 1]
@@ -214,7 +222,7 @@ def respond_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: 
     return mass_slope * cliques.price_slope[k], sensitivity * cliques.price_slope[k]
 
 
-@kernel
+@allocating_kernel
 def fill_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: float) -> tuple[float, float]:
     """As `respond_clique` for the barrier alone, where the cheapest arms fill up until β/s = cost − λ."""
     beta, start, end = cliques.beta, cliques.starts[k], cliques.starts[k + 1]

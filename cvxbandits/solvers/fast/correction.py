@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import TINY, kernel
+from cvxbandits.solvers.fast.arithmetic import TINY, allocating_kernel
 from cvxbandits.solvers.fast.arms import Arms
 from cvxbandits.solvers.fast.cliques import LOG_TINY, Cliques
 from cvxbandits.solvers.fast.double_double import Wide, exp, log, shortfall, sqrt, wide
@@ -51,7 +51,7 @@ class Model(NamedTuple):
     v_shared: Array
 
 
-@kernel
+@allocating_kernel
 def correct(arms: Arms, cliques: Cliques, row: Row, total: float) -> bool:
     """Move `arms.p` to the minimiser, and say whether the steps settled."""
     n, starts = len(arms.p), cliques.starts
@@ -94,7 +94,7 @@ def correct(arms: Arms, cliques: Cliques, row: Row, total: float) -> bool:
     return False
 
 
-@kernel
+@allocating_kernel
 def _store(arms: Arms, cliques: Cliques, p: list[Wide], mass: Array, multipliers: Array, state: Array) -> bool:
     """Write the answer to `arms`. Fails if an arm has crossed the edge of the doubles, which p cannot follow."""
     for k in range(len(mass)):
@@ -113,7 +113,7 @@ def _store(arms: Arms, cliques: Cliques, p: list[Wide], mass: Array, multipliers
     return True
 
 
-@kernel
+@allocating_kernel
 def _steep(arms: Arms, cliques: Cliques, i: int) -> bool:
     """Whether the arm's own gradient is infinite at 0."""
     steep = cliques.weight > 0
@@ -122,7 +122,7 @@ def _steep(arms: Arms, cliques: Cliques, i: int) -> bool:
     return steep
 
 
-@kernel
+@allocating_kernel
 def _sum(values: list[Wide], start: int, end: int) -> Wide:
     total = wide(0)
     for i in range(start, end):
@@ -130,7 +130,7 @@ def _sum(values: list[Wide], start: int, end: int) -> Wide:
     return total
 
 
-@kernel
+@allocating_kernel
 def _add_logarithmic_gradients(
     arms: Arms,
     starts: Array,
@@ -162,7 +162,7 @@ def _add_logarithmic_gradients(
     return entropies
 
 
-@kernel
+@allocating_kernel
 def _model(
     arms: Arms,
     cliques: Cliques,
@@ -211,7 +211,7 @@ def _model(
     return Model(own, shared, mass, inverse_curvature, v_own, v_shared)
 
 
-@kernel
+@allocating_kernel
 def _newton_step(model: Model, starts: Array, state: Array, missing: float) -> tuple[Array, Array]:
     """The step of the free arms that makes up the shortfall, and the other arms' gradients less λ after that step.
 
@@ -266,7 +266,7 @@ def _newton_step(model: Model, starts: Array, state: Array, missing: float) -> t
     return step, multipliers
 
 
-@kernel
+@allocating_kernel
 def _multiplier_at_vertex(model: Model, starts: Array, state: Array, missing: float) -> tuple[Wide, float]:
     """With no arm free: the gradient of the first arm to move the way of the shortfall, and a nudge that frees it.
 
@@ -281,7 +281,7 @@ def _multiplier_at_vertex(model: Model, starts: Array, state: Array, missing: fl
     return best, np.sign(missing) * TINY
 
 
-@kernel
+@allocating_kernel
 def _damp(arms: Arms, cliques: Cliques, p: list[Wide], mass: Array, step: Array) -> None:
     """Keep the step away from where the gradient is infinite."""
     for k in range(len(mass)):
@@ -295,7 +295,7 @@ def _damp(arms: Arms, cliques: Cliques, p: list[Wide], mass: Array, step: Array)
                 step[i] *= MOST_SHRINKAGE * mass[k] / decrease
 
 
-@kernel
+@allocating_kernel
 def _advance(arms: Arms, p: list[Wide], step: Array, state: Array) -> bool:
     """Take the step as far as the bounds allow. Says whether one was reached, and holds the arm there."""
     shares = np.full(len(p), np.inf)  # how much of the step takes each arm to a bound

@@ -14,6 +14,7 @@ from cvxbandits.solvers.fast.arithmetic import (
     ROUNDINGS,
     TINY,
     add,
+    allocating_kernel,
     fma,
     inner_kernel,
     kernel,
@@ -125,7 +126,7 @@ def solve_rows(
     return True
 
 
-@kernel
+@allocating_kernel
 def _accept(row: Row, point: Point, grain: float, p: Array) -> bool:
     """Whether p is accurate enough.
 
@@ -152,7 +153,7 @@ def _accept(row: Row, point: Point, grain: float, p: Array) -> bool:
     return visible
 
 
-@kernel
+@allocating_kernel
 def _solve(row: Row, point: Point, radius: float) -> bool:
     """Find the least μ ≥ 0 with ‖p‖ ≤ radius, by Newton's method on 1/‖p‖."""
     n, p = len(row.losses), point.p
@@ -199,7 +200,7 @@ def _solve(row: Row, point: Point, radius: float) -> bool:
     return False
 
 
-@kernel
+@allocating_kernel
 def _descend(row: Row, point: Point, multiplier: Wide) -> tuple[bool, Array, Array]:
     """Minimise for this μ. Returns whether that worked, the arms that move on their own, and their inverse Hessian."""
     n, p, rounds, stale = len(row.losses), point.p, 0, True
@@ -255,7 +256,7 @@ def _weight(row: Row, i: int, least: float, most: float) -> float:
     return weight
 
 
-@kernel
+@allocating_kernel
 def _differentiate(row: Row, point: Point, multiplier: Wide) -> bool:
     """Fill the gradient, its size and the curvature. Says whether the last depends on p."""
     p, varies = point.p, False
@@ -282,7 +283,7 @@ def _differentiate(row: Row, point: Point, multiplier: Wide) -> bool:
     return varies
 
 
-@kernel
+@allocating_kernel
 def _reduced(row: Row, point: Point, i: int, side: float, pivot: int) -> float:
     """The arm's gradient where p has the sign of `side`, less that of the pivot, which is the multiplier."""
     gradient, loss = point.gradient[i], wide(row.losses[i])
@@ -300,7 +301,7 @@ def _blur(size: Array, i: int, pivot: int) -> float:
     return WIDE_ROUNDINGS * (size[i] + (size[pivot] if pivot >= 0 else 0.0))
 
 
-@kernel
+@allocating_kernel
 def _side(p: float, direction: float) -> float:
     return math.copysign(1.0, p if p else direction)
 
@@ -310,7 +311,7 @@ def _movable(row: Row, p: float, i: int, direction: float) -> bool:
     return p < row.upper[i] if direction > 0 else p > row.lower[i]
 
 
-@kernel
+@allocating_kernel
 def _pivot(row: Row, point: Point, missing: float) -> int:
     """The free arm that moves most easily. If none is free, it frees the first to move towards the total."""
     pivot, least = -1, np.inf
@@ -329,7 +330,7 @@ def _pivot(row: Row, point: Point, missing: float) -> int:
     return pivot
 
 
-@kernel
+@allocating_kernel
 def _invert(row: Row, point: Point, pivot: int) -> tuple[Array, Array, bool]:
     """The free arms but the pivot, their Hessian's inverse by Gauss–Jordan elimination, and whether it has one."""
     arms: Array = np.empty(len(point.p), np.int64)
@@ -358,7 +359,7 @@ def _invert(row: Row, point: Point, pivot: int) -> tuple[Array, Array, bool]:
     return arms, matrix, regular
 
 
-@kernel
+@allocating_kernel
 def _damp(row: Row, point: Point, step: Array) -> None:
     """Towards a point where the gradient is infinite, take the step in the logarithm of the distance to it.
 
@@ -378,7 +379,7 @@ def _damp(row: Row, point: Point, step: Array) -> None:
             step[i] *= max(1 + given_up / opposed, 0.0)
 
 
-@kernel
+@allocating_kernel
 def _advance(row: Row, point: Point, step: Array, bulk: bool) -> bool:
     """Take the step as far as the bounds allow. Says whether one was reached, and holds the arm there.
 
@@ -405,7 +406,7 @@ def _advance(row: Row, point: Point, step: Array, bulk: bool) -> bool:
     return share < 1 or (shares.min() == 1 and not bulk)
 
 
-@kernel
+@allocating_kernel
 def _release(row: Row, point: Point, pivot: int, rounds: int) -> bool:
     """Free each held arm that would move, and say whether there was one. Rounding must not free one for ever."""
     released = False

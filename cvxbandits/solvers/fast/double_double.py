@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload
 
-from cvxbandits.solvers.fast.arithmetic import add, fma, kernel
+from cvxbandits.solvers.fast.arithmetic import add, allocating_kernel, fma, plain_kernel
 
 
 class DoubleDouble(NamedTuple):
@@ -53,13 +53,13 @@ def _is_wide(numba_type: Any) -> bool:
     return getattr(numba_type, "instance_class", None) is DoubleDouble
 
 
-@kernel
+@plain_kernel
 def _normalised(high: float, low: float) -> Wide:
     high, low = add(high, 0.0, low)
     return DoubleDouble(high, low)
 
 
-@kernel
+@plain_kernel
 def _plus(a: Wide, b: Wide) -> Wide:
     high, high_error = add(a.high, 0.0, b.high)
     low, low_error = add(a.low, 0.0, b.low)
@@ -67,18 +67,18 @@ def _plus(a: Wide, b: Wide) -> Wide:
     return _normalised(high, low)
 
 
-@kernel
+@plain_kernel
 def _minus(a: Wide, b: Wide) -> Wide:
     return _plus(a, DoubleDouble(-b.high, -b.low))
 
 
-@kernel
+@plain_kernel
 def _times(a: Wide, b: Wide) -> Wide:
     high = a.high * b.high
     return _normalised(high, fma(a.high, b.high, -high) + (a.high * b.low + a.low * b.high))
 
 
-@kernel
+@plain_kernel
 def _over(a: Wide, b: Wide) -> Wide:
     high = a.high / b.high
     return _normalised(high, _minus(a, _times(b, wide(high))).high / b.high)
@@ -99,7 +99,7 @@ _define(operator.mul, _times)
 _define(operator.truediv, _over)
 
 
-@kernel
+@plain_kernel
 def exp(x: Wide) -> Wide:
     if not abs(x.high) < EXP_RANGE:
         return wide(math.exp(x.high))
@@ -110,7 +110,7 @@ def exp(x: Wide) -> Wide:
     return DoubleDouble(math.ldexp(series.high, twos), math.ldexp(series.low, twos))
 
 
-@kernel
+@plain_kernel
 def log(x: Wide) -> Wide:
     """ln x = u + ln(1 + error), where u is the logarithm in doubles and error = x/exp(u) − 1."""
     if not x.high > 0:
@@ -123,13 +123,13 @@ def log(x: Wide) -> Wide:
     return twos * wide(LN2) + u + (error - error.high**2 / 2)
 
 
-@kernel
+@plain_kernel
 def sqrt(x: Wide) -> Wide:
     root = math.sqrt(x.high)
     return _normalised(root, (fma(-root, root, x.high) + x.low) / (2 * root))
 
 
-@kernel
+@allocating_kernel
 def shortfall(p: list[Wide], total: float) -> float:
     """total − Σ p, to a rounding or so however much cancels.
 

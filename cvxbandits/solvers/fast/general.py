@@ -5,18 +5,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.errors import BeyondDoublesError, UnsupportedError
+from cvxbandits.errors import BeyondDoublesError
 from cvxbandits.limits import MAX_MATRIX_ARMS
-from cvxbandits.problem.domains import Ball, Box, Simplex
+from cvxbandits.problem.domains import Ball, Box, Polytope, Simplex
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import L1, CliqueTerm, ComplementShannon, Quadratic, Separable, Term, TsallisShannon
-from cvxbandits.solvers.fast import dense, kinks, multiplier, squares
+from cvxbandits.problem.terms import (
+    L1,
+    CliqueTerm,
+    ComplementShannon,
+    CustomRegularizer,
+    Quadratic,
+    Separable,
+    Term,
+    TsallisShannon,
+)
+from cvxbandits.solvers.fast import dense, kinks, multiplier, polytope, simplex, squares
 from cvxbandits.solvers.fast.arms import ABSOLUTE, COMPLEMENT
+from cvxbandits.solvers.fast.atoms import atoms_of, has_floors, no_kernel, steep
+from cvxbandits.solvers.fast.equations import equations_of
 from cvxbandits.validation import Array
 
 TIGHT = 1e-12  # relative: bounds whose sum is this near the total may be the domain's only point
 FAR = 1e6  # times a ball's radius: a bound that keeps the search finite, and that no answer reaches
-NO_CLIQUES = np.empty((1, 0, 3))
+CUSTOM = -3.0  # stands for the q of a custom term
+NOT_POWERS: dict[type, float] = {L1: ABSOLUTE, ComplementShannon: COMPLEMENT, CustomRegularizer: CUSTOM}
 
 
 class Layout(NamedTuple):
@@ -33,52 +45,89 @@ class Layout(NamedTuple):
     total: float  # NaN off the simplex
 
 
-def no_kernel(what: str) -> UnsupportedError:
-    return UnsupportedError(f'the fast engine has no kernel for {what}; use the oracle (engine="oracle")')
-
-
 def solve_general(step: Step) -> tuple[Array, Array | None]:
     """p, and ln p unless that is just the logarithm of p."""
     domain, shape = step.domain, step.losses.shape
-    if not isinstance(domain, Simplex | Box | Ball):
+    if not isinstance(domain, Simplex | Box | Ball | Polytope):
         raise no_kernel(f"a {domain.name}")
     separable, matrices, grouped = _sorted_terms(step)
     lower, upper = domain.bounds(step.arms)
     masked = step.losses.reshape(-1, step.arms) == np.inf if step.losses.max() == np.inf else None
-    if masked is not None and (grouped or _tight(step, masked)):
+    if masked is not None and (grouped or isinstance(domain, Polytope) or _tight(step, masked)):
         return _without_masked_arms(step)
     if lower is upper:  # a single point
         return np.broadcast_to(lower, shape).copy(), None
 
     layout = _lay_out(step, separable, lower, upper, masked)
     q, radius = layout.q.tolist(), domain.radius if isinstance(domain, Ball) else np.inf
-    p, log_p = np.empty(layout.losses.shape), None
-    rounded = layout.given_as_logarithm and 2 in q  # a square needs more digits of the point than a double has
-    coupled = matrices or grouped or isinstance(domain, Simplex)
-    if set(q) <= {2, ABSOLUTE} and not (coupled or layout.given_as_logarithm):
-        solved = squares.solve_rows(*layout[:5], layout.lower, layout.upper, radius, p)
+    p, log_p = np.empty(layout.losses.shape), np.empty(layout.losses.shape)
+    p[:, 0] = np.nan  # marks a row as unsolved, for the kernels that take turns
+    coupled, logarithms = matrices or grouped or isinstance(domain, Simplex), set(q) != {2} or bool(grouped)
+    if CUSTOM in q or isinstance(domain, Polytope):
+        if matrices or grouped or radius < np.inf or _kinked(layout):
+            raise no_kernel("a custom term or a polytope beside a matrix, cliques, a ball or a kink of l1")
+        solve = _solve_on_polytope if isinstance(domain, Polytope) else _solve_custom
+        solved = solve(step, layout, _atoms(step, separable), p, log_p)
+    elif set(q) <= {2, ABSOLUTE} and not (coupled or layout.given_as_logarithm):
+        solved, logarithms = squares.solve_rows(*layout[:5], layout.lower, layout.upper, radius, p), False
     elif matrices or radius < np.inf or (COMPLEMENT in q and layout.lower.min() < 0):
         if grouped or any(1 < each != 2 for each in q):
             raise no_kernel("clique terms or Tsallis with q above 1 beside a matrix, a ball or negative entries")
-        solved = _solve_dense(step, layout, matrices, radius, p)
-    else:
-        log_p, p[:, 0] = np.empty(p.shape), np.nan
-        smooth = all(0 <= each <= 1 or each == 2 for each in q)
-        if not grouped:
-            solved = smooth and not rounded and multiplier.solve_rows(*layout, None, NO_CLIQUES, p, log_p)
-            solved = solved or kinks.solve_rows(*layout, p, log_p)
-        elif smooth:
-            solved = _solve_cliques(step, layout, grouped, p, log_p)
-        else:
+        solved, logarithms = _solve_dense(step, layout, matrices, radius, p), False
+    elif grouped:
+        if not all(0 <= each <= 1 or each == 2 for each in q):
             raise no_kernel("clique terms beside l1, complement_shannon or Tsallis with q above 1")
+        solved = _solve_cliques(step, layout, grouped, p, log_p)
+    else:
+        atoms = _atoms(step, separable)
+        solved = not _kinked(layout) and simplex.solve_rows(layout.losses, atoms, *layout[2:], None, p, log_p)
+        solved = solved or kinks.solve_rows(*layout, p, log_p)
     if not (solved and np.isfinite(p).all()):
         what = "a step beyond the range or precision of doubles, or whose minimiser is not unique"
         raise BeyondDoublesError(str(no_kernel(what)))
-    if log_p is None or set(q) == {2}:
+    if not logarithms:
         return p.reshape(shape), None
     if (missing := np.isnan(log_p)).any():
         log_p[missing] = np.log(p[missing])
     return p.reshape(shape), log_p.reshape(shape)
+
+
+def _atoms(step: Step, terms: list[Any]) -> Array:
+    return atoms_of([term for term, _ in terms], step.arms)
+
+
+def _kinked(layout: Layout) -> bool:
+    """Whether an `L1` term may have more than one slope in the step."""
+    absolute = layout.q == ABSOLUTE
+    return ABSOLUTE in layout.q.tolist() and bool(layout.lower.min() < 0 or layout.anchored[absolute].any())
+
+
+def _solve_custom(step: Step, layout: Layout, atoms: Array, p: Array, log_p: Array) -> bool:
+    if layout.lower.min() == -np.inf and not has_floors(atoms, layout.lower.min(axis=0)):
+        raise no_kernel("a custom term on an arm without a floor")
+    arguments = layout.losses, atoms, *layout[2:]
+    if simplex.solve_rows(*arguments, None, p, log_p):
+        return True
+    rounded_edges = atoms["edge_low"][atoms["restricts"] > 0].any()  # such a bound is held only as a double
+    return not rounded_edges and simplex.solve_rows(*arguments, True, p, log_p)
+
+
+def _solve_on_polytope(step: Step, layout: Layout, atoms: Array, p: Array, log_p: Array) -> bool:
+    if not (steep(atoms, layout.weights) | (layout.upper == 0)).all():
+        raise no_kernel("a polytope with an arm whose slope is finite at 0")
+
+    def solve(domain: Any) -> bool:
+        arguments = *equations_of(domain), layout.losses, atoms, *layout[2:6]
+        return any(polytope.solve_rows(*arguments, precise, p, log_p) for precise in (None, True))
+
+    if not solve(step.domain):
+        return False
+    for row in range(len(p)):  # where rounding leaves a choice of equations, the small entries decide it
+        if (domain := step.domain.read_for(p[row])) is not step.domain:
+            p[row, 0] = np.nan
+            if not solve(domain):
+                return False
+    return True
 
 
 def _sorted_terms(step: Step) -> tuple[list[Any], list[Any], list[Any]]:
@@ -93,7 +142,7 @@ def _sorted_terms(step: Step) -> tuple[list[Any], list[Any], list[Any]]:
                 powers.append((term, anchored))
             elif isinstance(term, CliqueTerm):
                 grouped.append((term, anchored))
-            elif isinstance(term, L1 | ComplementShannon):
+            elif type(term) in NOT_POWERS:
                 others.append((term, anchored))
             elif isinstance(term, Quadratic):
                 matrices.append((term, anchored))
@@ -125,9 +174,7 @@ def _without_masked_arms(step: Step) -> tuple[Array, Array]:
 def _lay_out(step: Step, terms: list[Any], floors: Array, caps: Array, masked: Array | None) -> Layout:
     """The bounds are cut down to where the terms are finite, and hold each masked arm at 0."""
     domain, arms, total = step.domain, step.arms, np.nan
-    q = [
-        term.q if isinstance(term, Separable) else ABSOLUTE if isinstance(term, L1) else COMPLEMENT for term, _ in terms
-    ]
+    q = [term.q if isinstance(term, Separable) else NOT_POWERS[type(term)] for term, _ in terms]
     weights = _stacked([term.weight for term, _ in terms], step, arms)
     lower, upper = floors[None], caps[None]
     if isinstance(domain, Simplex):
@@ -141,7 +188,7 @@ def _lay_out(step: Step, terms: list[Any], floors: Array, caps: Array, masked: A
     losses, previous = _rows(step.losses), np.empty((0, arms)) if point is None else _rows(point)
     if masked is not None:
         losses, lower, upper = (np.where(masked, 0.0, values) for values in (losses, lower, upper))
-        weights = np.where(masked[:, None], np.array(q)[:, None] >= 0, weights)
+        weights = np.where(masked[:, None], np.array(q)[:, None] >= 0, weights)  # so no custom edge binds it
         if point is not None:
             previous = np.where(masked, 0.0 if step.log_previous is None else -np.inf, previous)
     if COMPLEMENT in q:
@@ -180,7 +227,10 @@ def _solve_cliques(step: Step, layout: Layout, grouped: list[Any], p: Array, log
     order = terms[0].order
     by_arm = ("losses", "weights", "previous", "lower", "upper")
     layout = layout._replace(**{field: getattr(layout, field).take(order, axis=-1) for field in by_arm})
-    solved = multiplier.solve_rows(*layout, terms[0].starts, _clique_table(terms, step, layout.weights), p, log_p)
+    arguments = *layout, terms[0].starts, _clique_table(terms, step, layout.weights)
+    always_corrected = step.is_mirror or layout.q.size or not any(isinstance(term, TsallisShannon) for term in terms)
+    solved = not always_corrected and multiplier.solve_rows(*arguments, None, p, log_p)
+    solved = solved or multiplier.solve_rows(*arguments, True, p, log_p)
     p[:, order], log_p[:, order] = p.copy(), log_p.copy()
     return solved
 

@@ -12,7 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import ROUNDINGS, TINY, add, inner_kernel, kernel, pick, plain_kernel, safeguard
+from cvxbandits.solvers.fast.arithmetic import (
+    ROUNDINGS,
+    TINY,
+    add,
+    inner_kernel,
+    kernel,
+    pick,
+    plain_kernel,
+    safeguard,
+)
 from cvxbandits.solvers.fast.arms import (
     ABSOLUTE,
     COMPLEMENT,
@@ -253,7 +262,7 @@ def _balance(row: Row, x: float, precise: bool) -> Balance:
     return Balance((excess[0] + excess[1]) + excess[2], noise, rate, span, sharp)
 
 
-@kernel
+@plain_kernel
 def _accumulate(parts: tuple[float, float, float], value: float) -> tuple[float, float, float]:
     """Add to a sum in three parts, which keeps a tiny arm even beside the rounding errors of large ones."""
     high, error = add(parts[0], 0.0, value)

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import kernel
+from cvxbandits.solvers.fast.arithmetic import allocating_kernel, plain_kernel
 from cvxbandits.solvers.fast.arms import ABSOLUTE, COMPLEMENT, near_shannon
 from cvxbandits.solvers.fast.double_double import Wide, exp, log, wide
 from cvxbandits.validation import Array
 
 
-@kernel
+@plain_kernel
 def slope(q: float, p: Wide, log_p: Wide) -> tuple[Wide, float, Wide]:
     """g at p for weight 1, the size in proportion to which it is rounded, and dg/dp."""
     if q == 2:
@@ -31,7 +31,7 @@ def slope(q: float, p: Wide, log_p: Wide) -> tuple[Wide, float, Wide]:
     return power / a, size, power / p
 
 
-@kernel
+@allocating_kernel
 def linear_part(
     q: Array, anchored: Array, weights: Array, previous: float, given_as_logarithm: bool
 ) -> tuple[Wide, float]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import TINY, kernel, pick
+from cvxbandits.solvers.fast.arithmetic import TINY, allocating_kernel, kernel, pick
 from cvxbandits.solvers.fast.arms import ABSOLUTE, MOST_ITERATIONS
 from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS, Wide, wide
 from cvxbandits.validation import Array
@@ -56,7 +56,7 @@ def solve_rows(
     return True
 
 
-@kernel
+@allocating_kernel
 def _multiplier(pulls: list[Wide], curvatures: list[Wide], radius: float) -> float:
     """The least μ ≥ 0 with ‖p‖ ≤ radius, or NaN. 1/‖p‖ is concave in μ, so Newton's method rises to the root."""
     multiplier, flattest = 0.0, np.inf

@@ -1,0 +1,154 @@
+"""The derivative of a separable regularizer as a table, which one compiled kernel can read for any terms.
+
+Arm i's derivative g(p) is a sum of atoms coefficient·h(z), with z = scale·(p − edge). h is a power, the logarithm, the
+exponential, or 1. Each number is held as the sum of two doubles, the second of which has "_low" in its name.
+"""
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxbandits.errors import UnsupportedError
+from cvxbandits.problem.terms import L1, ComplementShannon, CustomRegularizer, Separable, Term
+from cvxbandits.problem.terms.custom import atoms as functions
+from cvxbandits.problem.terms.custom.tape import Affine, Tape
+from cvxbandits.validation import Array
+
+CONSTANT, POWER, LOGARITHM, EXPONENTIAL = range(4)
+_NUMBERS = ("coefficient", "exponent", "scale", "edge")
+ATOM = np.dtype(
+    [("arm", np.int64), ("term", np.int64), ("kind", np.int32), ("restricts", np.int32), ("log_scale", float)]
+    + [(name + part, float) for name in _NUMBERS for part in ("", "_low")]
+)
+
+
+class Atom(NamedTuple):
+    kind: int
+    coefficient: Any
+    exponent: Any = 0
+    scale: Any = 1
+    edge: Any = 0
+    restricts: bool = True  # may z not be negative?
+
+
+def no_kernel(what: str) -> UnsupportedError:
+    return UnsupportedError(f'the fast engine has no kernel for {what}; use the oracle (engine="oracle")')
+
+
+def in_two_doubles(value: Any) -> tuple[float, float]:
+    """The nearest double to a fraction, and the nearest to what is left."""
+    exact = Fraction(value) if isinstance(value, float) else Fraction(int(value.numerator), int(value.denominator))
+    try:
+        return float(exact), float(exact - Fraction(float(exact)))
+    except OverflowError:
+        raise no_kernel("a constant beyond the range of doubles") from None
+
+
+def atoms_of(terms: Sequence[Term], arms: int) -> Array:
+    """The table for these terms at weight 1, in the order of the arms. An `L1` term is right only where p ≥ 0."""
+    return _table(tuple(_meaning(term, arms) for term in terms), arms)
+
+
+def steep(atoms: Array, weights: Array) -> Array:
+    """For weights of the shape (rows, terms, arms), the arms whose derivative is −∞ at their floor."""
+    falling = (atoms["kind"] == LOGARITHM) | (atoms["exponent"] < 0)
+    chosen, marked = atoms[falling & (atoms["scale"] > 0) & (atoms["edge"] >= 0)], np.zeros(weights.shape[1:], bool)
+    marked[chosen["term"], chosen["arm"]] = True
+    return np.asarray((marked & (weights > 0)).any(axis=1))
+
+
+def has_floors(atoms: Array, lower: Array) -> bool:
+    """Whether each arm is bounded below, by `lower` or by the domain of an atom."""
+    bounded = lower > -np.inf
+    bounded[atoms["arm"][(atoms["restricts"] > 0) & (atoms["scale"] > 0)]] = True
+    return bool(bounded.all())
+
+
+def _meaning(term: Term, arms: int) -> Hashable:
+    if isinstance(term, CustomRegularizer):
+        return term.reading(arms).tape, term.signed(arms)
+    return (term.q, term.signed(arms)) if isinstance(term, Separable) else (type(term), True)
+
+
+@lru_cache(maxsize=32)
+def _table(meanings: tuple[Any, ...], arms: int) -> Array:
+    parts = []
+    for term, (meaning, signed) in enumerate(meanings):
+        shared = [] if signed else [Atom(CONSTANT, 0)]
+        if isinstance(meaning, Tape):
+            parts.append(np.array([_record(arm, term, atom) for arm, atom in _custom(meaning)], ATOM))
+        else:
+            shared = _built_in(meaning, signed)
+        for atom in shared:
+            parts.append(np.repeat(np.array([_record(0, term, atom)], ATOM), arms))
+            parts[-1]["arm"] = np.arange(arms)
+    table = np.concatenate(parts)
+    return table[np.argsort(table["arm"], kind="stable")]
+
+
+def _record(arm: int, term: int, atom: Atom) -> tuple[Any, ...]:
+    numbers = [part for name in _NUMBERS for part in in_two_doubles(getattr(atom, name))]
+    return arm, term, atom.kind, atom.restricts, math.log(abs(atom.scale)), *numbers
+
+
+def _built_in(meaning: Any, signed: bool) -> list[Atom]:
+    if meaning is L1:
+        return [Atom(CONSTANT, 1, restricts=False)]
+    if meaning is ComplementShannon:
+        return _entropy(-1, scale=-1, edge=1)
+    exponent = Fraction(meaning) - 1
+    return [Atom(POWER, 1 / exponent, exponent, restricts=not signed)] if exponent else _entropy(1)
+
+
+def _entropy(coefficient: Any, **argument: Any) -> list[Atom]:
+    """The derivative of z ln z with respect to z."""
+    return [Atom(LOGARITHM, coefficient, **argument), Atom(CONSTANT, coefficient, **argument)]
+
+
+def _custom(tape: Tape) -> Iterator[tuple[int, Atom]]:
+    for margin in (*tape.straight, *tape.curved):
+        if margin.coefficients:
+            arm, argument = _argument(margin, tape.arms)
+            yield arm, Atom(CONSTANT, 0, **argument)
+    for slot, weight in tape.result.coefficients.items():
+        if slot < tape.arms:
+            yield slot, Atom(CONSTANT, weight, restricts=False)
+            continue
+        function, forms = tape.atoms[slot - tape.arms]
+        varying = [position for position, form in enumerate(forms) if form.coefficients]
+        if len(varying) > 1:
+            raise no_kernel("a custom term with an atom of several arguments that depend on p")
+        for position in varying:
+            arm, argument = _argument(forms[position], tape.arms)
+            other = Fraction(forms[position - 1].constant)  # the other argument, if there are two
+            for atom in _derivative(function, position, other, **argument):
+                yield arm, atom._replace(coefficient=atom.coefficient * Fraction(weight) * argument["scale"])
+
+
+def _argument(form: Affine, arms: int) -> tuple[int, dict[str, Any]]:
+    (slot, scale), *others = form.coefficients.items()
+    if others or slot >= arms:
+        raise no_kernel("a custom term that is not a sum of atoms of one arm each")
+    return slot, {"scale": Fraction(scale), "edge": -Fraction(form.constant) / Fraction(scale)}
+
+
+def _derivative(function: functions.Atom, position: int, other: Fraction, scale: Fraction, edge: Any) -> list[Atom]:
+    """With respect to the argument z at this position."""
+    if isinstance(function, functions.Log):
+        return [Atom(POWER, 1, -1, scale, edge)]
+    if isinstance(function, functions.Entropy):
+        return _entropy(-1, scale=scale, edge=edge)
+    if isinstance(function, functions.Exp):
+        return [Atom(EXPONENTIAL, 1, 0, scale, edge, restricts=False)]
+    if isinstance(function, functions.Power):
+        exponent = Fraction(function.exponent)
+        return [Atom(POWER, exponent, exponent - 1, scale, edge, restricts=not function.even)]
+    if isinstance(function, functions.RelativeEntropy) and other > 0:
+        return [Atom(POWER, -other, -1, scale, edge)] if position else _entropy(1, scale=scale / other, edge=edge)
+    if isinstance(function, functions.SquareOver) and position and other:
+        return [Atom(POWER, -other * other, -2, scale, edge)]
+    raise no_kernel(f"this use of {type(function).__name__} in a custom term")

@@ -1,0 +1,126 @@
+"""A polytope's equations Ax = b as the kernels take them, and the same equations solved for a basis.
+
+Where the large entries of x nearly fill several equations, as in a matrix close to a permutation, the small entries are
+decided by differences of those equations, which rounding would swamp. Solving for the largest variables takes the
+differences beforehand, and leaves each equation with terms no larger than its own variable.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxbandits.problem.domains import Polytope
+from cvxbandits.solvers.fast.arithmetic import allocating_kernel, kernel, plain_kernel
+from cvxbandits.solvers.fast.atoms import in_two_doubles
+from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS, DoubleDouble, Wide
+from cvxbandits.validation import Array
+
+CANCELLED = 1000  # times the running estimate of its error: an entry below this is taken for an exact 0
+RELIABLE = 1e-13  # the largest relative error that any other entry may have
+ENTRY = np.dtype([("row", np.int64), ("value", float), ("low", float)])
+
+
+class Equations(NamedTuple):
+    """The matrix [A | b] by columns. A has the arms and then a slack variable for each inequality."""
+
+    starts: Array  # where each column begins among the entries
+    entries: Array
+    reach: Array  # for each row, the end of the band of AAᵀ
+
+
+@lru_cache(maxsize=16)
+def equations_of(domain: Polytope) -> tuple[Equations, Array]:
+    """The equations, in an order that keeps the band narrow, and a point inside. It is 0 where the domain holds it."""
+    from scipy import sparse
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    form = domain.standard_form(domain.arms)
+    exact = np.c_[form.rows, form.totals]
+    used = exact.astype(bool) & np.append(form.lower < form.upper, True)
+    pattern = sparse.csr_array(used[:, :-1], dtype=float)
+    order = reverse_cuthill_mckee(pattern @ pattern.T, symmetric_mode=True) if len(used) else []
+    columns, rows = np.nonzero(used[order].T)
+    entries = [(row, *in_two_doubles(value)) for row, value in zip(rows, exact[order][rows, columns], strict=True)]
+    starts = np.searchsorted(columns, np.arange(used.shape[1] + 1))
+    equations = Equations(starts, np.array(entries, ENTRY), np.empty(len(used), np.int64))
+    find_band(equations)
+    return equations, form.inside.astype(float)
+
+
+@kernel
+def find_band(equations: Equations) -> None:
+    starts, entries, reach = equations
+    for row in range(len(reach)):
+        reach[row] = row + 1
+    for j in range(len(starts) - 2):
+        if starts[j] < starts[j + 1]:
+            first = entries[starts[j]].row
+            reach[first] = max(reach[first], entries[starts[j + 1] - 1].row + 1)
+    for row in range(1, len(reach)):
+        reach[row] = max(reach[row], reach[row - 1])
+
+
+@allocating_kernel
+def solved_for(equations: Equations, sizes: Array) -> tuple[Equations, bool]:
+    """The equations solved for the independent variables of the largest `sizes`, and whether that was accurate.
+
+    It is Gauss–Jordan elimination in double-double.
+    """
+    count, width = len(equations.reach), len(equations.starts) - 1
+    table = np.zeros((count, width, 3))
+    high, low, error = table[:, :, 0], table[:, :, 1], table[:, :, 2]
+    for j in range(width):
+        for k in range(equations.starts[j], equations.starts[j + 1]):
+            entry = equations.entries[k]
+            high[entry.row, j], low[entry.row, j] = entry.value, entry.low
+            error[entry.row, j] = WIDE_ROUNDINGS * abs(entry.value)
+    free, left, used, tried = np.ones(count, np.bool_), count, np.empty(width, np.int64), np.zeros(width, np.bool_)
+    while left:
+        j = -1
+        for other in range(width - 1):
+            j = other if not tried[other] and (j < 0 or sizes[other] > sizes[j]) else j
+        if j < 0:
+            return equations, False
+        pivot, tried[j] = -1, True
+        for row in range(count):
+            pivot = row if free[row] and abs(high[row, j]) > (abs(high[pivot, j]) if pivot >= 0 else 0) else pivot
+        if pivot >= 0:
+            free[pivot], left = False, left - 1
+            _eliminate(high, low, error, pivot, j, used)
+    starts, entries, k, reliable = np.zeros(width + 1, np.int64), np.empty(count * width, ENTRY), 0, True
+    for j in range(width):
+        for row in range(count):
+            if high[row, j]:
+                entry, k = entries[k], k + 1
+                entry.row, entry.value, entry.low = row, high[row, j], low[row, j]
+                reliable &= error[row, j] <= RELIABLE * abs(high[row, j])
+        starts[j + 1] = k
+    solved = Equations(starts, entries, np.empty(count, np.int64))
+    find_band(solved)
+    return solved, reliable
+
+
+@plain_kernel
+def _eliminate(high: Array, low: Array, error: Array, pivot: int, column: int, used: Array) -> None:
+    """Clear the column from every row but the pivot's. `used` is room to work in."""
+    divisor: Wide = DoubleDouble(high[pivot, column], low[pivot, column])
+    count = 0
+    for j in range(high.shape[1]):
+        used[count] = j
+        count += high[pivot, j] != 0 and j != column
+    for row in range(len(high)):
+        if row == pivot or not high[row, column]:
+            continue
+        factor: Wide = DoubleDouble(high[row, column], low[row, column]) / divisor
+        relative = max(error[row, column] / abs(high[row, column]), error[pivot, column] / abs(divisor.high))
+        high[row, column] = low[row, column] = error[row, column] = 0.0
+        for j in used[:count]:
+            product = factor * DoubleDouble(high[pivot, j], low[pivot, j])
+            entry = DoubleDouble(high[row, j], low[row, j]) - product
+            blur = max(error[row, j], relative * abs(product.high), abs(factor.high) * error[pivot, j])
+            blur = max(blur, WIDE_ROUNDINGS * abs(entry.high))
+            if abs(entry.high) > CANCELLED * blur:
+                high[row, j], low[row, j], error[row, j] = entry.high, entry.low, blur
+            else:
+                high[row, j] = low[row, j] = error[row, j] = 0.0

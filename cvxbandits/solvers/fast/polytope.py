@@ -1,0 +1,320 @@
+"""Steep separable terms on a polytope, by Newton's method on the multipliers of its equations.
+
+Each arm's derivative g must equal its price, which is Aᵀy less its cost, and each equation's residual must be 0. The
+arms and the multipliers y take one step together, which is halved until no residual is large.
+
+An inequality has a slack s ≥ 0 with a price −z ≤ 0, and s·z is driven to 0 as in an interior-point method.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxbandits.solvers.fast import band
+from cvxbandits.solvers.fast.arithmetic import allocating_kernel, fma, inner_kernel, kernel, pick, plain_kernel
+from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS
+from cvxbandits.solvers.fast.equations import Equations, solved_for
+from cvxbandits.solvers.fast.residuals import LEFT, RESOLVED, Sides, balance, influence
+from cvxbandits.solvers.fast.separable import (
+    ARM,
+    ROUNDING,
+    accurate,
+    add_previous,
+    along_power_law,
+    answer,
+    coordinate,
+    differentiate,
+    log_distance,
+    move,
+    put,
+    raise_price,
+    shortfall,
+    start_arms,
+)
+from cvxbandits.validation import Array
+
+RADII = (2.0, 0.25)  # the largest residual that a step may leave: e² between the sides, and less at a second attempt
+MOST_STEPS = 150  # about 8 are the rule, and 20 with inequalities
+MOST_HALVINGS = 40  # a step that is cut to 1e-12 of itself gets nowhere
+MOST_DOUBTS = 4  # answers that fail the test of accuracy. The third is followed by a change of basis.
+MOST_DOUBTS_WITH_SLACKS = 60  # each step takes 7 digits off a slack, which may have to fall below an arm of 1e-300
+SHORT_STEP = 1e-7  # in u: Newton's method squares the error, so a step this short leaves about 1e-14
+SINGULAR = 1e-6  # a pivot below this share of its diagonal entry calls for equations that are solved for a basis
+TRIALS = 3  # of random errors. One may miss the worst direction by a factor of 100 once in 100 times, but not all.
+MARGIN = 3.0  # by which the errors that they cause are multiplied
+CENTRING = 0.2  # the most that is kept of the mean s·z in one step
+TO_BOUNDARY = 0.95  # the least share of the way to s = 0 or z = 0 that a step may go
+SETTLED_SLACK = 1e-6  # the last step may overshoot s = 0 or z = 0 by this share, of a step that is itself short
+
+
+class Work(NamedTuple):
+    """The variables of one row of a batch, which are the arms and then the slacks, and room to work in."""
+
+    variables: Array  # a slack has `offset` s and `slope` z
+    arms: int
+    atoms: Array
+    weights: Array  # one for each atom
+    start: Array  # each variable's u when the step began
+    tangent: Array  # Newton's step in u
+    rise: Array  # and in the price
+    sides: Sides
+    multipliers: Array  # their change
+    errors: Array  # and its error
+    jacobian: Array
+
+
+@kernel
+def solve_rows(
+    equations: Equations,
+    inside: Array,
+    losses: Array,
+    atoms: Array,
+    anchored: Array,
+    weights: Array,
+    previous: Array,
+    given_as_logarithm: bool,
+    precise: bool | None,
+    p: Array,
+    log_p: Array,
+) -> bool:
+    """Solve the rows whose p starts with NaN, and say whether all were solved. The others keep that mark."""
+    n, size, count, solved = losses.shape[1], len(inside), len(equations.reach), True
+    start, tangent, rise, floors, caps = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
+    sides = Sides(np.zeros((count, 2)), np.zeros((count, 2)), np.zeros((count, 2)), np.zeros(count), n < size)
+    multipliers, errors, jacobian = np.zeros(count), np.zeros(count), np.zeros((count, count))
+    variables, own, anchoring = np.zeros(size, ARM), np.zeros(len(atoms)), np.zeros(len(atoms))
+    work = Work(variables, n, atoms, own, start, tangent, rise, sides, multipliers, errors, jacobian)
+    for j in range(size):
+        caps[j] = work.variables[j].cap = np.inf if inside[j] else 0.0
+        work.variables[j].right = np.inf
+    for row in range(len(losses)):
+        if not math.isnan(p[row, 0]):
+            continue
+        before, arms = previous[row] if len(previous) else own[:0], work.variables[:n]
+        for attempt in range(len(RADII)):
+            start_arms(arms, atoms, pick(weights, row), anchored, floors, caps, own, anchoring)
+            for i in range(len(before)):
+                if arms[i].floor < arms[i].cap:
+                    add_previous(arms[i], atoms, anchoring, before[i], given_as_logarithm, precise)
+            _start(work, equations, inside, losses[row], before if attempt == 0 else own[:0], given_as_logarithm)
+            if _newton(work, equations, RADII[attempt]):
+                for i in range(n):
+                    p[row, i], log_p[row, i] = answer(arms[i])
+                break
+        else:
+            solved = False
+    return solved
+
+
+@plain_kernel
+def _start(
+    work: Work, equations: Equations, inside: Array, losses: Array, previous: Array, given_as_logarithm: bool
+) -> None:
+    """Start from the previous point if it nearly meets the equations, and otherwise from the point inside."""
+    for from_previous in (len(previous) > 0, False):
+        for j in range(len(inside)):
+            variable = work.variables[j]
+            if variable.floor >= variable.cap:
+                put(variable, variable.floor, 0.0)
+                continue
+            warm = from_previous and j < work.arms
+            x = (math.exp(previous[j]) if given_as_logarithm else previous[j]) if warm else inside[j]
+            above, width = x - variable.floor, variable.cap - variable.floor
+            exact = warm and given_as_logarithm and variable.left == 0 and variable.right == np.inf
+            move(
+                variable,
+                previous[j] if exact else coordinate(variable, above if 0 < above < width else min(width, 1) / 2),
+            )
+        if balance(work.sides, work.variables, equations) < 1 or not from_previous:
+            break
+    gap = 0.0
+    for i in range(work.arms):
+        arm = work.variables[i]
+        raise_price(arm, -losses[i], 0.0)
+        if not math.isnan(arm.u):
+            differentiate(arm, work.atoms, work.weights, None)
+            gap += abs(arm.offset) * (arm.slope + abs(shortfall(arm))) / work.arms
+    for j in range(work.arms, len(inside)):
+        slack = work.variables[j]
+        slack.slope = gap / slack.offset
+        slack.price = slack.price_low = slack.price_error = 0.0
+
+
+@allocating_kernel
+def _newton(work: Work, original: Equations, radius: float) -> bool:
+    """Leave the answer in `work`, and say whether it is accurate. No step may leave a residual above `radius`."""
+    equations, new_basis, length, share, doubts = original, False, np.inf, 1.0, 0
+    residual = balance(work.sides, work.variables, equations)
+    for _ in range(MOST_STEPS):
+        _aim_slacks(work, min(CENTRING, max(length, SHORT_STEP)) if share > 0.5 else 1 - share)
+        needs_basis = _linearise(work, equations) < SINGULAR and not new_basis
+        if not needs_basis:
+            length = _direction(work, equations)
+            if length < SHORT_STEP and _slacks_settled(work):
+                if _accurate(work, equations):
+                    return True
+                doubts += 1
+                needs_basis = doubts % 3 == 0 and not new_basis
+        if needs_basis:
+            _fill_mobilities(work, work.start)
+            equations, new_basis = solved_for(original, work.start)
+            residual, stuck = balance(work.sides, work.variables, equations), not new_basis
+        else:
+            residual, share = _advance(work, equations, residual, radius, length)
+            new_basis, stuck = False, not share
+        if stuck or doubts > (MOST_DOUBTS_WITH_SLACKS if work.arms < len(work.variables) else MOST_DOUBTS):
+            break
+    return False
+
+
+@inner_kernel
+def _fill_mobilities(work: Work, mobilities: Array) -> None:
+    """For each variable, the logarithm of how far it moves when its price does."""
+    for j in range(len(work.variables)):
+        variable = work.variables[j]
+        mobilities[j] = -np.inf if math.isnan(variable.u) else log_distance(variable) - math.log(variable.slope)
+
+
+@plain_kernel
+def _aim_slacks(work: Work, centring: float) -> None:
+    """Aim every s·z at this share of their mean, by giving each slack the derivative of such a barrier."""
+    gap, slacks = 0.0, work.variables[work.arms :]
+    for slack in slacks:
+        gap += slack.offset * slack.slope / len(slacks) if slack.offset else 0.0
+    for slack in slacks:
+        slack.g = -centring * gap / slack.offset
+
+
+@plain_kernel
+def _linearise(work: Work, equations: Equations) -> float:
+    """Factorise the residuals' Jacobian in the multipliers, and leave the right-hand side in `work.multipliers`."""
+    starts, entries, reach = equations
+    first = 0
+    for row in range(len(reach)):
+        while reach[first] <= row:
+            first += 1
+        for k in range(first, reach[row]):
+            work.jacobian[row, k] = 0.0
+        work.multipliers[row] = -work.sides.residuals[row]
+    for j in range(len(work.variables)):
+        variable, column = work.variables[j], entries[starts[j] : starts[j + 1]]
+        for entry in column:
+            rate, line = influence(work.sides, variable, entry) / variable.slope, work.jacobian[entry.row]
+            work.multipliers[entry.row] -= rate * shortfall(variable)
+            for other in column:
+                line[np.uint64(other.row)] += rate * other.value
+    return band.factorise(work.jacobian, reach, work.rise)
+
+
+@inner_kernel
+def _price_change(multipliers: Array, equations: Equations, j: int) -> float:
+    change = 0.0
+    for entry in equations.entries[equations.starts[j] : equations.starts[j + 1]]:
+        change += entry.value * multipliers[entry.row]
+    return change
+
+
+@plain_kernel
+def _direction(work: Work, equations: Equations) -> float:
+    """Find Newton's step, and return the longest that an arm takes."""
+    band.solve(work.jacobian, equations.reach, work.multipliers)
+    length = 0.0
+    for j in range(len(work.variables)):
+        variable = work.variables[j]
+        work.start[j], work.rise[j], work.tangent[j] = variable.u, _price_change(work.multipliers, equations, j), 0.0
+        if not math.isnan(variable.u):
+            step = work.tangent[j] = (shortfall(variable) + work.rise[j]) / variable.slope
+            if not abs(step) < np.inf:
+                return np.inf
+            length = max(length, abs(step) - RESOLVED * abs(variable.u)) if j < work.arms else length
+    return length
+
+
+@inner_kernel
+def _dual_change(work: Work, j: int) -> float:
+    """The share by which a whole step changes a slack's z."""
+    slack = work.variables[j]
+    return -((slack.price + work.rise[j]) + slack.price_low) / slack.slope - 1 if slack.offset else 0.0
+
+
+@plain_kernel
+def _slacks_settled(work: Work) -> bool:
+    for j in range(work.arms, len(work.variables)):
+        if min(work.tangent[j], _dual_change(work, j)) < -1 - SETTLED_SLACK:
+            return False
+    return True
+
+
+@plain_kernel
+def _advance(work: Work, equations: Equations, residual: float, radius: float, length: float) -> tuple[float, float]:
+    """Take as much of the step as keeps the residuals small. Returns the largest residual and the share taken."""
+    share, variables, to_boundary = 1.0, work.variables, max(TO_BOUNDARY, 1 - max(length, SHORT_STEP))
+    for j in range(work.arms, len(variables)):
+        share = min(share, to_boundary / max(-work.tangent[j], -_dual_change(work, j), to_boundary))
+    for _ in range(MOST_HALVINGS if length < np.inf else 0):
+        for j in range(len(variables)):
+            step, variable = share * work.tangent[j], variables[j]
+            if j >= work.arms:
+                step = math.log1p(step)
+            elif step * variable.bend > 0:  # the tangent overshoots
+                step = along_power_law(step, variable.bend)
+            if not math.isnan(variable.u):
+                move(variable, work.start[j] + step)
+        reached = balance(work.sides, work.variables, equations)
+        if reached <= max(radius, (1 - share / 4) * residual):
+            break
+        share *= min(0.5, max(radius, residual) / reached) if reached < np.inf else min(0.1, 100 / (share * length))
+    else:
+        return np.inf, 0.0
+    for j in range(len(variables)):
+        variable = variables[j]
+        if math.isnan(variable.u):
+            continue
+        if j < work.arms:
+            differentiate(variable, work.atoms, work.weights, None)
+        else:
+            variable.slope *= 1 + share * _dual_change(work, j)
+        for entry in equations.entries[equations.starts[j] : equations.starts[j + 1]]:
+            change = share * work.multipliers[entry.row]
+            product = entry.value * change
+            raise_price(variable, product, fma(entry.value, change, -product) + entry.low * change)
+            variable.price_error += WIDE_ROUNDINGS * (abs(product) + abs(variable.price))
+    return reached, share
+
+
+@inner_kernel
+def _random(seed: int) -> float:
+    """A number of either sign and of a size from ½ to 3/2, which looks random and is the same on every run."""
+    uniform = (seed * seed * 2654435761 + seed * 40503) % 1000003 / 1000003 * 2 - 1
+    return uniform + math.copysign(0.5, uniform)
+
+
+@plain_kernel
+def _accurate(work: Work, equations: Equations) -> bool:
+    """Take the last step, and say whether errors of the size of the rounding, with random signs, move no arm much."""
+    variables, errors, size = work.variables, work.errors, len(work.variables)
+    for trial in range(TRIALS):
+        seed = (trial + 1) * (size + len(errors))
+        for row in range(len(errors)):
+            rounding = 2 * ROUNDING * (1 + abs(work.sides.shifts[row, LEFT]))
+            errors[row] = rounding * _random(seed + size + row)
+        for j in range(size):
+            variable, step = variables[j], work.tangent[j]
+            if j < work.arms:
+                error = (variable.g_error + variable.price_error) / variable.slope + step * step
+            else:
+                # What is left of s or of z counts in full, since even a tiny s may be more than the arms beside it.
+                error = abs(step) + abs((1 + step) * (1 + _dual_change(work, j)))
+                error += variable.price_error / variable.slope
+            for entry in equations.entries[equations.starts[j] : equations.starts[j + 1]]:
+                errors[entry.row] += influence(work.sides, variable, entry) * error * _random(seed + j)
+        band.solve(work.jacobian, equations.reach, errors)
+        for i in range(work.arms):
+            arm = variables[i]
+            if not math.isnan(arm.u):
+                error = MARGIN * abs(_price_change(errors, equations, i)) + arm.g_error + arm.price_error
+                arm.step = work.tangent[i]
+                if not accurate(arm, error / arm.slope):
+                    return False
+    return True

@@ -1,0 +1,102 @@
+"""How far a point is from meeting a polytope's equations.
+
+Each equation is written as left = right, with only positive terms on both sides, and its residual is ln(left/right).
+So an equation whose terms are all 1e-400 counts like any other, and Newton's method needs few steps on the way there.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxbandits.solvers.fast.arithmetic import add, fma, inner_kernel, plain_kernel
+from cvxbandits.solvers.fast.equations import Equations
+from cvxbandits.solvers.fast.separable import WIDE_TINY, distance_rate, log_distance
+from cvxbandits.validation import Array
+
+RESOLVED = 1e-13  # relative: a residual or a step below this share of a huge logarithm is lost in its rounding
+LEFT, RIGHT = 0, 1
+
+
+class Sides(NamedTuple):
+    """The two sides of each equation, at the point that was last balanced."""
+
+    sums: Array  # (equations, 2): each side, over exp(shift)
+    shifts: Array  # 0, unless the side has underflowed
+    constants: Array  # (equations, 2): b less what the variables' bases contribute, in two doubles
+    residuals: Array
+    linear: bool  # whether there are slack variables, for which small residuals are taken as 1 − right/left
+
+
+@inner_kernel
+def _log_term(variable: Any, entry: Any) -> float:
+    return math.log(abs(entry.value)) + log_distance(variable)
+
+
+@inner_kernel
+def _side(variable: Any, entry: Any) -> int:
+    return LEFT if entry.value * math.copysign(1.0, variable.offset) > 0 else RIGHT
+
+
+@inner_kernel
+def _term(sides: Sides, variable: Any, entry: Any) -> float:
+    """The variable's part of its side of the equation, over exp(shift)."""
+    shift = sides.shifts[entry.row, _side(variable, entry)]
+    return math.exp(_log_term(variable, entry) - shift) if shift else abs(entry.value * variable.offset)
+
+
+@plain_kernel
+def balance(sides: Sides, variables: Array, equations: Equations) -> float:
+    """Work out the residuals, and return the largest."""
+    starts, entries, _ = equations
+    sums, shifts, constants, size = sides.sums, sides.shifts, sides.constants, len(variables)
+    for row in range(len(sums)):
+        constants[row, 0] = constants[row, 1] = shifts[row, LEFT] = shifts[row, RIGHT] = 0.0
+    for j in range(size + 1):
+        base = -variables[j].base if j < size else 1.0
+        for entry in entries[starts[j] : starts[j + 1] if base else 0]:
+            product = entry.value * base
+            low = constants[entry.row, 1] + fma(entry.value, base, -product) + entry.low * base
+            constants[entry.row, 0], constants[entry.row, 1] = add(constants[entry.row, 0], low, product)
+    for shifted in (False, True):
+        for row in range(len(sums)):
+            constant = constants[row, 0] + constants[row, 1]
+            sums[row, LEFT], sums[row, RIGHT] = max(-constant, 0.0), max(constant, 0.0)
+        for j in range(size):
+            for entry in entries[starts[j] : starts[j + 1]]:
+                sums[entry.row, _side(variables[j], entry)] += _term(sides, variables[j], entry)
+        if shifted or not _shift_underflows(sides, variables, equations):
+            break
+    largest = 0.0
+    for row in range(len(sums)):
+        residual = math.log(sums[row, LEFT] / sums[row, RIGHT]) + (shifts[row, LEFT] - shifts[row, RIGHT])
+        sides.residuals[row] = residual
+        if sides.linear and abs(residual) < 1:  # a slack's step to 0 is too long for the logarithm's tangent
+            sides.residuals[row], sums[row, RIGHT] = -math.expm1(-residual), sums[row, RIGHT] * math.exp(residual)
+        largest = max(largest, abs(residual) + RESOLVED * shifts[row, LEFT]) if abs(residual) < np.inf else np.inf
+    return largest
+
+
+@inner_kernel
+def _shift_underflows(sides: Sides, variables: Array, equations: Equations) -> bool:
+    """Give each side that has underflowed the logarithm of its largest term as a shift. Says whether there is one."""
+    found = False
+    for row in range(len(sides.sums)):
+        for side in (LEFT, RIGHT):
+            if sides.sums[row, side] < WIDE_TINY:
+                sides.shifts[row, side], found = -np.inf, True
+    for j in range(len(variables) if found else 0):
+        variable = variables[j]
+        for entry in equations.entries[equations.starts[j] : equations.starts[j + 1]]:
+            side = _side(variable, entry)
+            if sides.shifts[entry.row, side]:
+                sides.shifts[entry.row, side] = max(sides.shifts[entry.row, side], _log_term(variable, entry))
+    return found
+
+
+@inner_kernel
+def influence(sides: Sides, variable: Any, entry: Any) -> float:
+    """The derivative of the entry's residual with respect to the variable's u."""
+    side = _side(variable, entry)
+    share = _term(sides, variable, entry) / sides.sums[entry.row, side]
+    return (share if side == LEFT else -share) * distance_rate(variable)

@@ -1,0 +1,279 @@
+"""Separable steps on a simplex or a box, by a safeguarded root-find on the multiplier λ of Σ p = total.
+
+Each arm takes the p at which its derivative g equals its price, λ − cost. Only the prices are kept, in two doubles
+each, so costs that are large and close keep their differences. A row whose rounding could be too much is given up.
+"""
+
+import math
+
+import numpy as np
+
+from cvxbandits.solvers.fast.arithmetic import (
+    MOST_ITERATIONS,
+    ROUNDINGS,
+    add,
+    inner_kernel,
+    kernel,
+    pick,
+    plain_kernel,
+    safeguard,
+)
+from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS
+from cvxbandits.solvers.fast.separable import (
+    ALLOWED,
+    ARM,
+    ROUNDING,
+    Arm,
+    accurate,
+    add_previous,
+    along_power_law,
+    answer,
+    coordinate,
+    differentiate,
+    invert,
+    move,
+    offset_change,
+    put,
+    raise_price,
+    shortfall,
+    start_arms,
+)
+from cvxbandits.validation import Array
+
+SHORT_STEP = 4e-6  # a step along the power law leaves the cube of its length, which from here on is rounding
+PRECISE_STEP = 2e-13  # in double-double the step's own rounding counts, so it must be near the last digit of u
+NEARLY_FULL = 0.75  # the share of its range that an arm starts with, where it cannot be at its cap
+LAST_DIGITS = 1e-12  # relative to λ: a shorter step is taken as it is, since a bracket in doubles cannot follow it
+MOST_BENT = 2.0  # the free mass goes as λ^(1/a). An estimate of |a| above this would send the next step far astray.
+MOST_SEARCHES = 200  # about five values of λ are the rule, and halving a bracket's exponent and digits takes 130
+
+# g at a bound, its error, and dg/dp there. An arm stays at its floor up to that price, and at its cap from that price.
+END = np.dtype([(name, float) for name in ("g", "g_low", "g_error", "slope")])
+FLOOR, CAP = 0, 1
+
+
+@kernel
+def solve_rows(
+    losses: Array,
+    atoms: Array,
+    anchored: Array,
+    weights: Array,
+    previous: Array,
+    given_as_logarithm: bool,
+    lower: Array,
+    upper: Array,
+    total: float,
+    precise: bool | None,
+    p: Array,
+    log_p: Array,
+) -> bool:
+    """Solve the rows whose p starts with NaN, and say whether all were solved. The others keep that mark."""
+    n, solved, spare = losses.shape[1], True, 0.0
+    starts, arms, ends, levels = np.empty(n, ARM), np.empty(n, ARM), np.empty((n, 2), END), np.empty(n)
+    own, anchoring = np.empty(len(atoms)), np.empty(len(atoms))
+    shared, started = len(weights) == len(lower) == len(upper) == 1, False
+    for row in range(len(losses)):
+        if not math.isnan(p[row, 0]):
+            continue
+        if not (shared and started):
+            start_arms(starts, atoms, pick(weights, row), anchored, pick(lower, row), pick(upper, row), own, anchoring)
+            spare, started = _explore(starts, ends, atoms, own, total, precise), True
+        for i in range(n):
+            arms[i] = starts[i]
+            arm, start = arms[i], starts[i]
+            if len(previous) and arm.floor < arm.cap:
+                add_previous(arm, atoms, anchoring, previous[row, i], given_as_logarithm, precise)
+                price = arm.price, arm.price_low, arm.price_error
+                arms[i] = start
+                arm.price, arm.price_low, arm.price_error = price
+            levels[i] = losses[row, i] - shortfall(arm)  # the λ at which it stays where it starts
+        if spare > 0 and _search(arms, ends, atoms, own, losses[row], total, spare, levels, precise):
+            for i in range(n):
+                p[row, i], log_p[row, i] = answer(arms[i])
+        else:
+            solved = False
+    return solved
+
+
+@plain_kernel
+def _explore(arms: Array, ends: Array, atoms: Array, own: Array, total: float, precise: bool | None) -> float:
+    """Fill `ends`, and start each arm with nearly all that it can hold. Returns the total less the floors, or NaN."""
+    spare = total
+    for i in range(len(arms)):
+        if not -np.inf < arms[i].floor <= arms[i].cap:
+            return np.nan
+        spare -= arms[i].floor
+    spare = 1.0 if math.isnan(total) else spare
+    for i in range(len(arms)):
+        arm = arms[i]
+        for end in (FLOOR, CAP):
+            put(arm, arm.cap if end == CAP else arm.floor, 0.0)
+            arm.g, arm.g_low, arm.g_error, arm.slope = np.inf, 0.0, 0.0, np.inf
+            if arm.floor < arm.cap and arm.base < np.inf:
+                differentiate(arm, atoms, own, precise)
+            record = ends[i, end]
+            record.g, record.g_low, record.slope = arm.g, arm.g_low, arm.slope
+            record.g_error = arm.g_error if math.isfinite(arm.g) else 0.0
+        if arm.floor < arm.cap:
+            move(arm, coordinate(arm, min(spare, NEARLY_FULL * (arm.cap - arm.floor))))
+            differentiate(arm, atoms, own, precise)
+    return spare
+
+
+@plain_kernel
+def _search(
+    arms: Array,
+    ends: Array,
+    atoms: Array,
+    own: Array,
+    losses: Array,
+    total: float,
+    spare: float,
+    levels: Array,
+    precise: bool | None,
+) -> bool:
+    """Leave the answer in `arms`, and say whether it is accurate."""
+    on_simplex = not math.isnan(total)
+    loss, scale = 0.0, 1.0
+    price = price_low = level = 0.0
+    if on_simplex:  # measure λ from the marginal arm's cost
+        marginal = _marginal(arms, levels, spare)
+        arm = arms[marginal]
+        loss, price, price_low, level, scale = losses[marginal], arm.price, arm.price_low, arm.g, arm.slope
+    for i in range(len(arms)):
+        arm = arms[i]
+        arm.price_error += WIDE_ROUNDINGS * (abs(arm.price) + abs(price) + abs(loss - losses[i]))
+        raise_price(arm, -price, -price_low)
+        difference, rounding = add(loss, 0.0, -losses[i])
+        raise_price(arm, difference, rounding)
+
+    change, low, high, earlier, last, moved = level, -np.inf, np.inf, np.inf, np.inf, 0.0
+    for _ in range(MOST_SEARCHES):
+        moved += abs(change)
+        excess, excess_low, noise = -total, 0.0, 0.0
+        free, mass, slope, curvature = 0, 0.0, 0.0, 0.0  # of the free arms: their offsets, and two derivatives of Σ p
+        for i in range(len(arms)):
+            arm = arms[i]
+            raise_price(arm, change, 0.0)
+            if not _respond(arm, ends[i], atoms, own, precise):
+                return False
+            if arm.base:
+                excess, excess_low = add(excess, excess_low, arm.base)
+            if not math.isnan(arm.u):
+                excess, excess_low = add(excess, excess_low, arm.offset)
+                excess_low += offset_change(arm)
+                inverse = 1 / arm.slope
+                free, mass, slope = free + 1, mass + abs(arm.offset), slope + arm.dp_du * inverse
+                curvature += arm.dp_du * inverse * inverse * (arm.dp_bend - arm.bend)
+                noise += arm.dp_du * ((arm.g_error + arm.price_error) * inverse + _error_of_step(arm))
+        if not on_simplex:
+            return _accurate(arms, ends, 0.0)
+        noise += ROUNDING * abs(excess_low) + WIDE_ROUNDINGS * moved * slope
+        excess += excess_low
+        if abs(excess) <= noise:
+            return _accurate(arms, ends, (noise + abs(excess)) / slope if free else WIDE_ROUNDINGS * moved)
+        if math.isnan(excess):
+            return False
+        low, high = (low, level) if excess > 0 else (level, high)
+        change = _power_step(excess, mass, slope, curvature)
+        if not abs(change) < LAST_DIGITS * abs(level):
+            change = safeguard(level, change, low, high, earlier, scale) - level
+        if not change:
+            return False
+        level, earlier, last = level + change, last, change
+    return False
+
+
+@inner_kernel
+def _marginal(arms: Array, levels: Array, spare: float) -> int:
+    """The arm that completes the total when those with lower levels are filled first, by repeated halving of them."""
+    marginal = 0
+    for i in range(len(arms)):
+        marginal = i if levels[i] < levels[marginal] else marginal
+    below, above, trial = -np.inf, np.inf, marginal
+    while trial >= 0:
+        room = 0.0
+        for i in range(len(arms)):
+            room += arms[i].cap - arms[i].floor if levels[i] <= levels[trial] else 0.0
+        if room >= spare:
+            marginal, above = trial, levels[trial]
+        else:
+            below = levels[trial]
+        start, trial = trial + len(arms) // 2, -1
+        for i in range(start, start + len(arms) if below > -np.inf else start):
+            if below < levels[i % len(arms)] < above:
+                trial = i % len(arms)
+                break
+    return marginal
+
+
+@inner_kernel
+def _power_step(excess: float, mass: float, slope: float, curvature: float) -> float:
+    """The change of λ that takes the excess off the mass, were that a power of λ with these derivatives."""
+    if not excess < mass:
+        return -excess / slope
+    inverse_power = min(max(1 - (mass / slope) * (curvature / slope), -MOST_BENT), MOST_BENT)
+    log_ratio = math.log1p(-excess / mass)
+    growth = inverse_power * log_ratio
+    return mass / slope * (math.expm1(growth) / inverse_power if abs(growth) > ROUNDING else log_ratio)
+
+
+@inner_kernel
+def _beyond(arm: Arm, end: Arm) -> float:
+    """The price less g at a bound."""
+    return (arm.price - end.g) + (arm.price_low - end.g_low)
+
+
+@inner_kernel
+def _respond(arm: Arm, ends: Array, atoms: Array, own: Array, precise: bool | None) -> bool:
+    """Go to where g is the price, or to a bound, by Newton's method from the last point. Says whether that worked."""
+    if _beyond(arm, ends[FLOOR]) <= 0 or _beyond(arm, ends[CAP]) >= 0:
+        put(arm, arm.floor if _beyond(arm, ends[FLOOR]) <= 0 else arm.cap, 0.0)
+        return True
+    if precise is None and arm.only >= 0:
+        invert(arm, atoms, own)
+        return True
+    low, high, earlier, last = -np.inf, np.inf, np.inf, np.inf
+    u = coordinate(arm, min((arm.cap - arm.floor) / 2, 1.0)) if math.isnan(arm.u) else arm.u
+    for _ in range(MOST_ITERATIONS):
+        if u != arm.u:
+            move(arm, u)
+            differentiate(arm, atoms, own, precise)
+        missing = shortfall(arm)
+        step = along_power_law(missing / arm.slope, arm.bend)
+        short = abs(step) * (1 + abs(arm.bend)) < (SHORT_STEP if precise is None else PRECISE_STEP)
+        if arm.slope < np.inf and (short or abs(missing) <= arm.g_error < np.inf):
+            arm.step = step if abs(step) < 1 else 0.0
+            return True
+        if math.isnan(missing):
+            return False
+        low, high = (u, high) if missing > 0 else (low, u)
+        if step > 1 and high == arm.right == np.inf:
+            high = math.log(arm.cap - arm.left) + 1
+        u = safeguard(u, step, low, high, earlier, 1.0)
+        if u == arm.u:  # it has no more digits
+            arm.step = step
+            return abs(step) <= ROUNDINGS * abs(u)
+        earlier, last = last, u - arm.u
+    return False
+
+
+@inner_kernel
+def _error_of_step(arm: Arm) -> float:
+    step = abs(arm.step)
+    return step * (ROUNDINGS + (step * (1 + abs(arm.bend))) ** 2) if step < 1 else step
+
+
+@inner_kernel
+def _accurate(arms: Array, ends: Array, multiplier_error: float) -> bool:
+    for i in range(len(arms)):
+        arm = arms[i]
+        if not math.isnan(arm.u):
+            if not accurate(arm, (arm.g_error + arm.price_error + multiplier_error) / arm.slope + _error_of_step(arm)):
+                return False
+        elif arm.floor < arm.cap:  # could the errors free it, and by how much?
+            end = ends[i, FLOOR if arm.base == arm.floor else CAP]
+            error = end.g_error + arm.price_error + multiplier_error
+            if not (error <= abs(_beyond(arm, end)) or error <= ALLOWED * abs(arm.base) * end.slope):
+                return False
+    return True

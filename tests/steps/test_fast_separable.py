@@ -1,0 +1,117 @@
+"""The fast engine on separable custom terms and on polytopes, against the oracle and closed forms."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from random_separable import POLYTOPES, SHAPES, custom, doubly_stochastic, grid_flows, polytope_step, separable_step
+from random_separable import layered_mdp as random_mdp
+
+import cvxbandits as cb
+from cvxbandits.errors import BeyondDoublesError
+
+
+def fast(step):
+    return cb.solve(step, "fast").p
+
+
+def assert_agree(step):
+    truth, solution = cb.solve(step), cb.solve(step, "fast")
+    np.testing.assert_allclose(solution.p, truth.p, rtol=1e-11, atol=1e-295)
+    underflowed = truth.p < 1e-295
+    np.testing.assert_allclose(solution.log_p[underflowed], truth.log_p[underflowed], rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_random_custom_terms(name):
+    for seed in range(5):
+        assert_agree(separable_step(seed, name))
+
+
+@pytest.mark.parametrize("kind", POLYTOPES)
+def test_random_polytopes(kind):
+    for seed in range(8):
+        assert_agree(polytope_step(seed, kind))
+
+
+@pytest.mark.parametrize("make", [separable_step, polytope_step])
+def test_rows_do_not_affect_each_other(make):
+    for seed in range(6):
+        step, rng = make(seed), np.random.default_rng(seed)
+        losses, factors = rng.permuted(np.tile(step.losses, (4, 1)), axis=-1), rng.uniform(1, 2, (4, 1))
+        regularizer = factors * step.regularizer if seed % 2 else step.regularizer
+        points = {"previous": step.previous, "log_previous": step.log_previous}
+        batch = cb.Step(losses, regularizer, step.domain, **points, fixed=step.fixed)
+        np.testing.assert_array_equal(fast(batch), [fast(row) for row in batch.rows()])
+
+
+def test_masked_arms():
+    assert_agree(cb.Step([[0, np.inf, 3, 1], [np.inf, 2, 0, np.inf]], custom("roots") + custom("binary")))
+    losses = np.arange(12.0)
+    losses[2] = np.inf
+    assert_agree(cb.Step(losses, cb.Tsallis(), cb.Polytope(*grid_flows(3))))
+
+
+def test_custom_entropy_is_softmax_far_below_the_doubles():
+    solution = cb.solve(cb.Step(np.array([0, 50, 700, 1e6, 1e200]) + 2.0**40, custom("entropy")), "fast")
+    np.testing.assert_allclose(solution.log_p[1:], [-50, -700, -1e6, -1e200], rtol=1e-14)
+
+
+def test_an_entry_near_zero_under_a_term_that_is_not_steep():
+    tiny = 2.0**-40  # the two entries of Σ(p − 0.1)² differ by half the difference of the losses
+    p = fast(cb.Step([0, 2 - 4 * tiny, 5], custom("square")))
+    np.testing.assert_allclose(p, [1 - tiny, tiny, 0], rtol=1e-11, atol=0)
+
+
+def test_a_vertex_of_the_capped_simplex():
+    assert fast(cb.Step([0, 9, 1, 8], custom("square"), cb.Simplex(upper=1, total=2))).tolist() == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("gap", [1, 60, 600, 1e5])
+def test_a_matrix_that_is_nearly_a_permutation(gap):
+    """Its equations nearly repeat each other. The off-diagonal entry x has x²/(1 − x)² = exp(−gap)."""
+    solution = cb.solve(cb.Step([0, gap, 0, 0], cb.Shannon(), cb.Polytope(*doubly_stochastic(2))), "fast")
+    np.testing.assert_allclose(solution.log_p[1:3], -np.logaddexp(0, gap / 2), rtol=1e-13)
+
+
+def test_paths_whose_flow_has_underflowed():
+    losses = 2000 * np.random.default_rng(0).random(24)
+    assert_agree(cb.Step(losses, cb.Shannon(), cb.Polytope(*grid_flows(4))))
+
+
+def test_the_hybrid_regularizer_on_paths():
+    hybrid = cb.Tsallis(0.5, 0.25) + cb.ComplementShannon()
+    assert_agree(cb.Step(20 * np.random.default_rng(0).random(12), hybrid, cb.Polytope(*grid_flows(3))))
+
+
+def test_capacities_that_leave_one_tiny_flow_are_solved_or_refused():
+    """Here several inequalities are tight together, and one slack is as small as the flow beside it."""
+    step = polytope_step(70)
+    assert step.domain.b_ub.size
+    try:
+        assert_agree(step)
+    except BeyondDoublesError as error:
+        assert "oracle" in str(error)
+
+
+def test_o_reps_plays_alike_on_both_engines():
+    mdp = random_mdp(np.random.default_rng(0), 3, 2, 2)
+    learners = (cb.OMD(mdp.arms, domain=mdp.domain, estimator="semi-bandit", engine=e) for e in ("fast", "oracle"))
+    ours, truth = (cb.simulate(learner, mdp, rounds=15, runs=2).regret for learner in learners)
+    np.testing.assert_allclose(ours, truth, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        cb.Step([0, 1], cb.CustomRegularizer(cp.log_sum_exp) + cb.Shannon()),
+        cb.Step([0, 1], cb.CustomRegularizer(lambda p: cp.sum(cp.exp(cp.square(p))))),
+        cb.Step([0, 1], cb.CustomRegularizer(lambda p: cp.sum_squares(p) - cp.log(p[0] - p[1] + 1))),
+        cb.Step([0, 1], custom("square"), cb.Box(None, None)),
+        cb.Step([0, 1], custom("entropy"), cb.Ball()),
+        cb.Step([0, 1], cb.Euclidean(), cb.Polytope([[1, 2]], [1])),
+    ],
+)
+def test_what_has_no_kernel_points_to_the_oracle(step):
+    with pytest.raises(cb.UnsupportedError, match=r"no kernel.*oracle") as caught:
+        fast(step)
+    assert not isinstance(caught.value, BeyondDoublesError)
