@@ -120,6 +120,24 @@ def test_known_cover_numbers(name, number):
     assert cb.learner("tsallis-shannon", len(source), graph=source, horizon=10).to_record()["cliques"] == cliques
 
 
+@pytest.mark.parametrize(
+    ("source", "groups"),
+    [
+        ("karate_club", "012345567240389a51bcdefghhigji7h99"),
+        ("florentine_families", "001221334552646"),
+        ("les_miserables", "0011234567889abcddddddd9efghijkklhjjjjjmfeegnioopqqrmrsttuvwwwvvvvvuxxxxyppxv"),
+        (nx.gnp_random_graph(45, 0.7, seed=0), "012304020113453324235512001211415540050534343"),
+    ],
+    ids=["karate", "florentine", "miserables", "by local search"],
+)
+def test_files_that_give_only_a_graph_keep_their_cover(source, groups):
+    """Each arm's clique, as a digit in base 36, is the one that the first release gave."""
+    cliques = feedback_graph(source, None).clique_cover(time_limit=100).value
+    assert {arm: k for k, clique in enumerate(cliques) for arm in clique} == {
+        arm: int(digit, 36) for arm, digit in enumerate(groups)
+    }
+
+
 def subsets(size):
     return [list(chosen) for count in range(size + 1) for chosen in itertools.combinations(range(size), count)]
 
