@@ -89,7 +89,7 @@ def _constant_mixing(readings: Readings) -> Diagnosis | None:
 
 def _changing_mixing(readings: Readings) -> Diagnosis | None:
     if readings.unit == "round" and readings.explains("mixing"):
-        shares, mixtures = readings.series["mixing"][0][readings.failing], readings.mixtures[0]
+        shares, mixtures = readings.implied["mixing"][readings.failing], readings.mixtures[0]
         tested = np.mean([len(np.unique(row)) > 2 for row in mixtures.p[readings.failing]]) > 0.5
         whole = (abs(mixtures.p.sum(axis=1) - mixtures.own.sum(axis=1)) <= mixtures.allowed.sum(axis=1)).all()
         if (
@@ -224,15 +224,11 @@ def _smoothness(logs: Array, noise: Array) -> tuple[bool, bool]:
 
 def _loose_solver(readings: Readings) -> Diagnosis | None:
     """Small errors in many steps, with no pattern."""
-    if (
-        (conditions := readings.conditions) is None
-        or readings.true_conditions is None
-        or readings.failing.mean() < 0.25
-    ):
+    if (conditions := readings.conditions) is None or readings.failing.mean() < 0.25:
         return None
-    wrong, right = conditions.rows(readings.failing), readings.true_conditions.rows(readings.failing)
+    wrong = conditions.rows(readings.failing)
     worst = float((abs(wrong.p - wrong.truth).max(axis=1) / abs(wrong.truth).max(axis=1)).max())
-    if not 0 < worst <= SOLVED or not without_pattern(wrong, right):
+    if not 0 < worst <= SOLVED or not without_pattern(wrong, readings.true_conditions.rows(readings.failing)):
         return None
     digits = int(-np.log10(worst))
     return Diagnosis(

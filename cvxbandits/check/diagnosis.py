@@ -4,22 +4,25 @@ The readings show faults of the rate, the multiplier and the exploration. A faul
 round, so it is built into a copy of the learner, which then has to match every round as a correct learner would.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
 from cvxbandits.check import causes
-from cvxbandits.check.fitting import Sample, fit, size_of
+from cvxbandits.check.comparison import Mismatch
+from cvxbandits.check.least_squares import fit, size_of
 from cvxbandits.check.mutants import Family, families, mutants, stale_probabilities
 from cvxbandits.check.ranges import range_faults
 from cvxbandits.check.readings import Readings
-from cvxbandits.check.replay import Change, Replay
+from cvxbandits.check.replay import Change, Replay, Replayed
 from cvxbandits.check.report import Diagnosis
+from cvxbandits.check.samples import SLACK, Sample
 from cvxbandits.engines import quick_engine
 from cvxbandits.errors import CvxbanditsError
 from cvxbandits.formats.traces import Trace
+from cvxbandits.learners import Learner
 from cvxbandits.precision import Precision
 from cvxbandits.rounds import Rounds
 from cvxbandits.validation import Array
@@ -29,77 +32,67 @@ WINDOW = 60  # rounds after a mismatch that a fault's number is fitted to
 EARLY = 300  # rounds; up to here a number that cannot be read is looked for on a grid
 MOST_NUMBERS = 2_000_000  # rounds × arms that a fit keeps in memory
 NEAR = 1e-2  # the largest misfit that is worth refining
+NEARER = 0.9  # of the declared learner's misfit; a copy that is no nearer than this explains nothing
+INSIDE = 1e-3  # relative; a limit starts so far inside a number that it must have changed
+BEYOND_GRID = 1e6  # a fitted number that ends so far outside its grid was on its way to 0 or infinity
+
+Chunks = Callable[[int], Iterator[Rounds]]  # the rounds up to a given one
 
 
-def diagnose(trace: Trace, precision: Precision, first_bad: int, readings: Readings | None) -> list[Diagnosis]:
+def diagnose(trace: Trace, precision: Precision, mismatch: Mismatch, readings: Readings | None) -> list[Diagnosis]:
     """The simplest explanations: those with no fitted number, or else with one, or else with one per round."""
     plain = not trace.extras and not trace.learner.additions  # the range of the weights is read from p alone
+    trials = _Trials(trace, precision, mismatch)
     return (
-        (list(range_faults(trace, precision, first_bad)) if plain else [])
-        or list(_fixed(trace, precision, first_bad))
-        or list(_fitted(trace, precision, first_bad, readings))
+        (list(range_faults(trace, precision, mismatch.position)) if plain else [])
+        or list(trials.fixed())
+        or list(trials.fitted(readings))
         or ([] if readings is None else causes.read_off(readings, precision.short))
     )
 
 
 def faults_shown(trace: Trace) -> list[str]:
     """The known faults that a correct trace in double precision would expose, however they are made."""
-    changes = [(mutant.fault, mutant.change) for mutant in mutants(trace.opened())]
-    changes += [(f.fault, partial(f.change, 0.5)) for f in families(trace.opened()) if f.fault == "learning-rate"]
-    hidden = {fault for fault, change in changes if first_failure(trace, Precision.named("double"), change) is None}
+    learner, double = trace.opened(), Precision.named("double")
+    changes = [(mutant.fault, mutant.change) for mutant in mutants(learner)]
+    changes += [(each.fault, partial(each.change, 0.5)) for each in families(learner) if each.fault == "learning-rate"]
+    sample, hidden = Sample(trace.chunks(), double), set()
+    for fault, change in changes:
+        if fault not in hidden and _is_hidden(trace, sample, double, change):
+            hidden.add(fault)
     return sorted({fault for fault, _ in changes} - hidden)
 
 
-def first_failure(
-    trace: Trace,
-    precision: Precision,
-    change: Change | None = None,
-    chunks: Callable[[int], Iterator[Rounds]] | None = None,
-) -> int | None:
-    """The first round that the changed learner does not match. `chunks` stands in for the trace's own."""
+def _is_hidden(trace: Trace, sample: Sample, precision: Precision, change: Change) -> bool:
+    near = sample.holds(partial(_changed, trace, change), trace.rounds, NEAR)
+    return near and first_failure(trace, precision, change) is None
+
+
+def first_failure(trace: Trace, precision: Precision, change: Change | None = None) -> int | None:
+    """The first round that the changed learner does not match."""
     try:
-        for last in (FIRST_LOOK, trace.rounds):
-            for replayed in Replay(trace, precision, False, change).run((chunks or trace.chunks)(last)):
-                wrong = (replayed.faults > 0) | replayed.comparison.far.any(axis=1)
-                if wrong.any() or replayed.impossible:
-                    return replayed.rounds.first + int(wrong.argmax())
+        for replayed in _replays(trace, precision, change, trace.chunks):
+            if (failure := _failure_in(replayed)) is not None:
+                return failure
     except CvxbanditsError:
         return 1
     return None
 
 
-def _explains(
-    trace: Trace,
-    precision: Precision,
-    first_bad: int,
-    change: Change | None = None,
-    chunks: Callable[[int], Iterator[Rounds]] | None = None,
-) -> bool:
-    """The changed learner must match, and by what it plays: not because the change has widened the tolerance."""
-    if first_failure(trace, precision, change, chunks) is not None:
-        return False
-    right, changed = (
-        deque(Replay(trace, precision, False, how).run((rounds or trace.chunks)(first_bad)), 1)[0].comparison.row(-1)
-        for how, rounds in [(None, None), (change, chunks)]
-    )
-    return bool(changed._replace(tolerance=right.tolerance).excess.max() < right.excess.max() / 2)
+def _replays(trace: Trace, precision: Precision, change: Change | None, chunks: Chunks) -> Iterator[Replayed]:
+    """The first rounds, and then all of them."""
+    for last in [FIRST_LOOK] * (trace.rounds > 2 * FIRST_LOOK) + [trace.rounds]:
+        yield from Replay(trace, precision, False, change).run(chunks(last))
 
 
-def _fixed(trace: Trace, precision: Precision, first_bad: int) -> Iterator[Diagnosis]:
-    named, early = set(), min(max(first_bad, 3), FIRST_LOOK)
-    sample = Sample(trace.chunks(early), precision)
+def _failure_in(replayed: Replayed) -> int | None:
+    wrong = (replayed.faults > 0) | replayed.comparison.far.any(axis=1)
+    return replayed.rounds.first + int(wrong.argmax()) if wrong.any() or replayed.impossible else None
 
-    def hopeful(change: Change) -> bool:
-        """One plain copy refutes most faults sooner than a replay with its shadows."""
-        misfit = sample.misfit(lambda: change(trace.learner.copy(quick_engine)), early)
-        return bool(abs(misfit).max() <= max(3 * NEAR, sample.explained))
 
-    for fault, description, change in (*mutants(trace.opened()), *stale_probabilities(trace)):
-        if fault not in named and hopeful(change) and _explains(trace, precision, first_bad, change):
-            named.add(fault)
-            yield Diagnosis(fault, description)
-    if not (named or trace.extras) and _explains(trace, precision, first_bad, chunks=partial(_logged_late, trace)):
-        yield Diagnosis("clock", "probabilities that were logged after the round's update, and not before it")
+def _changed(trace: Trace, change: Change | None) -> Learner:
+    learner = trace.learner.copy(quick_engine)
+    return learner if change is None else change(learner)
 
 
 def _logged_late(trace: Trace, last: int) -> Iterator[Rounds]:
@@ -109,63 +102,123 @@ def _logged_late(trace: Trace, last: int) -> Iterator[Rounds]:
         before = rounds.p[-1]
 
 
-def _fitted(trace: Trace, precision: Precision, first_bad: int, readings: Readings | None) -> Iterator[Diagnosis]:
-    if first_bad * trace.learner.arms > MOST_NUMBERS:
-        return
-    named, sample = set(), Sample(trace.chunks(first_bad + WINDOW), precision)
-    for family in families(trace.opened()):
-        starts = _read_starts(family, trace, sample, first_bad, readings)
-        if not starts or (first_bad <= EARLY and family.fault != "learning-rate"):
-            starts += family.grid.tolist() * (first_bad <= EARLY)
-        if family.fault not in named and (
-            value := _explaining_value(family, trace, precision, first_bad, sample, starts)
-        ):
-            named.add(family.fault)
-            yield Diagnosis(family.fault, family.description.format(causes.factor_in_words(value)), value)
+class _Trials:
+    """Copies of the learner with one fault each, held against the trace.
 
+    The declared learner is right before the mismatch, so a copy must stay within `bound` there. One plain replay that
+    stops at the bound refutes most copies. Only the rest get a replay with shadows, which decides.
+    """
 
-def _read_starts(
-    family: Family, trace: Trace, sample: Sample, first_bad: int, readings: Readings | None
-) -> list[float]:
-    """A rate is read off the first mismatch. A limit on the estimate lies just inside the estimate before that."""
-    if family.fault == "learning-rate":
-        if readings is None or readings.conditions is None:
-            return []
-        factors = readings.conditions.factor()[0][readings.failing]
-        return factors[factors > 0][:1].tolist()
-    if first_bad < 2 or trace.learner.feedback != "bandit":
-        return []
-    before = sample.rounds[first_bad - 2]
-    chance, loss = np.float64(before.p[before.arm]), float(before.losses)
-    starts = 1.01 * chance, 0.99 * abs(loss) / chance, 0.99 * abs(1 - loss) / chance
-    return [float(start) for start in starts if 0 < start < np.inf]
+    def __init__(self, trace: Trace, precision: Precision, mismatch: Mismatch) -> None:
+        self.trace, self.precision, self.mismatch = trace, precision, mismatch
+        self.in_reach = mismatch.position * trace.learner.arms <= MOST_NUMBERS
+        self.last = max(mismatch.position, 2) if self.in_reach else FIRST_LOOK
+        self.sample = Sample(trace.chunks(self.last + WINDOW), precision)
+        self.declared = self._misfit(None, self.last)
+        before = abs(self.declared[: mismatch.position - 1]).max(initial=0)
+        self.bound = SLACK * max(self.sample.explained, before)
 
+    def fixed(self) -> Iterator[Diagnosis]:
+        """The faults with no number."""
+        trace, named = self.trace, set()
+        allowed = max(self.bound, NEARER * abs(self.declared).max())
+        for fault, description, change in (*mutants(trace.opened()), *stale_probabilities(trace)):
+            if fault not in named and abs(self._glance(change)).max() <= allowed and self._explains(change):
+                named.add(fault)
+                yield Diagnosis(fault, description)
+        if not (named or trace.extras):
+            late = Sample(_logged_late(trace, self.last + 1), self.precision)
+            near = late.holds(partial(_changed, trace, None), self.last + 1, allowed)
+            if near and self._explains(None, partial(_logged_late, trace)):
+                yield Diagnosis("clock", "probabilities that were logged after the round's update, and not before it")
 
-def _explaining_value(
-    family: Family, trace: Trace, precision: Precision, first_bad: int, sample: Sample, starts: list[float]
-) -> float | None:
-    def misfit(last: int, x: Array) -> Array:
-        change = partial(family.change, float(np.exp(np.clip(x[0], -200, 200))))
-        return sample.misfit(lambda: change(trace.learner.copy(quick_engine)), last)[
-            max(first_bad - WINDOW, 0) :
-        ].ravel()
+    def fitted(self, readings: Readings | None) -> Iterator[Diagnosis]:
+        """The faults with one number."""
+        named = set()
+        for family in families(self.trace.opened()) if self.in_reach else ():
+            if family.fault in named:
+                continue
+            is_rate = family.fault == "learning-rate"
+            starts = self._rate_starts(family, readings) if is_rate else self._limit_starts(family)
+            best = sorted(starts, key=starts.__getitem__)[: 3 if self.last <= EARLY else 1]
+            if value := next(filter(None, (self._explaining_value(family, start) for start in best)), None):
+                named.add(family.fault)
+                yield Diagnosis(family.fault, family.description.format(causes.factor_in_words(value)), value)
 
-    # Numbers that change nothing all score alike, and are no place to start from.
-    scores = {size_of(misfit(max(first_bad, 2), x)): x for x in np.log(starts)[:, None]}
-    for score in sorted(scores)[: 3 if first_bad <= EARLY else 1]:
-        x = scores[score]
-        for last in (max(first_bad, 2), first_bad + WINDOW // 6, first_bad + WINDOW):
-            if last > max(first_bad, 2) and abs(misfit(last, x)).max() > NEAR:
-                break
-            x, size, _ = fit(partial(misfit, last), x, sample.noise, 12 if first_bad <= EARLY else 3)
-            if size > max(NEAR / 10, sample.explained):
-                break
-        else:
-            value = float(np.exp(x[0]))
-            if family.fault == "learning-rate" and abs(value - 1) < precision.relative:  # it only absorbs rounding
+    def _misfit(self, change: Change | None, last: int, bound: float | None = None) -> Array:
+        return self.sample.misfit(partial(_changed, self.trace, change), last, bound)
+
+    def _glance(self, change: Change) -> Array:
+        """The misfit up to the mismatch. It is far off if the copy leaves the bound before that."""
+        return self._misfit(change, self.last, self.bound if self.mismatch.position > 1 else None)
+
+    def _scored(self, family: Family, values: Iterable[float]) -> Iterator[tuple[float, float]]:
+        """Those that stay within the bound before the mismatch, each with its misfit."""
+        for value in values:
+            misfit = self._glance(partial(family.change, value))
+            if abs(misfit[: self.mismatch.position - 1]).max(initial=0) <= self.bound:
+                yield value, size_of(misfit)
+
+    def _rate_starts(self, family: Family, readings: Readings | None) -> dict[float, float]:
+        """The factor that the first mismatch implies, or else a grid. A creeping error also starts from 1."""
+        values = []
+        if readings is not None and readings.conditions is not None:
+            factors = readings.conditions.factor()[0][readings.failing]
+            values = factors[factors > 0][:1].tolist()
+        values = values or family.grid.tolist() * (self.last <= EARLY)
+        creeps = abs(self.declared).max() <= self.bound
+        return dict(self._scored(family, values)) or dict(self._scored(family, [1.0] * int(creeps and bool(values))))
+
+    def _limit_starts(self, family: Family) -> dict[float, float]:
+        """A limit lies just inside an estimate that came before the mismatch. The grid ends where it does nothing."""
+        estimator, values = self.trace.learner.estimator, []
+        for each in self.sample.rounds[: self.mismatch.position - 1]:
+            if each.t + each.delay == self.mismatch.position - 1:
+                seen = estimator.seen(each.arm)
+                chances = np.atleast_1d(estimator.chance(each.p, each.arm))[... if seen is None else seen]
+                losses = np.atleast_1d(each.losses)[... if seen is None else seen]
+                estimates = [np.max(abs(x) / chances, initial=0) for x in (losses, 1 - losses)]
+                values += [(1 + INSIDE) * chances.min(initial=1), *((1 - INSIDE) * x for x in estimates)]
+        plausible = [float(x) for x in values if family.grid.min() / BEYOND_GRID < x < family.grid.max() * BEYOND_GRID]
+        grid, unchanged = family.grid[::-1].tolist() * (self.last <= EARLY), size_of(self.declared)
+        starts = [pair for pair in self._scored(family, plausible) if pair[1] != unchanged]
+        return dict([*starts, *takewhile(lambda pair: pair[1] != unchanged, self._scored(family, grid))])
+
+    def _explaining_value(self, family: Family, start: float) -> float | None:
+        """The number is fitted to more and more rounds, for as long as it explains them."""
+
+        def value(x: Array) -> float:
+            return start * float(np.exp(x[0]))
+
+        def residuals(last: int, rows: Array) -> Array:
+            misfits = (self._misfit(partial(family.change, value(x)), last) for x in rows)
+            return np.array([misfit[max(self.last - WINDOW, 0) :].ravel() for misfit in misfits])
+
+        x, sample = np.zeros(1), self.sample
+        for last in (self.last, self.last + WINDOW // 6, self.last + WINDOW):
+            near = max(NEAR, self.bound)
+            if last > self.last and abs(self._misfit(partial(family.change, value(x)), last, near)).max() > near:
                 return None
-            if family.grid.min() / 1e6 < value < family.grid.max() * 1e6 and _explains(
-                trace, precision, first_bad, partial(family.change, value)
-            ):
-                return value
-    return None
+            best = fit(partial(residuals, last), x, sample.noise, self.bound, 12 if self.last <= EARLY else 3)
+            if best.misfit > self.bound:
+                return None
+            x = best.x
+        if family.fault == "learning-rate" and abs(value(x) - 1) < self.precision.relative:  # it only absorbs rounding
+            return None
+        plausible = family.grid.min() / BEYOND_GRID < value(x) < family.grid.max() * BEYOND_GRID
+        return value(x) if plausible and self._explains(partial(family.change, value(x))) else None
+
+    def _explains(self, change: Change | None, chunks: Chunks | None = None) -> bool:
+        """The changed learner must match, and by what it plays: not because the change has widened the tolerance."""
+        position, right = self.mismatch.position, self.mismatch.comparison
+        try:
+            for replayed in _replays(self.trace, self.precision, change, chunks or self.trace.chunks):
+                if _failure_in(replayed) is not None:
+                    return False
+                if 0 <= (index := position - replayed.rounds.first) < len(replayed.faults):
+                    changed = replayed.comparison.row(index)._replace(tolerance=right.tolerance)
+                    if not changed.excess.max() < right.excess.max() / 2:
+                        return False
+        except CvxbanditsError:
+            return False
+        return True

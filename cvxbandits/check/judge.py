@@ -22,6 +22,7 @@ from cvxbandits.check.replay import Replay, Replayed
 from cvxbandits.check.report import Report
 from cvxbandits.check.runs import merged
 from cvxbandits.check.steps import check_step, reproduction_flags, save_record, second_opinion
+from cvxbandits.check.window import Window
 from cvxbandits.engines import solve
 from cvxbandits.errors import ProofError
 from cvxbandits.formats.traces import Trace
@@ -103,6 +104,7 @@ class _Judge:
         of_sets = trace.learner.feedback == "semi-bandit"
         self.draws = sampling.SamplingTest(trace.learner.arms, of_sets) if options.sampled else None
         self.history = self.report.history = History(trace.rounds)
+        self.window = self.report.window = Window(trace.learner.arms)
         self.start: Comparison | None = None  # of round 1
         self.moved = False  # has the truth visibly left that?
         self.lost = False  # has any loss been other than 0?
@@ -169,6 +171,7 @@ class _Judge:
         report.failures += int(np.count_nonzero(replayed.faults))
         if not report.mismatches and (found := self._first_fault(replayed)):
             self._fail(replayed, *found)
+        self.window.add(replayed, report.first_mismatch)
 
     def _first_fault(self, replayed: Replayed) -> tuple[int, str] | None:
         given, truth, *_ = replayed.comparison

@@ -7,15 +7,18 @@ gradient, so it works for any term. Arrays have one row per step.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cvxbandits.check.comparison import MOST_ERROR, Comparison
+from cvxbandits.check.stacks import Stack, likeness
 from cvxbandits.precision import Precision
 from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
+from cvxbandits.solution import Solution
 from cvxbandits.validation import Array
 
 EXACT = 1e-12  # the relative error of the fast engine
@@ -32,6 +35,20 @@ def allowance(comparison: Comparison, precision: Precision, relative: Any) -> Ar
 
 def is_readable(step: Step) -> bool:
     return isinstance(step.domain, Simplex | Box)
+
+
+def _batches(steps: Sequence[Step]) -> Iterator[tuple[slice, Step]]:
+    """Neighbours that differ only in their numbers become one step with a batch."""
+    start, unsolved = 0, Solution(np.empty(0))
+    for _, alike in groupby(steps, lambda step: likeness(step, unsolved)):
+        group = list(alike)
+        if len(group) > 1 and (stack := Stack(group[0].replaced(losses=group[0].losses[None]))).stackable:
+            for step in group:
+                stack.add(step, unsolved)
+            yield slice(start, start + len(group)), stack.step
+        else:
+            yield from ((slice(row, row + 1), step) for row, step in enumerate(group, start))
+        start += len(group)
 
 
 class Conditions(NamedTuple):
@@ -55,7 +72,7 @@ class Conditions(NamedTuple):
 
     @staticmethod
     def of(step: Step, p: Array, truth: Array, allowed: Array) -> Conditions:
-        """For one step, as a single row without its axis. The rate divides its regularizer, and no fixed term."""
+        """For one step, or a batch of separable ones. The rate divides the regularizer, and no fixed term."""
         regularizer, fixed = step.regularizer, step.fixed
         (lower, upper), steep = step.domain.bounds(step.arms), step.penalty.steep(step.arms)
         low, high = p <= lower + allowed, p >= upper - allowed
@@ -68,24 +85,32 @@ class Conditions(NamedTuple):
         silent = ~np.isfinite(anchor + costs) | kinked | (low & high)
         slack = slack + 1e-15 * (abs(slopes) + abs(anchor) + abs(costs))
         parts = (np.where(silent, 0.0, part) for part in (slopes, anchor, costs, slack))
-        total = np.float64(step.domain.total if isinstance(step.domain, Simplex) else np.nan)
+        total = step.domain.total if isinstance(step.domain, Simplex) else np.nan
         outside = (p < lower - allowed) | (p > upper + allowed)
         states = (~low & ~high, low, high)
-        return Conditions(p, truth, allowed, *parts, *(~silent & (state | outside) for state in states), total)  # type: ignore[call-arg]
+        columns = np.atleast_2d(p, truth, allowed, *parts, *(~silent & (state | outside) for state in states))
+        return Conditions(*columns, np.full(len(columns[0]), total))  # type: ignore[call-arg]
 
     @staticmethod
-    def at_truth(step: Step, truth: Array) -> Conditions:
-        return Conditions.of(step, truth, truth, EXACT * abs(truth))
+    def along(
+        steps: Sequence[Step], p: Sequence[Array], truth: Sequence[Array], allowed: Sequence[Array]
+    ) -> Conditions:
+        """For many steps. Those with fewer arms are filled up with arms that show nothing."""
+        blocks = [
+            Conditions.of(step, *(np.reshape(column[rows], step.losses.shape) for column in (p, truth, allowed)))
+            for rows, step in _batches(steps)
+        ]
+        arms = max(step.arms for step in steps)
 
-    @staticmethod
-    def stacked(rows: Sequence[Conditions]) -> Conditions:
-        """Steps with fewer arms are filled up with arms that show nothing."""
-        arms = max(len(row.p) for row in rows)
+        def filled(x: Array) -> Array:
+            return np.pad(x, [(0, 0), (0, arms - x.shape[1])]) if x.ndim > 1 and x.shape[1] < arms else x
 
-        def column(parts: Sequence[Array]) -> Array:
-            return np.array([np.pad(x, (0, arms - len(x))) if x.ndim and len(x) < arms else x for x in parts])
+        return Conditions(*(np.concatenate(list(map(filled, column))) for column in zip(*blocks, strict=True)))
 
-        return Conditions(*map(column, zip(*rows, strict=True)))
+    def at_truth(self, steps: Sequence[Step]) -> Conditions:
+        """The conditions of the same steps at their minimisers."""
+        truth = [row[: step.arms] for row, step in zip(self.truth, steps, strict=True)]
+        return Conditions.along(steps, truth, truth, [EXACT * abs(row) for row in truth])
 
     def rows(self, kept: Any) -> Conditions:
         return Conditions(*(part[kept] for part in self))

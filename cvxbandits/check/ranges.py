@@ -1,6 +1,7 @@
 """Recognise weights that have left the range of the floating-point numbers."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def range_faults(trace: Trace, precision: Precision, first_bad: int) -> Iterator
     largest = np.log(precision.arithmetic.largest)
     sunk: Array = np.zeros(learner.arms, dtype=bool)
     overflow, underflow, vanished, at_limit = first_bad > 10, True, False, False
-    for rounds, comparison, faults, *_ in replay.run(trace.chunks()):
+    for rounds, comparison, faults, *_ in replay.run(chain(trace.chunks(first_bad), trace.chunks(first=first_bad + 1))):
         given, bad = comparison.given, faults > 0
         logs, highest, reach = (np.log(comparison.truth), None, None) if weights is None else weights.take()
         if 0 <= (index := first_bad - rounds.first) < len(bad):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxbandits.check.comparison import finite_or_none
 from cvxbandits.check.optimality import Conditions, Mixtures
+from cvxbandits.check.report import EXPLORATION
 from cvxbandits.problem.step import Step
 from cvxbandits.validation import Array
 
@@ -16,13 +18,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 CLEAR = 30  # times the tolerance
-MOST_NUMBERS = 1_000_000  # rows × arms
 RECORDED = 100  # readings in a JSON report, from just before the first mismatch
 TITLES = {
     "rate": "rate",
     "multiplier": "multiplier λ",
     "estimate": "estimate of the drawn arm",
-    "mixing": "share of exploration",
+    "mixing": EXPLORATION,
 }
 
 
@@ -44,26 +45,37 @@ class Readings:
     shares: Array
     steps: list[Step] = field(default_factory=list)
     conditions: Conditions | None = None
-    true_conditions: Conditions | None = None
     rates: Array | None = None
     clock: Array | None = None
     estimates: tuple[Array, Array] | None = None
-    series: dict[str, tuple[Array, Array]] = field(
-        init=False
-    )  # implied, with NaN where it explains nothing, and declared
+    implied: dict[str, Array] = field(init=False)  # each reading by its name, with NaN where it explains nothing
 
     def __post_init__(self) -> None:
-        self.series = {}
-        if (conditions := self.conditions) is not None and self.true_conditions is not None:
-            factor, rates = conditions.factor()[0], np.ones(len(self.failing)) if self.rates is None else self.rates
-            self.series["rate"] = np.where(conditions.holds(factor), factor * rates, np.nan), rates
-            implied = np.where(conditions.holds() & ~np.isnan(conditions.total), conditions.multiplier(), np.nan)
-            self.series["multiplier"] = implied, self.true_conditions.multiplier()
+        self.implied = {}
+        if (conditions := self.conditions) is not None:
+            factor, has_sum = conditions.factor()[0], ~np.isnan(conditions.total)
+            self.implied["rate"] = np.where(conditions.holds(factor), factor * self.declared("rate"), np.nan)
+            self.implied["multiplier"] = np.where(conditions.holds() & has_sum, conditions.multiplier(), np.nan)
             if self.estimates is not None:
-                self.series["estimate"] = self._implied_estimates(conditions, *self.estimates), self.estimates[0]
+                self.implied["estimate"] = self._implied_estimates(conditions, *self.estimates)
         for mixtures in self.mixtures[:1]:
             kept, _, holds = mixtures.by_row()
-            self.series["mixing"] = np.where(holds, 1 - kept, np.nan), self.shares
+            self.implied["mixing"] = np.where(holds, 1 - kept, np.nan)
+
+    @cached_property
+    def true_conditions(self) -> Conditions:
+        assert self.conditions is not None
+        with np.errstate(all="ignore"):
+            return self.conditions.at_truth(self.steps)
+
+    def declared(self, name: str) -> Array:
+        """What the reading would be for a correct program."""
+        if name == "multiplier":
+            with np.errstate(all="ignore"):
+                return self.true_conditions.multiplier()
+        if name == "rate":
+            return np.ones(len(self.failing)) if self.rates is None else self.rates
+        return self.estimates[0] if name == "estimate" and self.estimates else self.shares
 
     def _implied_estimates(self, conditions: Conditions, declared: Array, arms: Array) -> Array:
         """What was added for the drawn arm, if nothing else changed. FTRL's costs add up, so their differences tell."""
@@ -94,21 +106,21 @@ class Readings:
 
     def explains(self, name: str) -> bool:
         """Does this reading alone account for every mismatch?"""
-        return name in self.series and bool(np.isfinite(self.series[name][0][self.failing]).all())
+        return name in self.implied and bool(np.isfinite(self.implied[name][self.failing]).all())
 
     def to_record(self) -> dict[str, Any]:
         start = max(int(self.failing.argmax()) - 2, 0)
         kept = slice(start, start + RECORDED)
-        series = {name: [finite_or_none(x) for x in implied[kept]] for name, (implied, _) in self.series.items()}
+        series = {name: [finite_or_none(x) for x in implied[kept]] for name, implied in self.implied.items()}
         return {"positions": self.positions[kept].tolist(), **series}
 
     def worth_drawing(self) -> list[str]:
         """The readings that account for all the mismatches, or else for most of them."""
-        shares = {name: np.isfinite(implied[self.failing]).mean() for name, (implied, _) in self.series.items()}
+        shares = {name: np.isfinite(implied[self.failing]).mean() for name, implied in self.implied.items()}
         return [name for name in shares if shares[name] == 1] or [name for name in shares if shares[name] > 0.5]
 
     def draw(self, ax: Axes, name: str, offset: int = 0) -> None:
-        implied, declared = self.series[name]
+        implied, declared = self.implied[name], self.declared(name)
         ax.plot(self.positions + offset, declared, color="0.4", linewidth=1, label="declared")
         ax.plot(self.positions + offset, implied, ".", color="C1", markersize=3, label="implied by the answers")
         ax.set(xlabel=self.unit, ylabel="factor on the rate" if name == "rate" and self.rates is None else TITLES[name])

@@ -24,8 +24,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from cvxbandits.check.readings import Readings
+    from cvxbandits.check.window import Window
 
 EXIT_STATUS = {"match": 0, "mismatch": 1, "inconclusive": 3}
+EXPLORATION = "share of exploration"  # the name of a trait in `Account.differences`, and of its reading
 
 
 class Diagnosis(NamedTuple):
@@ -87,6 +89,7 @@ class Report:
     sampling: str | None = None  # what the test of the draws could have seen
     blind: bool = False  # was it inconclusive only because no fault could have shown?
     history: History | None = None
+    window: Window | None = None
     readings: Readings | None = None
     told: dict[str, str] = field(default_factory=dict)  # a sentence on a reading, under its name
     find_account: Callable[[], Account | None] | None = None
@@ -105,7 +108,7 @@ class Report:
     @property
     def implied(self) -> list[str]:
         """What the answers imply, in words, unless the `account` shows that the cause lies elsewhere."""
-        traits = {"rate": "rate", "mixing": "share of exploration", "estimate": "estimate"}
+        traits = {"rate": "rate", "mixing": EXPLORATION, "estimate": "estimate"}
         return [
             text
             for name, text in self.told.items()

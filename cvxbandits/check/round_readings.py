@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cvxbandits.check.comparison import Comparison
 from cvxbandits.check.optimality import Conditions, Mixtures, allowance, is_readable
-from cvxbandits.check.readings import MOST_NUMBERS, Readings
-from cvxbandits.check.replay import Replay
+from cvxbandits.check.readings import Readings
+from cvxbandits.check.window import Window
 from cvxbandits.engines import quick_engine
 from cvxbandits.errors import CvxbanditsError
 from cvxbandits.formats.traces import Trace
@@ -23,54 +24,54 @@ from cvxbandits.rounds import Round
 from cvxbandits.solution import Solution
 from cvxbandits.validation import Array
 
-BEFORE, MOST_ROUNDS = 200, 2000  # rounds that are read before the first mismatch, and in all
 
-
-class _Played(NamedTuple):
-    """One round, for the reading of its exploration. The last four are those of `Mixtures`."""
-
-    t: int
-    failed: bool
-    share: float
-    p: Array
-    own: Array
-    uniform: Array
-    allowed: Array
-
-
-def read_rounds(trace: Trace, precision: Precision, first_bad: int) -> Readings | None:
-    """Around the first mismatch. Where arms sleep or only propensities are logged, p is not the learner's own point."""
+def read_rounds(trace: Trace, precision: Precision, window: Window) -> Readings | None:
+    """Where arms sleep or only propensities are logged, p is not the learner's own point, and there are none."""
     if trace.extras & {"awake", "propensity"}:
         return None
-    count = max(min(MOST_ROUNDS, MOST_NUMBERS // trace.learner.arms), 4)
-    first = max(first_bad - min(BEFORE, count // 2), 1)
-    learner, opened = trace.learner.copy(quick_engine), trace.opened()
-    follower = _Follower(trace.learner) if _plays_one_step(opened, trace.extras) else None
+    (comparison, failing), opened = window.rows(), trace.opened()
     steep = all(step.penalty.steep(step.arms).all() for step in opened.steps()) and not opened.subtracts
-    rows, excess = [], 0.0
+    follower = _Follower(trace.learner) if _plays_one_step(opened, trace.extras) else None
+    explorer = None if opened.current_exploration() is None else _Explorer(trace.learner)
+    readers: list[_Explorer | _Follower] = [reader for reader in (explorer, follower) if reader is not None]
+    count = 0
     with suppress(CvxbanditsError):  # if the numbers break down, what came before still stands
-        for rounds, comparison, faults, *_ in Replay(trace, precision, False).run(trace.chunks(first + count - 1)):
-            excess, allowances = max(excess, float(comparison.excess.max())), allowance(comparison, precision, steep)
-            for each, allowed, fault in zip(rounds.each(), allowances, faults, strict=True):
-                played = _played(learner, each, fault > 0, allowed)
-                if follower is not None:
-                    follower.follow(each, allowed, read=each.t >= first)
-                rows += [played] * (each.t >= first)
-    if not any(row.failed for row in rows):
+        for rounds in trace.chunks(window.first + len(failing) - 1):
+            for each in rounds.each():
+                for reader in readers:
+                    reader.follow(each, read=each.t >= window.first)
+                count += each.t >= window.first
+    if not failing[:count].any():
         return None
-    positions, failing, shares, *points = map(np.array, zip(*rows, strict=True))
+    comparison = Comparison(*(column[:count] for column in comparison))
+    shares, own, uniform = np.zeros(count), comparison.truth, np.full(comparison.truth.shape, 1 / opened.arms)
+    if explorer is not None:
+        shares, own, uniform = map(np.array, zip(*explorer.rows[:count], strict=True))
     readings = Readings(
-        unit="round", positions=positions, failing=failing, excess=excess, mixtures=[Mixtures(*points)], shares=shares
+        unit="round",
+        positions=window.first + np.arange(count),
+        failing=failing[:count],
+        excess=float(comparison.excess.max()),
+        mixtures=[Mixtures(comparison.given, own, uniform, allowance(comparison, precision, steep))],
+        shares=shares,
     )
     return readings if follower is None else follower.added_to(readings)
 
 
-def _played(learner: Learner, each: Round, failed: bool, allowed: Array) -> _Played:
-    each.truth(learner)
-    (share, floor), own = learner.current_exploration() or (0, 1), learner.own_distribution()
-    floor = np.broadcast_to(floor, own.shape)
-    each.replay(learner)
-    return _Played(each.t, failed, np.max(share), each.p, own, floor / (floor.sum() or 1), allowed)
+class _Explorer:
+    """The learner as declared. Each of its `rows` has the share of exploration, its own point, and how it explores."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner = learner.copy(quick_engine)
+        self.rows: list[tuple[float, Array, Array]] = []
+
+    def follow(self, each: Round, read: bool) -> None:
+        each.truth(self.learner)
+        if read:
+            (share, floor), own = self.learner.current_exploration() or (0, 1), self.learner.own_distribution()
+            floor = floor + np.zeros(own.shape)
+            self.rows.append((np.max(share), own, floor / (floor.sum() or 1)))
+        each.replay(self.learner)
 
 
 def _plays_one_step(learner: Learner, extras: set[str]) -> bool:
@@ -83,69 +84,81 @@ def _plays_one_step(learner: Learner, extras: set[str]) -> bool:
     return is_readable(steps[0]) and learner.own_distribution() is learner.solution.p
 
 
+class _Row(NamedTuple):
+    """A step with its recorded answer, and its true one if that is not the declared learner's own point.
+
+    `estimate` is what the round before added for its drawn `arm`.
+    """
+
+    step: Step
+    point: Array
+    truth: Array | None
+    rate: float
+    estimate: float
+    arm: int
+
+
 class _Follower:
     """A learner whose engine answers each step with the recorded point, less the declared exploration."""
 
     def __init__(self, learner: Learner) -> None:
         self.learner = learner.copy(self._answer)
-        self.steps: list[Step] = []
-        self.conditions: list[Conditions] = []
-        self.true_conditions: list[Conditions] = []
-        self.declared: list[tuple[float, float, int]] = []  # the step's rate, and the last estimate with its arm
+        self.rows: list[_Row] = []
         self._estimate = 0.0, -1
+        self._strayed = False  # has it gone on from a recorded point, and so left the declared learner's path?
 
     def _answer(self, step: Step) -> Solution:
         self._step = step
         return Solution(self._point)
 
-    def follow(self, each: Round, allowed: Array, read: bool) -> None:
+    def follow(self, each: Round, read: bool) -> None:
         learner = self.learner
         learner.know(each.known)
-        self._point, share = learner.unmixed(each.p), np.max((learner.current_exploration() or [0])[0])
+        self._point = each.p if learner.current_exploration() is None else learner.unmixed(each.p)
         learner.current()
+        self._strayed |= isinstance(learner, MirrorDescent) or each.usable is not None
         if read:
-            self._read(self._step, allowed / max(1 - share, 1e-9))
+            self._read(self._step)
         if learner.feedback == "bandit":
             p: Any = each.drawn_from(learner)
             estimate = learner.estimator.given(each.known).estimate(each.losses, each.arm, p, each.t)
             self._estimate = float(estimate[each.arm]), each.arm
         each.replay(learner)
 
-    def _read(self, step: Step, allowed: Array) -> None:
-        learner = self.learner
+    def _read(self, step: Step) -> None:
+        learner, truth = self.learner, _answer_to(step) if self._strayed else None
         assert isinstance(learner, FollowTheLeader | MirrorDescent)
-        start = step.anchor(np.asarray) if step.is_mirror else np.ones(step.arms)
-        usable = np.isfinite(start).all() and (start[step.penalty.steep(step.arms)] > 0).all()
-        truth = quick_engine(step).p if usable else np.full(step.arms, np.nan)
         if isinstance(learner, FollowTheLeader) and learner.fixed is not None and step.fixed is None:
             scaled = combined(step.regularizer.terms[: -len(learner.fixed.terms)])  # FTRL has added the two up
             step = step.replaced(regularizer=scaled, fixed=learner.fixed)
-        rate = (
-            learner.pending_rate
-            if isinstance(learner, MirrorDescent) and learner.steps_taken
-            else learner.current_rate()
-        )
-        self.conditions.append(Conditions.of(step, self._point, truth, allowed))
-        self.true_conditions.append(Conditions.at_truth(step, truth))
-        self.declared.append((rate if isinstance(rate, float) else np.nan, *self._estimate))
-        self.steps.append(step)
+        pending = isinstance(learner, MirrorDescent) and learner.steps_taken
+        rate = learner.pending_rate if pending else learner.current_rate()  # type: ignore[union-attr]
+        self.rows.append(_Row(step, self._point, truth, rate if isinstance(rate, float) else np.nan, *self._estimate))
 
     def added_to(self, readings: Readings) -> Readings:
-        learner, mixtures, read = self.learner, readings.mixtures, slice(len(readings.positions))
-        conditions, mirror = Conditions.stacked(self.conditions[read]), isinstance(learner, MirrorDescent)
-        rates, estimates, arms = map(np.array, zip(*self.declared[read], strict=True))
+        learner, (mixture,), mirror = self.learner, readings.mixtures, isinstance(self.learner, MirrorDescent)
+        steps, points, answers, *declared = zip(*self.rows[: len(readings.positions)], strict=True)
+        rates, estimates, arms = map(np.array, declared)
+        truth = [own if answer is None else answer for own, answer in zip(mixture.own, answers, strict=True)]
+        allowed = mixture.allowed / np.maximum(1 - readings.shares, 1e-9)[:, None]
+        conditions = Conditions.along(steps, points, truth, list(allowed))
         if mirror:  # the point that a step starts from was rounded too, and may have had the exploration mixed in
             before = np.nan_to_num(np.roll(conditions.slack, 1, axis=0))
             conditions = conditions._replace(slack=conditions.slack + 2 * before)
-            mixtures = [*mixtures, mixtures[0]._replace(own=conditions.truth)]
         direct = learner.feedback == "bandit" and learner.additions <= {"mixing", "prior"}  # one estimate per step
         return replace(
             readings,
-            mixtures=mixtures,
-            steps=self.steps[read],
+            mixtures=[mixture, mixture._replace(own=conditions.truth)] if mirror else [mixture],
+            steps=list(steps),
             conditions=conditions,
-            true_conditions=Conditions.stacked(self.true_conditions[read]),
             rates=rates if np.isfinite(rates).all() and "eta" in learner.parameters else None,
             clock=readings.positions - mirror,
             estimates=(estimates, arms) if direct else None,
         )
+
+
+def _answer_to(step: Step) -> Array:
+    """NaN if the step starts from a recorded point at which its regularizer has no slope."""
+    start = step.anchor(np.asarray) if step.is_mirror else np.ones(step.arms)
+    usable = np.isfinite(start).all() and (start[step.penalty.steep(step.arms)] > 0).all()
+    return quick_engine(step).p if usable else np.full(step.arms, np.nan)

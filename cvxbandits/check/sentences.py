@@ -42,13 +42,14 @@ def _multiplier(readings: Readings) -> str | None:
     if not readings.shifted:
         return None
     first, place = _place(readings)
-    implied, true = (values[first] for values in readings.series["multiplier"])
+    implied, true = readings.implied["multiplier"][first], readings.declared("multiplier")[first]
     sentence = f"In {place} the answer is optimal for a multiplier that is off by {implied - true:.3g} from {true:.6g}."
     return sentence if np.isfinite(implied) else None
 
 
 def _rate(readings: Readings, declared: Any) -> str | None:
-    conditions, (implied, rates), (first, place) = readings.conditions, readings.series["rate"], _place(readings)
+    conditions, (first, place) = readings.conditions, _place(readings)
+    implied, rates = readings.implied["rate"], readings.declared("rate")
     assert conditions is not None
     clock = readings.positions if readings.clock is None else readings.clock
     evidence, reach = conditions.evidence[readings.failing], conditions.factor()[1] * rates / abs(implied)
@@ -66,7 +67,7 @@ def _rate(readings: Readings, declared: Any) -> str | None:
 
 
 def _mixing(readings: Readings) -> str | None:
-    (implied, shares), (p, own, uniform, allowed) = readings.series["mixing"], readings.mixtures[0]
+    implied, shares, (p, own, uniform, allowed) = readings.implied["mixing"], readings.shares, readings.mixtures[0]
 
     def holds(values: Array) -> bool:
         floor = values[:, None] * uniform * own.sum(axis=1, keepdims=True)
@@ -81,7 +82,7 @@ def _mixing(readings: Readings) -> str | None:
 def _estimate(readings: Readings) -> str | None:
     """With two arms any answer fits some estimate."""
     first = _place(readings)[0]
-    implied, declared = (values[first] for values in readings.series["estimate"])
+    implied, declared = readings.implied["estimate"][first], readings.declared("estimate")[first]
     if readings.conditions is None or np.median(readings.conditions.evidence[readings.failing]) < 2:
         return None
     counted = f"the loss of round {readings.positions[first] - 1:,} counted as {implied:.9g}"

@@ -7,7 +7,8 @@ import numpy as np
 
 from cvxbandits.check.comparison import Comparison
 from cvxbandits.check.optimality import Conditions, Mixtures, allowance, is_readable
-from cvxbandits.check.readings import MOST_NUMBERS, Readings
+from cvxbandits.check.readings import Readings
+from cvxbandits.check.window import MOST_NUMBERS
 from cvxbandits.precision import Precision
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
@@ -22,18 +23,15 @@ class Answer(NamedTuple):
     precision: Precision
     failed: bool
 
-    def conditions(self) -> Conditions:
-        step, (given, truth, *_) = self.step, self.comparison
-        allowed = allowance(self.comparison, self.precision, step.penalty.steep(step.arms))
-        return Conditions.of(step, given, truth, allowed)
-
 
 def read_steps(answers: Sequence[Answer]) -> Readings | None:
     steps = [answer.step for answer in answers]
     arms = np.array([[step.arms] for step in steps])
     if not all(map(is_readable, steps)) or len(steps) * arms.max() > MOST_NUMBERS:
         return None
-    conditions = Conditions.stacked([answer.conditions() for answer in answers])
+    given, truth, *_ = zip(*(answer.comparison for answer in answers), strict=True)
+    allowed = [allowance(each.comparison, each.precision, each.step.penalty.steep(each.step.arms)) for each in answers]
+    conditions = Conditions.along(steps, given, truth, allowed)
     mixtures = Mixtures(conditions.p, conditions.truth, (np.arange(arms.max()) < arms) / arms, conditions.allowed)
     return Readings(
         unit="step",
@@ -44,5 +42,4 @@ def read_steps(answers: Sequence[Answer]) -> Readings | None:
         shares=np.zeros(len(steps)),
         steps=steps,
         conditions=conditions,
-        true_conditions=Conditions.stacked([Conditions.at_truth(each.step, each.comparison.truth) for each in answers]),
     )

@@ -116,7 +116,7 @@ class _Judge:
             sums = self.tolerance or min(comparison.tolerance.sum() / max(abs(truth).sum(), 1e-300), MOST_ERROR)
             if not (fault := faults(comparison, step.domain, precision, sums + precision.relative)):
                 break
-        if fault:
+        if fault and len(report.mismatches) < MISMATCHES_KEPT:
             second_opinion(step, truth)
         self.coarsest = max(self.coarsest or precision, precision, key=lambda each: (each.roundoff, -each.digits))
         report.measure(comparison, report.count)

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cvxbandits.check.accounts.log import Log
-from cvxbandits.check.accounts.search import complexity, search
+from cvxbandits.check.accounts.search import MOST_ROUNDS, Refuted, complexity, search
 from cvxbandits.check.accounts.words import differences, in_words, listed
 from cvxbandits.check.causes import wrong_rate
-from cvxbandits.check.report import Account, Diagnosis, Report
+from cvxbandits.check.comparison import Mismatch
+from cvxbandits.check.report import EXPLORATION, Account, Diagnosis, Report
 from cvxbandits.errors import CvxbanditsError, InputError, located
 from cvxbandits.formats.files import PathLike, name_of
 from cvxbandits.formats.jsonl import Record, json_line
@@ -21,7 +22,8 @@ from cvxbandits.formats.traces import Trace, file_source, learner_of, without_fi
 from cvxbandits.learners import LEARNERS, Learner
 from cvxbandits.schedules import Rate
 
-LATE = 300  # rounds; a program that is right for so long is the declared learner with a fault, and no other
+LATE = 300  # rounds; an error that takes longer to creep past the tolerance is too small to be fitted
+SUDDEN = 100  # times the tolerance, which the round before still met
 FEW_ROUNDS = 5  # for each fitted number
 
 
@@ -112,16 +114,18 @@ def _identified(log: Log, precision: str | int | None, sampled: bool) -> Identif
     return Identification(None, found.header, found.report)
 
 
-def other_account(trace: Trace, first_bad: int, **options: Any) -> Account | None:
-    """For a trace that fails in round `first_bad`: a first line under which it matches. The options are the check's."""
+def other_account(trace: Trace, mismatch: Mismatch, **options: Any) -> Account | None:
+    """For a trace with this first mismatch: a first line under which it matches. The options are the check's."""
+    if mismatch.position > (MOST_ROUNDS if is_sudden(mismatch) else LATE):
+        return None
     learner = trace.learner
     try:
         declared = learner.to_record() if LEARNERS.get(learner.name) is type(learner) else {}
     except InputError:  # it holds Python code
         declared = {}
-    found = None
+    found, refuted = None, Refuted(declared, mismatch.position, is_sudden(mismatch))
     with suppress(CvxbanditsError):  # rounds that only the declared learner can read have no other account
-        found = None if first_bad > LATE else search(Log(enumerate(trace.records(), 1)), options, declared, first_bad)
+        found = search(Log(enumerate(trace.records(), 1)), options, refuted)
     if found is None or found.report.verdict != "match":
         return None
     sentences = differences(learner_of(found.header, engine="fast"), learner)
@@ -131,10 +135,14 @@ def other_account(trace: Trace, first_bad: int, **options: Any) -> Account | Non
     return Account(found.header, in_words(found.header), sentences)
 
 
+def is_sudden(mismatch: Mismatch) -> bool:
+    return bool(mismatch.comparison.excess.max() > SUDDEN)
+
+
 def faults_between(account: Account, declared: Learner) -> Iterator[Diagnosis]:
     """The name of the difference, if that is one known fault. Wrong exploration may also scale the estimates."""
     traits = set(account.differences)
-    if traits - {"rate"} == {"share of exploration"}:
+    if traits - {"rate"} == {EXPLORATION}:
         yield Diagnosis("mixing", "exploration that is mixed in wrongly")
     elif traits == {"rate"}:
         theirs, ours = learner_of(account.learner, engine="fast").eta, declared.eta

@@ -6,13 +6,16 @@ For the right ψ, ∇ψ(p_t) + η_t L_{t−1} is the same on all free arms under
 The other parts are numbers too. All are fitted at once, and then each is set to its plainest value if the fit allows.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.fitting import FAR, Sample, fit, size_of
+from cvxbandits.check.least_squares import fit
+from cvxbandits.check.samples import DOUBLES, FAR, FIRST_MOVES, Sample
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.learners.estimators import Estimator, ReducedVariance
 from cvxbandits.validation import Array
@@ -32,7 +35,8 @@ PLAIN: dict[str, tuple[float, ...]] = {  # in the order in which they are tried
     "mixing": (0,),
     "power": (0,),
 }
-REDUCED = np.geomspace(0.05, 12, 80)
+REDUCED = np.geomspace(0.05, 12, 80)  # scales of the rate that are tried for the reduced-variance estimator
+BATCH = 16_000  # hypotheses × rounds × arms that are worked out at once; so many stay in the processor's cache
 LATE = ("mixing_power", "gamma_power", "shift")  # these refine another number, so they join the fit after it
 
 
@@ -58,6 +62,25 @@ class Parts(NamedTuple):
     reduced: float = 0
 
 
+class Outcome(NamedTuple):
+    """For each hypothesis: each entry's distance from the conditions, as a relative error in p; how far p moves, in
+    the same measure; and the scale of the rate.
+    """
+
+    errors: Array
+    movement: Array
+    scale: Array
+
+    @property
+    def misfit(self) -> Array:
+        return _sizes(self.errors)
+
+    @property
+    def unexplained(self) -> Array:
+        """The errors as a fraction of the movement. No number can lower this by making everything small."""
+        return _finite(self.errors / (self.movement[:, None] + 1e-300))
+
+
 class Conditions:
     """The optimality conditions along the first `last` rounds of a sample, whose points add up to `total`."""
 
@@ -76,53 +99,71 @@ class Conditions:
         kept = np.maximum(1 - parts.mixing * self.t**parts.mixing_power, 1e-9)
         return (self.p - (1 - kept) * self.total / self.p.shape[1]) / kept, kept
 
-    def residuals(self, parts: Parts) -> tuple[Array, float, float]:
-        """Each entry's distance from the conditions, as a relative error in p; how far p moves; the rate's scale."""
-        q, (u, kept) = min(max(parts.q, 0.0), 4.0), self.unmixed(parts)
-        v = (u - parts.share / u.shape[1]) / (1 - parts.share)
-        outside, (u, v) = np.minimum(v, 0) / self.size * kept, np.maximum([u, v], 1e-30)
+    def outcome(self, *hypotheses: Parts) -> Outcome:
+        """They must be alike in `mirror`, and in whether they use the reduced-variance estimator."""
+        table, count = np.array(hypotheses, float)[..., None, None], max(BATCH // self.p.size, 1)
+        outcomes = []
+        for start in range(0, len(table), count):
+            columns = table[start : start + count].swapaxes(0, 1)
+            shared = (columns == columns[:, :1]).all(axis=(1, 2, 3))  # what all have in common is worked out once
+            parts = Parts(*(column[:1] if same else column for column, same in zip(columns, shared, strict=True)))
+            outcomes.append(self._outcome(parts._replace(mirror=hypotheses[0].mirror), columns.shape[1]))
+        return Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))
+
+    def _outcome(self, parts: Any, count: int) -> Outcome:
+        """Arrays have the axes (hypothesis, round, arm), and so have the numbers of `parts`."""
+        q, (u, kept) = np.clip(parts.q, 0.0, 4.0), self.unmixed(parts)
+        v = (u - parts.share / self.p.shape[1]) / (1 - parts.share)
+        outside, v = np.maximum(-v, 0) / self.size * kept, np.maximum(v, 1e-30)
+        exponent = np.where(q == 1, 1e-100, q - 1)  # the slope tends to ln p
 
         def slope(x: Array) -> Array:
-            return np.log(x) if abs(q - 1) < 1e-100 else np.expm1((q - 1) * np.log(x)) / (q - 1)
+            return np.expm1(exponent * np.log(x)) / exponent
 
-        drawn_from = self.p + parts.gamma * self.t**parts.gamma_power
-        rates, after = np.maximum(self.t + parts.shift, 1) ** parts.power, slope(v)
-        estimator = ReducedVariance(parts.reduced * rates) if parts.reduced else self.estimator
-        estimates = estimator.estimate(self.losses - parts.baseline, self.arms, drawn_from, 1)
+        rates, after, estimates = np.maximum(self.t + parts.shift, 1) ** parts.power, slope(v), self._estimates(parts)
         noise = np.where(self.free, self.size / kept * v ** (q - 2), np.inf)  # what rounding in p does to a slope
         if parts.mirror:
-            hints = rates * np.vstack([0 * estimates[:1], estimates[:-1]])
-            costs = rates[:-1] * (estimates[:-1] + parts.magnet * after[1:]) + parts.hint * np.diff(hints, axis=0)
-            slopes, weights = after[1:] - slope(u[:-1]), 1 / (noise[1:] + noise[:-1])
+            before = slope(np.maximum(u, 1e-30)) if parts.share.any() else after
+            hints = np.diff(rates[:, 1:] * estimates[:, :-1], axis=1, prepend=0) if parts.hint.any() else 0
+            costs = rates[:, :-1] * (estimates[:, :-1] + parts.magnet * after[:, 1:]) + parts.hint * hints
+            slopes, weights = after[:, 1:] - before[:, :-1], 1 / (noise[:, 1:] + noise[:, :-1])
         else:
-            costs = rates[1:] * (estimates.cumsum(axis=0) + parts.hint * estimates)[:-1]
-            slopes, weights = after[1:] - after[0] * self.has_prior, 1 / noise[1:]
-        squares = weights**2
-        squares /= squares.sum(axis=1, keepdims=True) + 1e-300
-        slopes, costs = (
-            weights * (x - np.vecdot(squares, x)[:, None]) for x in (slopes, costs)
-        )  # the multiplier drops out
-        scale = -np.vdot(slopes, costs) / (np.vdot(costs, costs) + 1e-300)
-        errors = np.nan_to_num(
-            abs(outside[1:]) * np.sign(slopes) + slopes + scale * costs, nan=FAR, posinf=FAR, neginf=FAR
-        )
-        return errors, size_of(slopes), float(scale)
+            costs = rates[:, 1:] * (estimates.cumsum(axis=1) + parts.hint * estimates)[:, :-1]
+            slopes, weights = after[:, 1:] - after[:, :1] * self.has_prior, 1 / noise[:, 1:]
+        squares = weights * weights
+        whole = np.vecdot(weights, weights) + 1e-300
+
+        def centred(x: Array) -> Array:  # the multiplier drops out
+            return (weights * (x - (np.vecdot(squares, x) / whole)[..., None])).reshape(-1, self.p[1:].size)
+
+        slopes, costs, outside = centred(slopes), centred(costs), outside[:, 1:].reshape(len(outside), -1)
+        scale = -np.vecdot(slopes, costs) / (np.vecdot(costs, costs) + 1e-300)
+        errors = _finite(outside * np.sign(slopes) + slopes + scale[:, None] * costs)
+        return Outcome(*(x if len(x) == count else x.repeat(count, axis=0) for x in (errors, _sizes(slopes), scale)))
+
+    def _estimates(self, parts: Any) -> Array:
+        estimator, losses, arms = self.estimator, self.losses - parts.baseline, self.arms
+        p = self.p + parts.gamma * self.t**parts.gamma_power
+        if parts.reduced.any():
+            estimator = ReducedVariance(rates := parts.reduced * self.t**parts.power)
+            p = p + 0 * rates
+        if estimator.feedback == "bandit":  # one loss per round, which each hypothesis must have a row for
+            losses, arms, p = losses[:, 0], *np.broadcast_arrays(arms[:, None], p + 0 * parts.baseline)
+            arms = arms[..., 0]
+        return estimator.estimate(losses, arms, p, 1)
 
     def misfit(self, parts: Parts) -> float:
-        return size_of(self.residuals(parts)[0])
-
-    def unexplained(self, parts: Parts) -> Array:
-        """The residuals as a fraction of the movement. No number can lower this by making everything small."""
-        errors, movement, _ = self.residuals(parts)
-        return np.nan_to_num(errors.ravel() / (movement + 1e-300), nan=FAR, posinf=FAR, neginf=FAR)
+        return float(self.outcome(parts).misfit[0])
 
     def fitted(self, parts: Parts, names: list[str]) -> Parts:
         def changed(x: Array) -> Parts:
             return parts._replace(**dict(zip(names, x.tolist(), strict=True)))
 
-        return changed(
-            fit(lambda x: self.unexplained(changed(x)), np.array([getattr(parts, k) for k in names], float), 0).x
-        )
+        if not names:
+            return parts
+        start, movement = np.array([getattr(parts, name) for name in names], float), self.outcome(parts).movement[0]
+        goal = self.sample.explained / (movement + 1e-300)
+        return changed(fit(lambda rows: self.outcome(*map(changed, rows)).unexplained, start, DOUBLES, goal).x)
 
     def explanation(self, mirror: bool) -> Parts | None:
         """The plainest parts under which the conditions hold, if there are any."""
@@ -135,13 +176,9 @@ class Conditions:
         if flat := int(np.argmax(np.ptp(self.p, axis=1) > 0)):  # rounds of pure exploration, or of no loss
             explorations.append({"mixing": (flat + 0.5) ** 0.5, "mixing_power": -0.5})
         explorations += [{"gamma": 0.05}, {"gamma": 0.3, "gamma_power": -0.5}] * ("gamma" in names)
-        starts = {
-            Parts(mirror, q, power, baseline, **exploration)
-            for q, power, baseline, exploration in product(
-                PLAIN["q"], (0, -0.5), range(1 + ("baseline" in names)), explorations
-            )
-        }
-        for parts in sorted(starts, key=lambda parts: (size_of(self.unexplained(parts)), parts))[:STARTS]:
+        plain = product(PLAIN["q"], (0, -0.5), range(1 + ("baseline" in names)), explorations)
+        starts = sorted({Parts(mirror, q, power, baseline, **exploration) for q, power, baseline, exploration in plain})
+        for parts in _best(starts, _sizes(self.outcome(*starts).unexplained), STARTS):
             near = [name for name in ("mixing", "gamma") if getattr(parts, name)]
             for free in (near, [name for name in names if name not in LATE], names):
                 if self.misfit(parts := self.fitted(parts, free)) < (
@@ -150,23 +187,19 @@ class Conditions:
                     return self._plainest(parts, free)
         return None
 
-    def with_reduced_variance(self) -> Parts | None:
-        """Tsallis-INF's other estimator jumps where p passes η_t², so its rate is first looked for on a grid."""
+    def with_reduced_variance(self, early: Conditions) -> Parts | None:
+        """Tsallis-INF's other estimator jumps where p passes η_t², so its rate is first looked for on a grid.
 
-        def inconsistency(parts: Parts) -> float:
-            errors, movement, scale = self.residuals(parts)
-            return float(
-                np.nan_to_num(size_of(errors) / (movement + 1e-300) + abs(np.log(abs(scale) / parts.reduced)), nan=FAR)
-            )
-
-        grid = (Parts(False, 0.5, power, reduced=scale) for power in (-0.5, 0) for scale in REDUCED.tolist())
-        for parts in sorted(grid, key=inconsistency)[: 2 * STARTS]:
-            for _ in range(3):
-                errors, _, scale = self.residuals(parts)
-                if size_of(errors) < self.sample.explained:
-                    return parts._replace(reduced=abs(scale))
-                parts = parts._replace(reduced=abs(scale))
-        return None
+        That is done on the `early` rounds, which have few jumps.
+        """
+        grid = [Parts(False, 0.5, power, reduced=scale) for power in (-0.5, 0) for scale in REDUCED.tolist()]
+        outcome = early.outcome(*grid)
+        inconsistency = _sizes(outcome.unexplained) + abs(np.log(abs(outcome.scale) / np.tile(REDUCED, 2)))
+        best = _best(grid, _finite(inconsistency), 2 * STARTS)
+        for conditions in (early, early, self, self):  # the rate that the conditions imply gives the next estimator
+            outcome = conditions.outcome(*best)
+            best = [parts._replace(reduced=abs(x)) for parts, x in zip(best, outcome.scale.tolist(), strict=True)]
+        return best[outcome.misfit.argmin()] if outcome.misfit.min() < self.sample.explained else None
 
     def _plainest(self, parts: Parts, free: list[str]) -> Parts:
         allowed = WORSE * max(self.misfit(parts), self.sample.noise / 4)
@@ -181,27 +214,42 @@ class Conditions:
         return parts
 
 
-def accounts(
-    sample: Sample, last: int, estimator: Estimator, total: float, base: Record, rewards: bool
-) -> Iterator[Record]:
-    """First lines for FTRL and for mirror descent, where the conditions can be met.
+def _sizes(rows: Array) -> Array:
+    return np.sqrt(np.vecdot(rows, rows) / rows.shape[1])
+
+
+def _finite(errors: Array) -> Array:
+    return np.where(np.isfinite(errors), errors, FAR)
+
+
+def _best(hypotheses: list[Parts], scores: Array, count: int) -> list[Parts]:
+    return [hypotheses[index] for index in np.argsort(scores, kind="stable")[:count]]
+
+
+def accounts(sample: Sample, last: int, estimator: Estimator, base: Record, rewards: bool) -> Iterator[list[Record]]:
+    """First lines for FTRL and for mirror descent, where the conditions can be met. Each list is one algorithm.
 
     The sample holds the file's losses, or 1 − r if it has `rewards`. `base` has the keys that every first line needs.
     """
-    conditions = Conditions(sample, last, estimator, total)
-    found = [parts for mirror in (False, True) if (parts := conditions.explanation(mirror))]
-    # With a steep ψ at a constant rate the two are one algorithm, whichever of them the fit has found.
-    twins = [parts for parts in found if parts.q <= 1 and not (parts.power or parts.share or parts.magnet)]
-    found = [parts._replace(mirror=mirror) for parts in twins[:1] for mirror in (False, True)] or found
-    for parts in found:
+    conditions, found = Conditions(sample, last, estimator, base.get("domain", {}).get("total", 1)), []
+
+    def header(parts: Parts) -> Record:
         prior = conditions.unmixed(parts)[0][0].tolist() if conditions.has_prior else None
-        yield _header(parts, conditions.residuals(parts)[2], estimator.feedback, base, rewards, prior)
-    if estimator.feedback == "bandit":
+        return _header(parts, float(conditions.outcome(parts).scale[0]), estimator.feedback, base, rewards, prior)
+
+    for parts in filter(None, map(conditions.explanation, (False, True))):
+        if parts.q <= 1 and not (parts.power or parts.share or parts.magnet):
+            found = [[parts._replace(mirror=False), parts._replace(mirror=True)]]  # steep, and at a constant rate
+            break
+        found.append([parts])
+    yield from (list(map(header, twins)) for twins in found)
+    if estimator.feedback == "bandit" and (not found or any(twins[0].q == 0.5 for twins in found)):
+        early = Conditions(sample, min(sample.after_moves(FIRST_MOVES), last), estimator, conditions.total)
         for flipped in (False, True)[: 2 - rewards]:
-            if (parts := conditions.with_reduced_variance()) is not None:
-                header = {"estimator": "reduced-variance", "eta": _schedule(parts.reduced, parts.power)}
-                yield {"learner": "tsallis-inf"} | base | header | ({"rewards": True} if flipped else {})
-            conditions.losses = 1 - conditions.losses
+            if (reduced := conditions.with_reduced_variance(early)) is not None:
+                fields = {"estimator": "reduced-variance", "eta": _schedule(reduced.reduced, reduced.power)}
+                yield [{"learner": "tsallis-inf"} | base | fields | ({"rewards": True} if flipped else {})]
+            conditions.losses, early.losses = 1 - conditions.losses, 1 - early.losses
 
 
 def _header(parts: Parts, scale: float, kind: str, base: Record, rewards: bool, prior: Any) -> Record:

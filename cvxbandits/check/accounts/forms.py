@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cvxbandits.check.accounts.headers import without
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.validation import Array
 
@@ -59,6 +60,8 @@ FORMS: dict[str, list[Record]] = {  # a horizon of 0 stands for the number of ro
     ],
     "graph": [
         {"learner": "tsallis-shannon", "horizon": 0},
+        {"learner": "tsallis-shannon", "eta": SCHEDULE, "horizon": 0},
+        {"learner": "tsallis-shannon", "eta": SCHEDULE, "alpha": 100.0, "beta": 9.0, "gamma": 0},
         {"learner": "exp3-set", "eta": SCHEDULE},
         {"learner": "exp3-g", "eta": 0.1, "gamma": 0.1},
     ],
@@ -68,6 +71,9 @@ FORMS: dict[str, list[Record]] = {  # a horizon of 0 stands for the number of ro
     ],
 }
 PROXIMAL: Record = {"learner": "ftrl-proximal", "alpha": 0.3, "beta": 1.0}
+READ_BACKWARDS = frozenset(  # on plain rounds, `backwards` finds these without a replay
+    ["hedge", "omd", "fixed-share", "exp3", "exp3-auer", "exp3-ix", "tsallis-inf", "log-barrier-omd", "exp3-set"]
+)
 
 
 def forms(feedback: str, domain: Record | None, rounds: int) -> Iterator[Record]:
@@ -82,6 +88,16 @@ def forms(feedback: str, domain: Record | None, rounds: int) -> Iterator[Record]
         elif domain is not None and form["learner"] != "ftrl-proximal":
             form = form | {"domain": domain}
         yield form | {"horizon": rounds} if "horizon" in form else form
+
+
+def near_forms(header: Record, p: Array, rewards: bool) -> Iterator[Record]:
+    """Changes of a first line that a fit cannot find: the clock, a floor that p shows, and perhaps `rewards`."""
+    if isinstance(eta := header.get("eta"), dict):
+        yield from (header | {"eta": eta | {"shift": eta.get("shift", 0) + shift}} for shift in (1, -1))
+    if header["learner"] == "tsallis-shannon":
+        yield from (each | {"gamma": float(p.min())} for each in (header, without(header, "alpha")))
+    if rewards:
+        yield from (without(header, "rewards"), header | {"rewards": True})
 
 
 def domain_of(p: Array, noise: float) -> Record | None:

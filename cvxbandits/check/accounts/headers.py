@@ -1,15 +1,18 @@
 """Fit the decimal numbers of a first line, and make it as short and as round as the rounds allow."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from fractions import Fraction
-from functools import reduce
+from functools import partial, reduce
 from math import lcm
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.fitting import Sample, fit, size_of
+from cvxbandits.check.least_squares import fit, size_of
+from cvxbandits.check.samples import Sample
 from cvxbandits.engines import quick_engine
+from cvxbandits.errors import InputError
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.traces import learner_of
 from cvxbandits.validation import Array
@@ -20,17 +23,27 @@ SCAN = 3.0 ** np.arange(-6, 5)  # from 1/729 to 81 times a start
 FITTED_PRIOR = 32  # with more arms, the prior stays as the first round shows it
 WORSE = 1.5  # a rounder number or a default may multiply the misfit by this
 NEAR = 1e-3  # a default that starts further off than this is not tried
+PEAK = 10  # the largest of many errors is at most so many times their root mean square
 EARLY_MOVES = 5
 NEEDED = ("learner", "arms", "first_arm", "experts", "size", "graph", "rewards")
 FEEDBACK = ("importance-weighted", "implicit-exploration", "semi-bandit", "logged")  # they say what the rounds hold
 
 
-class Account(NamedTuple):
-    """A first line, and its misfit on a sample."""
+class Attempt(NamedTuple):
+    """A fitted first line, its residuals on a sample, and how far each of its fitted numbers could be moved."""
 
     header: Record
-    misfit: float
+    residuals: Array
+    reach: dict[Path, float]
     sample: Sample
+
+    @property
+    def misfit(self) -> float:
+        return size_of(self.residuals)
+
+    @property
+    def explains(self) -> bool:
+        return self.misfit < self.sample.explained
 
 
 def paths(value: Any, path: Path = ()) -> Iterator[Path]:
@@ -42,8 +55,12 @@ def paths(value: Any, path: Path = ()) -> Iterator[Path]:
             yield from paths(entry, (*path, key))
 
 
-def _at(header: Record, path: Path) -> Any:
+def value_at(header: Record, path: Path) -> Any:
     return reduce(lambda value, key: value[key], path, header)
+
+
+def without(header: Record, *keys: str) -> Record:
+    return {key: value for key, value in header.items() if key not in keys}
 
 
 def _with(value: Any, path: Path, entry: Any) -> Any:
@@ -61,12 +78,15 @@ class Fitter:
         self.sample, self.last, self.declared = sample, last, declared or {}
 
     def residuals(self, header: Record) -> Array:
-        return self.sample.misfit(lambda: learner_of(header, engine=quick_engine), self.last)
+        return self.sample.misfit(partial(learner_of, header, engine=quick_engine), self.last)
+
+    def holds(self, header: Record, bound: float) -> bool:
+        return self.sample.holds(partial(learner_of, header, engine=quick_engine), self.last, bound)
 
     def free(self, header: Record) -> list[Path]:
         """A prior has no scale, so its first weight stays."""
         kept = [path for path in paths(header) if path[0] != "prior" or (path[1] and header["arms"] <= FITTED_PRIOR)]
-        return [path for path in kept if path[-1] in SIGNED or _at(header, path) > 0]
+        return [path for path in kept if path[-1] in SIGNED or value_at(header, path) > 0]
 
     def starts(self, header: Record) -> list[Record]:
         """The first positive number at its best orders of magnitude, and then each of the others at its own."""
@@ -77,18 +97,16 @@ class Fitter:
         return starts
 
     def _dips(self, header: Record, path: Path) -> list[Record]:
-        trials = [_with(header, path, _at(header, path) * factor) for factor in SCAN.tolist()]
+        trials = [_with(header, path, value_at(header, path) * factor) for factor in SCAN.tolist()]
         sizes = np.array([np.inf, *(size_of(self.residuals(trial)) for trial in trials), np.inf])
         dips = np.flatnonzero((sizes[1:-1] <= sizes[:-2]) & (sizes[1:-1] <= sizes[2:]))
         return [trials[k] for k in sorted(dips, key=lambda k: (sizes[k + 1], abs(np.log(SCAN[k]))))]
 
-    def fitted(
-        self, header: Record, free: list[Path] | None = None, iterations: int = 40
-    ) -> tuple[Account, dict[Path, float]]:
-        """The best account of this form, and how far each of its numbers could be moved."""
+    def fitted(self, header: Record, free: list[Path] | None = None, iterations: int = 40) -> Attempt:
+        """The best first line of this form."""
         free = self.free(header) if free is None else free
         start, signed = (
-            np.array([_at(header, path) for path in free]),
+            np.array([value_at(header, path) for path in free]),
             np.array([path[-1] in SIGNED for path in free], bool),
         )
 
@@ -100,38 +118,69 @@ class Fitter:
                 lambda changed, pair: _with(changed, *pair), zip(free, values(x).tolist(), strict=True), header
             )
 
-        best = fit(lambda x: self.residuals(moved(x)).ravel(), np.zeros(len(free)), self.sample.noise, iterations)
-        reach = best.reach * np.where(signed, 1.0, values(best.x))
-        return Account(moved(best.x), best.misfit, self.sample), dict(zip(free, reach.tolist(), strict=True))
+        def residuals(rows: Array) -> Array:
+            return np.array([self.residuals(moved(x)).ravel() for x in rows])
 
-    def tidied(self, header: Record, rounds: int, free: list[Path] | None = None) -> Record:
-        """Without the keys whose defaults serve, also for a horizon of `rounds`, and with its numbers rounded."""
-        return _Tidying(self, header, free).run(rounds)
+        best = fit(residuals, np.zeros(len(free)), self.sample.noise, self.sample.explained, iterations)
+        reach = dict(zip(free, (best.reach * np.where(signed, 1.0, values(best.x))).tolist(), strict=True))
+        return Attempt(moved(best.x), best.residuals.reshape(-1, self.sample.p.shape[1]), reach, self.sample)
+
+    def tidied(self, attempt: Attempt, rounds: int, only_fitted: bool = False) -> Record:
+        """Without the keys whose defaults serve, also for a horizon of `rounds`, and with its numbers rounded.
+
+        With `only_fitted`, whatever was not fitted keeps its value.
+        """
+        return _Tidying(self, attempt).run(rounds, only_fitted)
+
+
+class FirstFitter(Fitter):
+    """For a first look. It does not fit a prior, which is the first round's point less the form's exploration."""
+
+    def free(self, header: Record) -> list[Path]:
+        return [path for path in super().free(header) if path[0] != "prior"]
+
+    def residuals(self, header: Record) -> Array:
+        return super().residuals(self._with_prior(header))
+
+    def fitted(self, header: Record, free: list[Path] | None = None, iterations: int = 40) -> Attempt:
+        attempt = super().fitted(header, free, iterations)
+        return attempt._replace(header=self._with_prior(attempt.header))
+
+    def _with_prior(self, header: Record) -> Record:
+        if "prior" in header:
+            with suppress(InputError):
+                learner, first = learner_of(header, engine=quick_engine), self.sample.rounds[0]
+                learner.know(first.known)
+                if (prior := learner.unmixed(first.p)).min() > 0 and not {"awake", "hint"} & first.known.keys():
+                    return header | {"prior": prior.tolist()}
+        return header
 
 
 class _Tidying:
     """Each change is followed by a fit of the numbers that are still free, and is kept if the misfit hardly grows."""
 
-    def __init__(self, fitter: Fitter, header: Record, free: list[Path] | None) -> None:
-        self.fitter, sample = fitter, fitter.sample
-        account, self.reach = fitter.fitted(header, free)
-        self.header, self.early = account.header, sample.after_moves(EARLY_MOVES)
-        self.allowed = WORSE * np.maximum(self._misfits(self.header), sample.noise)
+    def __init__(self, fitter: Fitter, attempt: Attempt) -> None:
+        self.fitter, self.header, self.reach = fitter, attempt.header, attempt.reach
+        self.early = fitter.sample.after_moves(EARLY_MOVES)
+        self.allowed = WORSE * np.maximum(self._misfits(attempt), fitter.sample.noise)
 
-    def _misfits(self, header: Record) -> Array:
+    def _misfits(self, attempt: Attempt) -> Array:
         """Noise builds up, so the early rounds are held to their own."""
-        residuals = self.fitter.residuals(header)
-        return np.array([size_of(residuals), size_of(residuals[: self.early])])
+        return np.array([attempt.misfit, size_of(attempt.residuals[: self.early])])
 
     def _accept(self, header: Record, settled: Callable[[Path], bool]) -> bool:
-        account, reach = self.fitter.fitted(header, [path for path in self.reach if not settled(path)])
-        if accepted := bool((self._misfits(account.header) <= self.allowed).all()):
-            self.header, self.reach = account.header, reach
+        attempt = self.fitter.fitted(header, [path for path in self.reach if not settled(path)])
+        if accepted := bool((self._misfits(attempt) <= self.allowed).all()):
+            self.header, self.reach = attempt.header, attempt.reach
         return accepted
 
-    def run(self, rounds: int) -> Record:
-        for key in [key for key, value in self.header.items() if key not in NEEDED and value not in FEEDBACK][::-1]:
-            self._drop(key, rounds)
+    def run(self, rounds: int, only_fitted: bool) -> Record:
+        self.header = _without_defaults(self.header)
+        self.reach = {path: reach for path, reach in self.reach.items() if path[0] in self.header}
+        fitted = {path[0] for path in self.reach}
+        for key in _optional(self.header)[::-1]:
+            if self.header[key] not in FEEDBACK and (key in fitted or key == "horizon" or not only_fitted):
+                self._drop(key, rounds)
         if whole := _in_whole_numbers(self.header.get("prior"), self.fitter.sample.explained):
             self._accept(self.header | {"prior": whole}, lambda path: path[0] == "prior")
         left = [path for path in self.reach if path[0] != "prior"]
@@ -142,13 +191,10 @@ class _Tidying:
         return {key: _plain(value) for key, value in self.header.items()}
 
     def _drop(self, key: str, rounds: int) -> None:
-        header = {other: value for other, value in self.header.items() if other != key}
-        if key == "eta" and header["learner"] in ("ftrl", "omd", "adagrad"):  # their default of 1 is a number too
-            return
+        header = without(self.header, key)
         for trial in [header] + [header | {"horizon": rounds}] * (key in ("eta", "gamma", "alpha", "share")):
-            if self._misfits(trial)[0] < max(NEAR, 2 * self.allowed[0]) and self._accept(
-                trial, lambda path: path[0] == key
-            ):
+            near = self.fitter.holds(trial, PEAK * max(NEAR, 2 * self.allowed[0]))
+            if near and self._accept(trial, lambda path: path[0] == key):
                 return
 
     def _length(self, path: Path) -> int:
@@ -158,15 +204,36 @@ class _Tidying:
             99
             if not near
             else 0
-            if path in paths(declared) and near[0] == _at(declared, path)
+            if path in paths(declared) and near[0] == value_at(declared, path)
             else len(repr(abs(near[0])))
         )
 
     def _near(self, path: Path) -> list[float]:
         """Prod refuses a power above 0, so the fit cannot measure how far a power may move."""
-        value, reach = _at(self.header, path), max(self.reach[path], NEAR * (path[-1] == "power"))
-        declared = [_at(self.fitter.declared, path)] if path in paths(self.fitter.declared) else []
+        value, reach = value_at(self.header, path), max(self.reach[path], NEAR * (path[-1] == "power"))
+        declared = [value_at(self.fitter.declared, path)] if path in paths(self.fitter.declared) else []
         return [x for x in dict.fromkeys([*declared, *_roundings(value)]) if abs(x - value) <= reach]
+
+
+def _optional(header: Record) -> list[str]:
+    """The keys that may be left to their defaults. The generic learners' rate of 1 is a number like any other."""
+    generic = header["learner"] in ("ftrl", "omd", "adagrad")
+    return [key for key in header if key not in NEEDED and not (generic and key == "eta")]
+
+
+def _without_defaults(header: Record) -> Record:
+    """The same learner in fewer keys. Cliques stay, since a cover that was assumed earns a note."""
+
+    def meaning(each: Record) -> Record | None:
+        with suppress(InputError):
+            return learner_of(each, engine=quick_engine).to_record()
+        return None
+
+    whole = meaning(header)
+    for key in _optional(header) if whole else []:
+        if key != "cliques" and meaning(without(header, key)) == whole:
+            header = without(header, key)
+    return header
 
 
 def _roundings(value: float) -> list[float]:

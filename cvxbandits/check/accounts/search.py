@@ -6,35 +6,35 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
-from itertools import chain, groupby
+from functools import cached_property, partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cvxbandits.check.accounts import backwards
-from cvxbandits.check.accounts.forms import domain_of, forms
-from cvxbandits.check.accounts.headers import Account, Fitter, paths
+from cvxbandits.check.accounts.forms import READ_BACKWARDS, domain_of, forms, near_forms
+from cvxbandits.check.accounts.headers import SIGNED, Attempt, FirstFitter, Fitter, Path, paths, value_at, without
 from cvxbandits.check.accounts.log import Log
-from cvxbandits.check.fitting import LOOSEST, Sample
 from cvxbandits.check.judge import judge_trace
 from cvxbandits.check.report import Report
+from cvxbandits.check.samples import FIRST_MOVES, LOOSEST, SLACK, Sample
 from cvxbandits.errors import InputError
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.traces import learner_of
 from cvxbandits.learners import LEARNERS
-from cvxbandits.learners.estimators import Estimator
 from cvxbandits.precision import Precision
 
-FIRST_MOVES, MOVES = 8, 80  # changes of p that a form is first fitted to, and then held to
+MOVES = 80  # changes of p that a form is held to, once it fits the first
 MOST_ROUNDS, MOST_NUMBERS = 3000, 300_000  # in a sample; the check that follows reads every round
 ATTEMPTS = 3  # each takes in the round at which the last one failed
 PLAIN_ENOUGH = 2  # numbers; an account that needs more may be imitating a simpler one
 HOPEFUL = 300  # a form goes on to all the rounds if its misfit on the first is within so many times rounding
 CLOSER = 2  # an account that fits so many times better comes first, even if it has more numbers
 LARGEST_GAMMA, LEAST_Q = 5, 1e-3
+FARTHEST = 1e4  # a declared number that shrinks or grows by more is on its way to 0 or infinity
 MOST_ACCOUNTS = 4  # each costs a check
-CONVENTIONS = ("arms", "first_arm", "rewards")
+CONVENTIONS = ("arms", "first_arm", "rewards", "graph")  # the rounds show these
 
 
 class Fitted(NamedTuple):
@@ -53,32 +53,46 @@ class Found(NamedTuple):
     others: list[Record]
 
 
-def search(log: Log, options: dict[str, Any], declared: Record | None = None, through: int = 0) -> Found | None:
+class Refuted(NamedTuple):
+    """The declared first line, which is empty if a file cannot hold it, and the round in which it first fails.
+
+    It fails `suddenly` if the error there is far above those before it.
+    """
+
+    header: Record
+    first_bad: int
+    suddenly: bool
+
+
+def search(log: Log, options: dict[str, Any], refuted: Refuted | None = None) -> Found | None:
     """The simplest account that a full check confirms, or else the nearest. The options are the check's.
 
-    The `declared` first line is tried with other numbers, and the samples reach at least round `through`.
+    In place of a `refuted` first line, one account is enough: there are no others, and there is no nearest.
     """
     with np.errstate(all="ignore"):
-        searches, best = [_Search(log, convention, declared) for convention in log.conventions()], None
+        searches = [_Search(log, convention, refuted) for convention in log.conventions()]
+        best, through = None, refuted.first_bad if refuted else 0
         for _ in range(ATTEMPTS):
             for headers in (headers for each in searches for headers in each.accounts(through)):
-                if (best := _better(best, _judged(log, headers, options))) and best.report.verdict != "mismatch":
+                best = _better(best, _judged(log, headers, options, with_others=refuted is None))
+                if best and best.report.verdict != "mismatch":
                     return best
             failure = best and best.report.first_mismatch
             if not (failure and searches[0].last < failure <= min(MOST_ROUNDS, log.rounds)):
                 break
             through = failure
-        if declared is None and (best is None or (best.report.first_mismatch or 0) < searches[0].last):
-            best = _better(best, _judged(log, searches[0].nearest(), options))
+        if refuted is None and (best is None or (best.report.first_mismatch or 0) < searches[0].last):
+            best = _better(best, _judged(log, searches[0].nearest(), options, with_others=True))
     return best
 
 
-def _judged(log: Log, headers: list[Record], options: dict[str, Any]) -> Found | None:
+def _judged(log: Log, headers: list[Record], options: dict[str, Any], with_others: bool) -> Found | None:
     """The first that is no mismatch, with the others that are as good; or else the one that fails last."""
     judged, best = ((header, judge_trace(log.trace(header), **options)) for header in headers), None
     for header, report in judged:
         if report.verdict != "mismatch":
-            return Found(header, report, [other for other, its in judged if its.verdict == report.verdict])
+            others = [other for other, its in judged if its.verdict == report.verdict] if with_others else []
+            return Found(header, report, others)
         best = _better(best, Found(header, report, []))
     return best
 
@@ -95,13 +109,13 @@ def complexity(header: Record) -> tuple[int, int]:
 class _Search:
     """For one way to number the arms."""
 
-    def __init__(self, log: Log, convention: Record, declared: Record | None) -> None:
-        self.log, self.declared = log, declared
+    def __init__(self, log: Log, convention: Record, refuted: Refuted | None) -> None:
+        self.log, self.refuted = log, refuted
         self.base = convention | (
             log.graph(convention["arms"], convention.get("first_arm", 0)) if log.feedback == "graph" else {}
         )
         self._samples: dict[Any, Sample] = {}
-        self._tried: list[Account] = []
+        self._tried: list[Attempt] = []
         reading: Record = {
             "full": {"learner": "hedge"},
             "bandit": {"learner": "exp3"},
@@ -117,6 +131,10 @@ class _Search:
         self.base |= {"experts": trace.learner.parameters["experts"]} if reading["learner"] == "exp4" else {}
         self.sample = Sample(trace.chunks(), self.precision)
         self.domain = None if "propensity" in trace.extras else domain_of(self.sample.p, self.sample.explained)
+        # A learner that holds for a while and then fails at a stroke has the right numbers. Only its rule can be wrong.
+        self.held = 0
+        if refuted and refuted.suddenly and refuted.first_bad > self.sample.after_moves(FIRST_MOVES):
+            self.held = refuted.first_bad - 1
 
     def accounts(self, through: int) -> Iterator[list[Record]]:
         """Groups of first lines that explain the sample equally simply, the simplest first.
@@ -124,73 +142,100 @@ class _Search:
         The costly forms are fitted only when nothing plain has been found, or what was found has been refuted.
         """
         self.last = min(max(self.sample.after_moves(MOVES), through + MOVES * bool(through)), len(self.sample.p))
-        listed = list(self._forms())
-        ready = [form for form in listed if not _numbers_beyond_prior(form)]
-        yield from _grouped(self._explaining(ready))
-        yield from _grouped(self._one_number_changed())
-        read = self._explaining(list(self._backwards()), scan=False)
-        exact = self.declared is not None or self.sample.noise < LOOSEST  # few digits may hide the difference
-        plain = [
-            each for each in read if _numbers_beyond_prior(each.tidied) <= PLAIN_ENOUGH and each.misfit <= 1 and exact
-        ]
-        yield from _grouped(plain)
-        rest = [form for form in listed if form not in ready and not (read and self._projects_in_vain(form))]
-        yield from _grouped([each for each in read if each not in plain] + self._explaining(rest))
+        for stage in self._for_any() if self.refuted is None else self._in_place_of(self.refuted.header):
+            yield from _grouped(stage)
+
+    def _for_any(self) -> Iterator[list[Fitted]]:
+        ready, rest = self._listed()
+        yield self._explaining(ready)
+        read = self._explaining([header for twins in self._backwards() for header in twins], scan=False)
+        plain = _plain_enough(read) if self.sample.noise < LOOSEST else []  # few digits may hide the difference
+        yield plain
+        rest = [form for form in rest if not (read and self._projects_in_vain(form))]
+        yield [each for each in read if each not in plain] + self._explaining(rest)
+
+    def _in_place_of(self, declared: Record) -> Iterator[list[Fitted]]:
+        """What is nearest to the declared learner comes first. That is the likeliest, and compiles no other kernel."""
+        own = self._as_headers(without(declared, *CONVENTIONS)) if declared else []
+        for header in own[:1]:
+            near = near_forms(header, self.sample.p, rewards=not self.log.rewards)
+            yield self._refined([each for each in near if self._holds(each, SLACK * self.sample.explained)], free=[])
+            yield [] if self.held else self._one_number_changed(header)
+        likest = partial(min, key=lambda header: (header["learner"] != declared.get("learner"), complexity(header)))
+        read = self._explaining(list(map(likest, self._backwards())), scan=False)
+        yield (plain := _plain_enough(read))
+        ready, rest = ([form for form in listed if not self._is_ruled_out(form)] for listed in self._listed())
+        yield self._explaining(ready)
+        own = [header for header in own if not self.held or "c" in header]
+        yield [each for each in read if each not in plain] + self._explaining(own + rest)
 
     def nearest(self) -> list[Record]:
         """The account that holds for longest, or if none holds beyond the rounds that it was fitted to, the closest."""
 
-        def course(account: Account) -> tuple[int, float, Any]:
-            errors = abs(Fitter(account.sample, self.last).residuals(account.header)).max(axis=1)
-            held = int(np.argmax(np.append(errors > 10 * account.sample.explained, True)))
-            held *= held >= account.sample.after_moves(FIRST_MOVES // 2)
-            return held, 0.0 if held else -float(np.median(errors)), [-count for count in complexity(account.header)]
+        def course(attempt: Attempt) -> tuple[int, float, Any]:
+            errors = abs(Fitter(attempt.sample, self.last).residuals(attempt.header)).max(axis=1)
+            held = int(np.argmax(np.append(errors > 10 * attempt.sample.explained, True)))
+            held *= held >= attempt.sample.after_moves(FIRST_MOVES // 2)
+            return held, 0.0 if held else -float(np.median(errors)), [-count for count in complexity(attempt.header)]
 
-        if not self._tried:
+        tried = [(course(attempt), attempt) for attempt in self._tried if _is_sensible(attempt.header)]
+        if not tried:
             return []
-        (held, *_), account = max(((course(account), account) for account in self._tried), key=lambda pair: pair[0])
-        return [Fitter(account.sample, held or self.last).tidied(account.header, self.log.rounds)]
+        (held, *_), attempt = max(tried, key=lambda pair: pair[0])
+        fitter = Fitter(attempt.sample, held or self.last)
+        return [fitter.tidied(fitter.fitted(attempt.header), self.log.rounds)]
 
     def _explaining(self, headers: list[Record], scan: bool = True) -> list[Fitted]:
+        """Those that explain the sample, once fitted. With `scan`, their numbers are only guesses."""
+        hopeful = list(filter(None, map(self._first_look, headers))) if scan else headers
+        if self.held:
+            hopeful = [each for each in hopeful if "c" in each or self._holds(each, HOPEFUL * self.sample.explained)]
+        return self._refined(hopeful)
+
+    def _first_look(self, form: Record) -> Record | None:
+        """The form fitted to the first rounds, unless those refute it."""
+        if (sample := self._sample_for(form)) is None:
+            return None
+        first = FirstFitter(sample, self._first_rounds(sample))
+        attempt = min(map(first.fitted, first.starts(form)), key=lambda each: each.misfit)
+        self._tried.append(attempt)
+        if attempt.misfit > HOPEFUL * sample.explained:
+            return None
+        return Fitter(sample, self.last).starts(attempt.header)[0] if "c" in form else attempt.header  # c shows late
+
+    def _first_rounds(self, sample: Sample) -> int:
+        return min(sample.after_moves(FIRST_MOVES), self.last)
+
+    def _holds(self, header: Record, bound: float) -> bool:
+        return (sample := self._sample_for(header)) is not None and Fitter(sample, self.last).holds(header, bound)
+
+    def _refined(self, headers: list[Record], free: list[Path] | None = None) -> list[Fitted]:
+        """Each is fitted to all the rounds, and tidied if it then explains them."""
         found = []
         for header in headers:
             if (sample := self._sample_for(header)) is None:
                 continue
-            short, whole = (
-                Fitter(sample, min(sample.after_moves(FIRST_MOVES), self.last)),
-                Fitter(sample, self.last, self.declared),
-            )
-            if scan:
-                account = min((short.fitted(start)[0] for start in short.starts(header)), key=lambda each: each.misfit)
-                self._tried += [account] * _is_sensible(account.header)
-                if account.misfit > HOPEFUL * sample.explained:
-                    continue
-                header = whole.starts(account.header)[0] if "c" in header else account.header  # c shows only later
-            account = whole.fitted(header, iterations=12)[0]
-            self._tried += [account] * _is_sensible(account.header)
-            if account.misfit < sample.explained and _is_sensible(account.header):
-                misfit = account.misfit / max(sample.noise, LOOSEST)
-                found.append(Fitted(whole.tidied(account.header, self.log.rounds), account.header, misfit))
+            fitter = Fitter(sample, self.last, self.refuted.header if self.refuted else None)
+            self._tried.append(attempt := fitter.fitted(header, free))
+            if attempt.explains and _is_sensible(attempt.header):
+                misfit = attempt.misfit / max(sample.noise, LOOSEST)
+                found.append(Fitted(fitter.tidied(attempt, self.log.rounds, free is not None), attempt.header, misfit))
         return found
 
-    def _one_number_changed(self) -> list[Fitted]:
+    def _one_number_changed(self, header: Record) -> list[Fitted]:
         """The declared learner, where that explains the sample. Its numbers may trade off, so each is tried alone."""
-        header = self.declared and _as_form(self.declared) | self.base
-        if not header or (sample := self._sample_for(header)) is None:
+        if (sample := self._sample_for(header)) is None:
             return []
-        found, short, whole = (
-            [],
-            Fitter(sample, min(sample.after_moves(FIRST_MOVES), self.last)),
-            Fitter(sample, self.last, self.declared),
-        )
-        for path in free if len(free := whole.free(header)) > PLAIN_ENOUGH else []:
-            account = short.fitted(header, [path])[0]
-            if (
-                account.misfit < sample.explained
-                and (account := whole.fitted(account.header, [path], 12)[0]).misfit < sample.explained
-            ):
-                found.append(Fitted(whole.tidied(account.header, self.log.rounds, [path]), account.header, 0.0))
-        return found
+        first = Fitter(sample, self._first_rounds(sample))
+        for path in sorted(first.free(header), key=lambda path: path[0] != "eta"):
+            attempt = first.fitted(header, [path]) if path[0] != "prior" else None
+            if attempt is None or not attempt.explains:
+                continue
+            before, after = value_at(header, path), value_at(attempt.header, path)
+            plausible = path[-1] in SIGNED or 1 / FARTHEST < after / before < FARTHEST
+            if plausible and (found := self._refined([attempt.header], [path])):
+                return found
+        return []
 
     def _sample_for(self, header: Record) -> Sample | None:
         """The rounds as this learner reads them, unless it cannot."""
@@ -210,50 +255,59 @@ class _Search:
             return self._samples[key]
         return None
 
-    def _backwards(self) -> Iterator[Record]:
+    @cached_property
+    def _readable(self) -> int:
+        """The number of rounds, from the first, that can be read backwards."""
+        if not self.plain or not (self.domain is None or self.domain["name"] == "simplex"):
+            return 0
         usable = np.isfinite(self.sample.p).all(axis=1)
         if self.log.feedback != "full":
             usable &= [bool(np.all(each.p[each.arm] > 0)) for each in self.sample.rounds]
-        last = min(self.last, int(np.argmin(np.append(usable, False))))
-        if self.plain and last > 1 and (self.domain is None or self.domain["name"] == "simplex"):
-            base, total = (
-                self.base | ({"domain": self.domain} if self.domain else {}),
-                (self.domain or {}).get("total", 1),
-            )
-            estimator: Estimator = self.estimator
-            yield from backwards.accounts(
-                self.sample, last, estimator, total, base, self.log.rewards and self.log.feedback != "semi-bandit"
-            )
+        return int(np.argmin(np.append(usable, False)))
 
-    def _forms(self) -> Iterator[Record]:
-        first = self.sample.p[0]
+    def _backwards(self) -> Iterator[list[Record]]:
+        wanted = min(self.held, self.sample.after_moves(MOVES)) or self.last
+        if (last := min(wanted, self._readable)) > 1:
+            base = self.base | ({"domain": self.domain} if self.domain else {})
+            rewards = self.log.rewards and self.log.feedback != "semi-bandit"
+            yield from backwards.accounts(self.sample, last, self.estimator, base, rewards)
+
+    def _listed(self) -> tuple[list[Record], list[Record]]:
+        """The forms that are ready, and those with numbers to fit."""
+        listed = [
+            header
+            for form in forms(self.log.feedback, self.domain, self.log.rounds)
+            if not self._is_impossible(form)
+            for header in self._as_headers(form)
+        ]
+        ready = [header for header in listed if not _numbers_beyond_prior(header)]
+        return ready, [header for header in listed if header not in ready]
+
+    def _as_headers(self, form: Record) -> list[Record]:
+        """With what the rounds show: the conventions, a prior, logged numbers, and losses or rewards."""
+        name, first = form["learner"], self.sample.p[0]
         weighted = (
             self.domain is None
             and not {"awake", "hint", "advice"} & self.log.keys
             and np.ptp(first) > self.sample.explained * first.max()
         )
-        prior = {"prior": first.tolist()} if weighted and first.min() > 0 else {}
-        own = [_as_form(self.declared)] if self.declared else []
-        for form in chain(own, forms(self.log.feedback, self.domain, self.log.rounds)):
-            form = form | dict.fromkeys(self.logged & LEARNERS[form["learner"]].takes & form.keys(), "logged")
-            if form not in own and self._rules_out(form):
-                continue
-            for flag in self._reward_flags:
-                yield (
-                    {"learner": form["learner"]}
-                    | self.base
-                    | (prior if form["learner"] != "tsallis-shannon" else {})
-                    | form
-                    | flag
-                )
+        prior = {"prior": first.tolist()} if weighted and first.min() > 0 and name != "tsallis-shannon" else {}
+        logged = dict.fromkeys(self.logged & LEARNERS[name].takes & form.keys(), "logged")
+        header = {"learner": name} | without(self.base, *["graph"] * ("cliques" in form)) | form | logged
+        return [header | without(prior, *form) | flag for flag in self._reward_flags]
 
-    def _rules_out(self, form: Record) -> bool:
-        """What a glance refutes. Each kind of step takes seconds to compile, the first time that it is solved."""
+    def _is_impossible(self, form: Record) -> bool:
         if form["learner"] == "delayed-tsallis":
             return "delay" not in self.log.keys  # it is then Tsallis-INF
-        if form["learner"] in ("regret-matching", "ml-poly"):
-            return not self._reaches_zero
-        return self.declared is not None and self._projects_in_vain(form)  # `identify` tries them as a last resort
+        return form["learner"] in ("regret-matching", "ml-poly") and not self._reaches_zero
+
+    def _is_ruled_out(self, header: Record) -> bool:
+        """What is not worth a replay in a report. Each kind of step must be compiled before it is first solved."""
+        if header["learner"] == "tsallis-shannon":  # the oracle is slow, but needs no compiling
+            glance = partial(learner_of, header, engine="oracle")
+            return not self.sample.holds(glance, self.sample.after_moves(1), HOPEFUL * self.sample.explained)
+        was_read = header["learner"] in READ_BACKWARDS and "regularizer" not in header and self._readable >= self.last
+        return was_read or self._projects_in_vain(header)
 
     def _projects_in_vain(self, form: Record) -> bool:
         projects = form["learner"] in ("adagrad", "online-newton-step") or "regularizer" in form
@@ -261,7 +315,9 @@ class _Search:
 
     @cached_property
     def _reaches_zero(self) -> bool:
-        return self.domain is not None or bool((self.sample.p <= 0).any())
+        """Does an entry drop to 0 from well above the rounding? Exponential weights only fade away."""
+        p, visible = self.sample.p, self.sample.explained * self.sample.blur
+        return self.domain is not None or bool((p[0] <= 0).any() or ((p[1:] <= 0) & (p > visible)[:-1]).any())
 
     @cached_property
     def _reward_flags(self) -> list[Record]:
@@ -291,6 +347,10 @@ def _numbers_beyond_prior(header: Record) -> int:
     return sum(path[0] != "prior" for path in paths(header))
 
 
+def _plain_enough(found: list[Fitted]) -> list[Fitted]:
+    return [each for each in found if _numbers_beyond_prior(each.tidied) <= PLAIN_ENOUGH and each.misfit <= 1]
+
+
 def _grouped(found: list[Fitted]) -> Iterator[list[Record]]:
     """By the count of their numbers. After each group comes its first, unrounded, in case rounding went too far."""
     close = CLOSER * max(min((each.misfit for each in found), default=0), 0.25)  # rounding errors average a quarter
@@ -303,10 +363,6 @@ def _grouped(found: list[Fitted]) -> Iterator[list[Record]]:
         yield [each.tidied for each in distinct.values()][:MOST_ACCOUNTS]
         if first.unrounded != first.tidied:
             yield [first.unrounded]
-
-
-def _as_form(declared: Record) -> Record:
-    return {key: value for key, value in declared.items() if key not in (*CONVENTIONS, "graph")}
 
 
 def _essence(header: Record) -> str:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from cvxbandits import schedules
+from cvxbandits.check.report import EXPLORATION
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.learners import Learner
 from cvxbandits.learners.base import recorded
@@ -88,7 +89,7 @@ def _traits(learner: Learner, digits: int) -> dict[str, str]:
             "domain": learner.domain,
             "rate": learner.eta,
             "estimate": ESTIMATES.get(estimator.name, estimator.name),
-            "share of exploration": learner.parameters.get("mixing", share),
+            EXPLORATION: learner.parameters.get("mixing", share),
             "γ": getattr(estimator, "gamma", None),
         }
     traits.setdefault("rule", f"that of `{learner.name}`")
