@@ -84,7 +84,7 @@ def _unproved(step: Step, solvers: list[str]) -> tuple[Proof, Answer]:
 def _proved(step: Step, solvers: list[str]) -> tuple[Proof, Answer]:
     frame = first_frame(step)
     answer = conic_answer(step, frame, solvers[:1])
-    proof = prove(step, frame.size if answer.p is None else answer.p)
+    proof = prove(step, frame.size if answer.p is None else answer.p, answer.multipliers)
     confirm_custom_terms(proof.step, proof.p)
 
     def error(answer: Answer) -> float:

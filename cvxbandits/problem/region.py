@@ -43,6 +43,8 @@ class Region(NamedTuple):
 
 def region_of(step: Step) -> Region:
     form, tapes = _finite_part(step)
+    if not any(term.kinked for term in step.penalty.terms):
+        return Region(form, tapes, np.empty(0, dtype=int))
     kinked = step.kinks(np.asarray) > 0
     split = np.flatnonzero(kinked & (form.lower[: step.arms] < 0) & (form.upper[: step.arms] > 0))
     if not split.size:
@@ -86,7 +88,7 @@ def check_region(step: Step) -> None:
 
 
 def _tapes(step: Step) -> tuple[Tape, ...]:
-    custom = [term for term in step.penalty.terms if isinstance(term, CustomRegularizer) and np.any(term.weight)]
+    custom = [term for term in step.penalty.terms if isinstance(term, CustomRegularizer) and np.count_nonzero(term.weight)]
     return tuple(term.reading(step.arms).tape for term in custom)
 
 

@@ -14,15 +14,20 @@ from flint import arb, ctx, fmpq
 
 from cvxbandits.errors import InputError, ProofError, UnsupportedError
 from cvxbandits.limits import MAX_ORACLE_ARMS, MAX_ORACLE_MATRIX_ARMS
-from cvxbandits.problem.balls import balls, fraction, midpoints, nearest_double, precision, rational, rounded_ends
+from cvxbandits.problem.balls import balls, fraction, midpoints, nearest_double, precision, rational, rationals, rounded_ends
 from cvxbandits.problem.domains import Ball, Box, Simplex
+from cvxbandits.problem.region import region_of
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Quadratic
-from cvxbandits.proof import gap, rising, ties
+from cvxbandits.proof import dual, gap, parabolas, rising, ties
+from cvxbandits.proof.equations import Equations, equations_of
 from cvxbandits.proof.program import Program
 from cvxbandits.proof.straight import Planes, is_straight
 from cvxbandits.solvers import active_set, multiplier, nested, polish, sphere
 from cvxbandits.solvers.basis import choose_basis, room
+from cvxbandits.solvers.dual import witness as dual_witness
+from cvxbandits.solvers.dual.exact import exact_multipliers
+from cvxbandits.solvers.dual.newton import Newton
 from cvxbandits.solvers.refine import MOST_BITS, UNBOUNDED, UNDERFLOW_BITS, Refinement, Stalled
 from cvxbandits.solvers.start import DEEP, NEAR, feasible_near
 from cvxbandits.validation import Array, shown
@@ -50,7 +55,7 @@ def check_size(step: Step) -> None:
         raise UnsupportedError(f"losses: the oracle takes up to {most:,} arms{beside}, got {step.arms:,}")
 
 
-def prove(step: Step, start: Array) -> Proof:
+def prove(step: Step, start: Array, multipliers: Array | None = None) -> Proof:
     """Refine `start` and prove the result. The answer does not depend on `start`, only the time does.
 
     `step` is a single step without masked arms or terms of weight 0, as `Step.row` gives.
@@ -58,7 +63,7 @@ def prove(step: Step, start: Array) -> Proof:
     with np.errstate(all="ignore"):
         if (proof := _by_bracket(step, start)) is None:
             start = np.where(np.isfinite(start), start, 0.0)
-            proof = _by_active_set(step, start) or _by_rising(step, start)
+            proof = _by_active_set(step, start) or _by_dual(step, start, multipliers) or _by_rising(step, start)
         proof = proof or _by_polishing(step, start) or _by_refinement(step, start)
         if (domain := step.domain.read_for(proof.p)) is step.domain:
             return proof
@@ -150,6 +155,50 @@ def _by_kinds(step: Step, start: Array) -> Proof | None:
     return Proof(p, log_p, step)
 
 
+def _by_dual(step: Step, start: Array, multipliers: Array | None) -> Proof | None:
+    if not dual.applies(step):
+        return None
+    with precision(dual_witness.BITS), suppress(np.linalg.LinAlgError):
+        equations = equations_of(region_of(step).form)
+        if not (newton := Newton(step, equations, start, multipliers)).solve():
+            return None
+        newton.centre()
+        # Whole coefficients keep fractions short, and make ties common.
+        ways = [_in_fractions, _in_balls] if equations.is_whole else [_in_balls, _in_fractions]
+        return ways[0](step, equations, newton) or ways[1](step, equations, newton)
+    return None
+
+
+def _in_fractions(step: Step, equations: Equations, newton: Newton) -> Proof | None:
+    if not (parabolas.applies(step) and (arms := parabolas.Parabolas(step, equations)).exact):
+        return None
+    y = rationals(newton.y) + (rational(step.losses.min()) if isinstance(step.domain, Simplex) else 0)
+    with suppress(ZeroDivisionError):
+        if (minimiser := arms.minimiser(exact_multipliers(arms, newton, y))) is not None:
+            return _exactly(step, minimiser)
+    return None
+
+
+def _in_balls(step: Step, equations: Equations, newton: Newton) -> Proof | None:
+    lower, upper = newton.arms.lower, newton.arms.upper
+    for enclosure in dual_witness.enclosures(step, equations, newton):
+        low, high = (np.minimum(np.maximum(end, lower), upper) + 0.0 for end in rounded_ends(enclosure[: step.arms]))
+        if (p := high if (low == high).all() else _untied(step, enclosure, low, high)) is not None:
+            log_p = np.log(p)
+            for j in np.flatnonzero((p >= 0) & (p < NORMAL) & (newton.arms.side == 0)) if p.min() < NORMAL else []:
+                log_p[j] = float(enclosure[j].log())
+            return Proof(p, log_p, step)
+    return None
+
+
+def _untied(step: Step, enclosure: Array, low: Array, high: Array) -> Array | None:
+    """The rounded minimiser, if the sum on a simplex decides the arms that lie halfway between two doubles."""
+    if not isinstance(step.domain, Simplex) or (program := Program(step)).split.size:
+        return None
+    choose_basis(program, room(program, enclosure))
+    return ties.by_equations(program, enclosure, low, high)
+
+
 def _by_rising(step: Step, start: Array) -> Proof | None:
     if not nested.applies(step):
         return None
@@ -158,15 +207,8 @@ def _by_rising(step: Step, start: Array) -> Proof | None:
             if (ends := rising.enclose(step, witness.short, witness.over)) is None:
                 continue
             low, p = (end.astype(float) + 0.0 for end in ends)
-            if not (low == p).all():
-                program, enclosure = Program(step), np.array(list(map(arb.union, *ends)))
-                if isinstance(step.domain, Simplex) and not program.split.size:
-                    choose_basis(program, room(program, enclosure))
-                    p = ties.by_equations(program, enclosure, low, p)
-                else:
-                    p = None
-                if p is None:
-                    continue
+            if not (low == p).all() and (p := _untied(step, np.array(list(map(arb.union, *ends))), low, p)) is None:
+                continue
             log_p = np.log(p)
             for j in np.flatnonzero((p >= 0) & (p < NORMAL)):
                 log_p[j] = float(tiny.log()) if (tiny := witness.answers[j].p) > 0 else -np.inf

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from cvxbandits.errors import InputError
 from cvxbandits.limits import MAX_POLYTOPE_ENTRIES
@@ -65,9 +68,23 @@ class Polytope(Domain):
         return self._form
 
     @cached_property
+    def key(self) -> Hashable:
+        """Equal for polytopes that are read alike."""
+        return self.arms, len(self.b_eq), self._given.tobytes(), self.order.tobytes()
+
+    @cached_property
     def reduction(self) -> Reduction:
         """The rows in `order`, reduced. Each inequality has a slack variable, in the same order."""
-        from cvxbandits.problem.balls import rationals  # loads python-flint
+        return self._reduced()[0]
+
+    @cached_property
+    def _form(self) -> StandardForm:
+        return self._reduced()[1]
+
+    @cached(LRUCache(maxsize=8), key=lambda self: self.key, lock=threading.Lock())
+    def _reduced(self) -> tuple[Reduction, StandardForm]:
+        """This is costly, so equal polytopes share it. A file of steps makes a new one on each line."""
+        from cvxbandits.problem.balls import fractions, rationals  # loads python-flint
         from cvxbandits.problem.domains.reduction import Reduction
         from cvxbandits.problem.domains.table import Table
 
@@ -78,15 +95,9 @@ class Polytope(Domain):
         entries = rationals(list(map(as_meant, values.tolist())))[places].reshape(doubles.shape)
         names = [f"A_eq[{row}]" if row < equalities else f"A_ub[{row - equalities}]" for row in self.order]
         with np.errstate(all="ignore"):
-            return Reduction(Table(entries, names, slacks, exact=False))
-
-    @cached_property
-    def _form(self) -> StandardForm:
-        from cvxbandits.problem.balls import fractions
-
-        table = self.reduction.table
+            reduction = Reduction(table := Table(entries, names, slacks, exact=False))
         rows, upper = table.entries[table.kept], np.where(table.live, np.inf, 0.0)
-        return StandardForm(rows[:, :-1], rows[:, -1], np.zeros(len(upper)), upper, fractions(self.reduction.inside))
+        return reduction, StandardForm(rows[:, :-1], rows[:, -1], np.zeros(len(upper)), upper, fractions(reduction.inside))
 
     @property
     def implied(self) -> tuple[list[int], list[int]]:

@@ -222,6 +222,14 @@ class Term(Regularizer):
         """Equal for terms of one kind whose expressions differ only in their weights."""
         return repr([getattr(self, key) for key in self.parameters])
 
+    def acts_by_arm(self, arms: int) -> bool:
+        """Is it a sum of functions of one arm each?"""
+        return False
+
+    def is_parabola(self, arms: int) -> bool:
+        """Is each of those functions a polynomial of degree 2 at most?"""
+        return False
+
     def signed(self, arms: int) -> bool:
         """May p be negative?"""
         return False

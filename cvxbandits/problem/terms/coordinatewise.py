@@ -27,6 +27,9 @@ class Coordinatewise(Term):
     def derivatives(self, p: Array) -> tuple[Array, Array]:
         """w f′(p) and w f″(p), which share their costly part."""
 
+    def acts_by_arm(self, arms: int) -> bool:
+        return True
+
     def value(self, p: Array) -> Any:
         return self._where_weighted(self.f(p) * self.weight).sum(axis=-1)
 

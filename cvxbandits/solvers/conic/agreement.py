@@ -12,8 +12,10 @@ from cvxbandits.problem.balls import precision
 from cvxbandits.problem.region import region_of
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import CustomRegularizer
+from cvxbandits.problem.terms.custom.reading import Reading
 from cvxbandits.problem.textbook import textbook_problem
 from cvxbandits.proof.program import Program
+from cvxbandits.solvers.rough import middle
 from cvxbandits.solvers.search import first_precision
 from cvxbandits.solvers.start import feasible_near
 from cvxbandits.validation import Array
@@ -30,14 +32,22 @@ def confirm_custom_terms(step: Step, p: Array) -> None:
         reading = term.reading(step.arms)
         if (outside := reading.cvxpy_violation(p)) > ROUNDING:
             raise ProofError(f"the proved point is outside the custom term's domain, by {outside:.3g}; {FAULT}")
-        # The minimiser may sit where the term is singular, or has an arm at 0, so a point further inside is tried too.
-        for point in (p, (p + region_of(step).form.inside[: step.arms].astype(float)) / 2):
-            theirs, largest = reading.cvxpy_value(point)
-            with precision(64):
-                ours = reading.tape.value(np.array([arb(x, ROUNDING * abs(x)) for x in point.tolist()]))
-                if np.isfinite(theirs) and abs(ours - theirs) > ROUNDING * largest:  # false if ours is not finite
-                    values = f"{float(ours)!r}, where cvxpy has {theirs!r}"
-                    raise ProofError(f"the custom term was read as having the value {values}; {FAULT}")
+        if not (_confirm_value(reading, p) and p.all()):  # the term is singular there, or an arm adds nothing to it
+            _confirm_value(reading, (p + middle(region_of(step).form)[: step.arms]) / 2)
+
+
+def _confirm_value(reading: Reading, p: Array) -> bool:
+    """Returns whether doubles agree. If they do not, balls show whether the rounding of p could explain it."""
+    theirs, largest = reading.cvxpy_value(p)
+    function = reading.by_arm or reading.tape
+    if reading.by_arm and abs(function.value(p) - theirs) <= ROUNDING * largest:
+        return True
+    with precision(64):
+        ours = function.value(np.array([arb(x, ROUNDING * abs(x)) for x in p.tolist()]))
+        if np.isfinite(theirs) and abs(ours - theirs) > ROUNDING * largest:  # false if ours is not finite
+            values = f"{float(ours)!r}, where cvxpy has {theirs!r}"
+            raise ProofError(f"the custom term was read as having the value {values}; {FAULT}")
+    return False
 
 
 def confirm_none_better(step: Step, p: Array, rivals: list[Array]) -> None:

@@ -4,18 +4,19 @@ The numbers of a step enter only as parameters, so steps of one structure share 
 A very large step is posed with constants, and compiled each time.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
 from cvxbandits.problem.domains import Ball, Polytope, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Quadratic
 from cvxbandits.solvers.conic.cones import cones_for
+from cvxbandits.solvers.conic.polytope_rows import polytope_rows
 from cvxbandits.solvers.conic.scaling import Frame
+from cvxbandits.solvers.rough import rough_costs
 from cvxbandits.validation import Array
 
 MOST_PARAMETRISED_ARMS = 2000  # cvxpy compiles parameters in memory that grows with the square of their size
@@ -52,7 +53,7 @@ class Posing(NamedTuple):
             values["sum"] = np.array([(step.domain.total - frame.base.sum()) / norm])
         if isinstance(step.domain, Polytope):
             values["row_span"] = frame.span
-            for name, rows, totals in _scaled_rows(step.domain):
+            for name, rows, totals in polytope_rows(step.domain).blocks:
                 values[name] = totals - rows @ frame.base
         return values
 
@@ -60,11 +61,7 @@ class Posing(NamedTuple):
         """Equal for posings whose problems differ only in the values of their parameters."""
         step, domain = self.step, self.step.domain
         terms = tuple(cones_for(term).structure(term) for term in step.penalty.terms)
-        rows = (
-            (domain.equalities[0].tobytes(), domain.inequalities[0].tobytes())
-            if isinstance(domain, Polytope)
-            else domain.name
-        )
+        rows = polytope_rows(domain).key if isinstance(domain, Polytope) else domain.name
         bounded = tuple(arms.tobytes() if isinstance(arms, np.ndarray) else arms for arms in self._bounded())
         return step.arms, terms, rows, bounded, self.power_cones
 
@@ -91,10 +88,20 @@ class Posing(NamedTuple):
         if "sum" in given:
             constraints.append(given["sum_span"] @ xi == given["sum"])
         if isinstance(step.domain, Polytope):
-            for name, rows, _ in _scaled_rows(step.domain):
-                sums = sparse.csr_array(rows) @ cp.multiply(given["row_span"], xi)
+            for name, rows, _ in polytope_rows(step.domain).blocks:
+                sums = rows @ cp.multiply(given["row_span"], xi)
                 constraints.append(sums == given[name] if name == "b_eq" else sums <= given[name])
         return cp.Problem(cp.Minimize(objective), constraints), xi
+
+    def row_blocks(self) -> int:
+        """How many of the problem's last constraints are a polytope's rows."""
+        return len(polytope_rows(self.step.domain).blocks) if isinstance(self.step.domain, Polytope) else 0
+
+    def multipliers(self, duals: Array | None) -> Array | None:
+        """Those of a polytope's standard form, from the duals of those constraints."""
+        if duals is None or not isinstance(domain := self.step.domain, Polytope):
+            return None
+        return polytope_rows(domain).multipliers(duals * self.frame.unit, rough_costs(self.step) - self.frame.costs)
 
     def problem_in_p(self, kept: Any) -> cp.Problem:
         """The problem for a user to hold, with one more variable, "p", for the answer in the step's own units.
@@ -127,14 +134,6 @@ class Posing(NamedTuple):
             return None if guarded else ..., None
         floored, capped = (np.flatnonzero(np.isfinite(bound)) for bound in self.step.bounds())
         return tuple(... if arms.size == self.step.arms else arms if arms.size else None for arms in (floored, capped))
-
-
-def _scaled_rows(domain: Polytope) -> Iterator[tuple[str, Array, Array]]:
-    for name, rows, totals in [("b_eq", *domain.equalities), ("b_ub", *domain.inequalities)]:
-        if totals.size:
-            norms = np.abs(rows).max(axis=1)
-            norms[norms == 0] = 1
-            yield name, rows / norms[:, None], totals / norms
 
 
 def posed_problems(rows: list[tuple[list[Posing], Any]]) -> list[cp.Problem]:

@@ -16,7 +16,7 @@ from cachetools import LRUCache
 from cvxbandits.errors import UnsupportedError
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import CustomRegularizer, Tsallis, TsallisShannon
-from cvxbandits.solvers.conic.compiled import CompiledProblem
+from cvxbandits.solvers.conic.compiled import CompiledProblem, Solved
 from cvxbandits.solvers.conic.cones import require_small_fraction
 from cvxbandits.solvers.conic.pose import Posing
 from cvxbandits.solvers.conic.scaling import SMALLEST, Frame
@@ -65,6 +65,7 @@ class Answer(NamedTuple):
     solver: str | None
     posings: list[Posing]
     failures: list[str]
+    multipliers: Array | None = None  # of a polytope's rows
 
 
 def solver_order(step: Step, solver: str | None) -> list[str]:
@@ -93,11 +94,12 @@ def conic_answer(step: Step, frame: Frame, solvers: list[str], careful: bool = F
         try:
             while True:
                 posings.append(Posing(step, frame, model, power_cones=solver != "ECOS"))
-                p = frame.base + frame.span * run(posings[-1], solver, careful)
+                xi, duals = run(posings[-1], solver, careful)
+                p = frame.base + frame.span * xi
                 if not np.isfinite(p).all():
                     raise SolverFailure(f"{solver}: its answer is not finite")
                 if len(posings) == MOST_MODELS or all(_drift(term, model, p) < MODELS_AGREE for term in modelled):
-                    return Answer(p, solver, posings, [])
+                    return Answer(p, solver, posings, [], posings[-1].multipliers(duals))
                 model = np.maximum(p, 0)
         except SolverFailure as failure:
             failures.append(str(failure))
@@ -115,7 +117,7 @@ def _drift(term: TsallisShannon, model: Array, p: Array) -> float:
     return float((p * (np.abs(tilt) / 2 + 2 * np.abs(lift)[term.clique_of])).max())
 
 
-def run(posing: Posing, solver: str, careful: bool = False) -> Array:
+def run(posing: Posing, solver: str, careful: bool = False) -> Solved:
     """The solver's value of ξ."""
     values = posing.values()
     if not np.isfinite(np.concatenate(list(values.values()))).all():
@@ -125,12 +127,12 @@ def run(posing: Posing, solver: str, careful: bool = False) -> Array:
         with _LOCK:
             if (compiled := known.get(key)) is None:
                 with _guarded(solver):
-                    compiled = known[key] = CompiledProblem(*posing.problem())
+                    compiled = known[key] = CompiledProblem(*posing.problem(), posing.row_blocks())
         tolerance = 1e-4 if posing.step.arms >= MANY_ARMS else 1e-6
         for settings in [None] if careful else [tolerance, None]:
-            status, xi = compiled.solve(values, _clarabel_settings(settings))
-            if xi is not None:
-                return xi
+            status, solved = compiled.solve(values, _clarabel_settings(settings))
+            if solved is not None:
+                return solved
         raise SolverFailure(f"{solver}: it ended with the status {status}")
     with _LOCK:
         with _guarded(solver):
@@ -138,7 +140,7 @@ def run(posing: Posing, solver: str, careful: bool = False) -> Array:
             for parameter in problem.parameters():
                 parameter.value = values[parameter.name()]
         run_problem(problem, solver)
-        return variable.value
+        return Solved(variable.value)
 
 
 def run_problem(problem: cp.Problem, solver: str) -> None:

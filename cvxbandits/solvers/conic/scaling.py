@@ -12,7 +12,8 @@ from cvxbandits.problem.domains import Ball, Box, Polytope, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import CliqueBarrier, Quadratic, Separable, Term, Tsallis, TsallisShannon
 from cvxbandits.problem.terms.base import total
-from cvxbandits.solvers.rough import ceiling, marginal_arm, rough_costs
+from cvxbandits.solvers.conic.polytope_rows import polytope_rows
+from cvxbandits.solvers.rough import ceiling, marginal_arm, middle, rough_costs
 from cvxbandits.validation import Array
 
 SMALLEST = 1e-150
@@ -58,13 +59,13 @@ def first_frame(step: Step) -> Frame:
 
 def _plain_frame(step: Step, costs: Array) -> Frame:
     """One size for every arm: that of a point in the middle of the domain."""
-    middle = np.array(step.domain.standard_form(step.arms).inside[: step.arms], dtype=float)
-    typical = step.domain.radius if isinstance(step.domain, Ball) else np.abs(middle).max() or 1.0
+    inside = middle(step.domain.standard_form(step.arms))[: step.arms]
+    typical = step.domain.radius if isinstance(step.domain, Ball) else np.abs(inside).max() or 1.0
     lower, upper = step.domain.bounds(step.arms)
     size = np.where((lower == 0) & (upper == 0), SMALLEST, typical)
     if isinstance(step.domain, Polytope):
-        costs = costs - _spanned(step.domain, costs, size, size)
-    weights = [np.max(t.weight) * (abs(t.matrix).max() if isinstance(t, Quadratic) else 1) for t in step.penalty.terms]
+        costs = polytope_rows(step.domain).reduced(costs)
+    weights = [np.asarray(t.weight).max() * (abs(t.matrix).max() if isinstance(t, Quadratic) else 1) for t in step.penalty.terms]
     return Frame(np.zeros(step.arms), size, size, costs, float(max(weights)) or 1.0)
 
 
@@ -141,7 +142,7 @@ def frame_at_minimiser(step: Step, p: Array) -> Frame:
     slopes = np.nan_to_num(costs + step.penalty.gradient(inward))
     room = np.minimum(p - lower, upper - p)
     if isinstance(step.domain, Polytope):
-        costs = costs - _spanned(step.domain, slopes, p, p)
+        costs = costs - _spanned(step.domain, slopes, p)
     elif isinstance(step.domain, Simplex):
         capped = p > upper * (1 - 1e-9)
         costs = costs - (
@@ -150,9 +151,9 @@ def frame_at_minimiser(step: Step, p: Array) -> Frame:
     return frame_around(step, p, costs)
 
 
-def _spanned(domain: Polytope, slopes: Array, weights: Array, p: Array) -> Array:
+def _spanned(domain: Polytope, slopes: Array, p: Array) -> Array:
     """The part of the slopes that multiples of the equality rows explain, with the rows tight at p helping."""
     tight = domain.A_ub[np.isclose(domain.A_ub @ p, domain.b_ub, rtol=1e-9, atol=0)]
     rows = np.concatenate([domain.A_eq, tight])
-    multipliers = np.linalg.lstsq((rows * weights).T, np.clip(slopes * weights, -1e300, 1e300))[0]
+    multipliers = np.linalg.lstsq((rows * p).T, np.clip(slopes * p, -1e300, 1e300))[0]
     return multipliers[: len(domain.A_eq)] @ domain.A_eq

@@ -77,14 +77,31 @@ class CustomRegularizer(Term):
     def gradient(self, p: Array) -> Array:
         """NaN in the arms that put p outside the expression's domain."""
         reading = self.reading(len(p))
-        gradient = reading.tape.gradient(p) * self.weight
         if p.dtype == object and not hasattr(p.flat[0], "is_finite"):
-            return gradient  # symbols have no order, and are only used where balls have found a gradient
-        outside = reading.tape.outside(p) | (reading.p.is_nonneg() and ~(p >= 0))
-        return np.where(outside, like(p, np.nan), gradient) if outside.any() else gradient
+            # Symbols have no order, and are only used where balls have found a gradient.
+            return reading.tape.gradient(p) * self.weight
+        outside = reading.p.is_nonneg() and ~(p >= 0)
+        if reading.by_arm:
+            (gradient,) = reading.by_arm.derivatives(p, (1,), checked=True)
+        else:
+            gradient, outside = reading.tape.gradient(p), outside | reading.tape.outside(p)
+        return (gradient if outside is False else np.where(outside, like(p, np.nan), gradient)) * self._weight_like(p)
 
     def hessian(self, p: Array) -> Curvature:
-        return self.reading(len(p)).tape.hessian(p).times(self.weight)
+        reading = self.reading(len(p))
+        if reading.by_arm:
+            return Curvature(reading.by_arm.derivatives(p, (2,), checked=True)[0] * self._weight_like(p), [])
+        return reading.tape.hessian(p).times(self.weight)
+
+    def _weight_like(self, p: Array) -> Any:
+        return like(p, self.weight) if type(self.weight) is float else self.weight
+
+    def acts_by_arm(self, arms: int) -> bool:
+        return self.reading(arms).by_arm is not None
+
+    def is_parabola(self, arms: int) -> bool:
+        by_arm = self.reading(arms).by_arm
+        return by_arm is not None and all(group.is_parabola for _, group in by_arm.groups)
 
     def hessian_floor(self, lower: Array, upper: Array) -> Curvature:
         return self.reading(len(lower)).tape.hessian_floor(lower, upper).times(self.weight)
@@ -98,9 +115,12 @@ class CustomRegularizer(Term):
     def undefined(self, p: Array) -> Array:
         from cvxbandits.problem.balls import EXACT_BITS, balls, precision
 
-        with precision(EXACT_BITS), np.errstate(all="ignore"):
-            slopes = np.apply_along_axis(self.gradient, -1, balls(p))
-        return np.vectorize(lambda slope: not slope.is_finite())(slopes) & (np.asarray(self.weight) > 0)
+        for bits in (64, EXACT_BITS):  # a few are enough, unless p is next to the edge of the domain
+            with precision(bits), np.errstate(all="ignore"):
+                finite = [slope.is_finite() for row in balls(p).reshape(-1, p.shape[-1]) for slope in self.gradient(row)]
+            if all(finite):
+                break
+        return ~np.reshape(finite, p.shape) & (np.asarray(self.weight) > 0)
 
     def to_record(self) -> dict[str, Any]:
         raise UnsupportedError("a custom regularizer is Python code, which a record cannot hold")

@@ -1,7 +1,7 @@
 """The nonlinear scalar functions that a custom regularizer is made of.
 
 Each gives its value, its partial derivatives, and its Hessian as pieces (c, v) that stand for c·v vᵀ,
-with v over its arguments. `floor` takes balls, and gives pieces with c ≥ 0 whose sum is below the
+with v over its arguments. An argument is a number, or an array of them. `floor` takes balls, and gives pieces with c ≥ 0 whose sum is below the
 Hessian's absolute value throughout them.
 """
 
@@ -16,10 +16,20 @@ Piece = tuple[Any, dict[int, Any]]
 
 
 def lifted(constant: float | Fraction, sample: Any) -> Any:
-    """The constant, without rounding, as the kind of number that `sample` is."""
+    """The constant, without rounding, as the kind of number that `sample` is or holds."""
+    sample = sample.flat[0] if isinstance(sample, np.ndarray) else sample
     if isinstance(constant, float) or isinstance(sample, float):
         return type(sample)(constant)
     return type(sample)(constant.numerator) / constant.denominator
+
+
+def _is_zero(z: Any) -> bool:
+    """A single number that is exactly 0. In an array, such entries go through the formulas and come out as NaN."""
+    return not isinstance(z, np.ndarray) and z == 0
+
+
+def _zero_at_zero(z: Any, values: Any) -> Any:
+    return np.where(z == lifted(0.0, z), z, values) if isinstance(z, np.ndarray) else values
 
 
 class Atom(ABC):
@@ -61,7 +71,7 @@ class Entropy(Atom):
     restricted = (0,)
 
     def value(self, z: Sequence[Any]) -> Any:
-        return z[0] if z[0] == 0 else -z[0] * np.log(z[0])
+        return z[0] if _is_zero(z[0]) else _zero_at_zero(z[0], -z[0] * np.log(z[0]))
 
     def partials(self, z: Sequence[Any]) -> list[Any]:
         return [-np.log(z[0]) - 1]
@@ -96,7 +106,7 @@ class Power(Atom):
     def _power(self, z: Any, lowered: int) -> Any:
         if self.even:
             return _whole_power(z, int(self.exponent) - lowered)
-        if self.exponent % 1 == 0 and z != 0:  # the root is undefined below 0, where a whole power is not
+        if self.exponent % 1 == 0 and np.all(z != 0):  # the root is undefined below 0, where a whole power is not
             return np.sqrt(z) ** (2 * (int(self.exponent) - lowered))
         return z ** (lifted(self.exponent, z) - lowered)
 
@@ -130,7 +140,7 @@ class RelativeEntropy(Atom):
 
     def value(self, z: Sequence[Any]) -> Any:
         x, y = z
-        return x if x == 0 else x * (np.log(x) - np.log(y))
+        return x if _is_zero(x) else _zero_at_zero(x, x * (np.log(x) - np.log(y)))
 
     def partials(self, z: Sequence[Any]) -> list[Any]:
         x, y = z
@@ -138,7 +148,7 @@ class RelativeEntropy(Atom):
 
     def pieces(self, z: Sequence[Any]) -> list[Piece]:
         x, y = z
-        return [] if x == 0 else [(1 / x, {0: 1, 1: -x / y})]
+        return [] if _is_zero(x) else [(1 / x, {0: 1, 1: -x / y})]
 
     def floor(self, z: Sequence[Any]) -> list[Piece]:
         x, y = z

@@ -18,6 +18,7 @@ from cvxpy.atoms.quad_form import QuadForm
 from scipy import sparse
 
 from cvxbandits.errors import InputError, UnsupportedError
+from cvxbandits.problem.terms.custom.by_arm import ByArm, by_arm
 from cvxbandits.problem.terms.custom.tape import Tape
 from cvxbandits.problem.terms.custom.translate import translate, written_exponent
 from cvxbandits.validation import Array, shown
@@ -28,8 +29,7 @@ Function = Callable[[cp.Variable], cp.Expression]
 def read(function: Function, arms: int, earlier: Reading | None) -> Reading:
     """The function as it is now. An `earlier` reading serves again, with all that it has worked out, if it is equal."""
     if earlier is not None and earlier.p.size == arms:
-        p = earlier.variable()
-        if _fingerprint(_written(function, p), {}) == earlier.fingerprint:
+        if _fingerprint(_called(function, earlier.probe), {id(earlier.probe): 0}) == earlier.fingerprint:
             return earlier
     try:
         return Reading(function, cp.Variable(arms, name="p"))
@@ -42,11 +42,15 @@ class Reading:
 
     def __init__(self, function: Function, p: cp.Variable) -> None:
         written = _written(function, p)
-        self.p, self.fingerprint = p, _fingerprint(written, {})
+        self.p, self.fingerprint = p, _fingerprint(written, {id(p): 0})
+        self.probe = self.variable()  # for later calls of the function
         self.written = _rewritten(written, {id(p): p}, _as_written)
         self.simplified = _rewritten(self.written, {id(p): p}, _simplified)
         if not (self.simplified.is_convex() and self.in_terms_of(p).is_convex()):
             raise InputError(f"the expression is not convex by cvxpy's rules (DCP): {shown(str(written))}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key not in ("_value", "_limits")}  # they hold ids
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Reading:
         return self  # it never changes
@@ -70,27 +74,26 @@ class Reading:
 
     def cvxpy_value(self, p: Array) -> tuple[float, float]:
         """cvxpy's own value of the expression as it was written, and the largest number on the way to it."""
-        value, largest = self._evaluated(self.written, p)
-        return np.asarray(value).item(), largest
+        value, largest = self._value(p)
+        return value.item(), largest
 
     def cvxpy_violation(self, p: Array) -> float:
         """How far p is outside what cvxpy lists as the expression's domain, relative to the numbers that say so."""
-        excesses = (self._evaluated(limit, p) for limit in self._limits)
-        return max([0.0, *(float(np.nan_to_num(np.max(excess) / (largest or 1))) for excess, largest in excesses)])
+        excesses = (limit(p) for limit in self._limits)
+        shares = (float(excess.max()) / (largest or 1) for excess, largest in excesses)
+        return max([0.0, *(share for share in shares if share > 0)])
 
     @cached_property
-    def _limits(self) -> list[cp.Expression]:
-        """What may not be positive. cvxpy lists the base of a power such as x⁶ too, but does not restrict it."""
-        nodes: dict[int, Any] = {}
-        _rewritten(self.written, nodes, lambda node, _: node)
-        atoms = [node for node in nodes.values() if node.args]
-        free = [isinstance(n, Power) and n.p.value >= 0 and (n.p.value % 2 == 0 or n.p.value == 1) for n in atoms]
-        return [limit.expr for node, skip in zip(atoms, free, strict=True) if not skip for limit in node._domain()]
+    def _value(self) -> _Evaluation:
+        return _Evaluation(self.written, self.p)
 
-    def _evaluated(self, expression: cp.Expression, p: Array) -> tuple[Any, float]:
-        values: dict[int, Any] = {id(self.p): p}
-        value = _rewritten(expression, values, lambda node, parts: _numeric(node, parts) if parts else node.value)
-        return value, max(float(abs(part).max()) for part in values.values())
+    @cached_property
+    def _limits(self) -> list[_Evaluation]:
+        """What may not be positive. cvxpy lists the base of a power such as x⁶ too, but does not restrict it."""
+        atoms = [node for node in _nodes(self.written) if node.args]
+        free = [isinstance(n, Power) and n.p.value >= 0 and (n.p.value % 2 == 0 or n.p.value == 1) for n in atoms]
+        limits = [limit for node, skip in zip(atoms, free, strict=True) if not skip for limit in node._domain()]
+        return [_Evaluation(limit.expr, self.p) for limit in limits]
 
     @cached_property
     def tape(self) -> Tape:
@@ -101,14 +104,48 @@ class Reading:
         except (NotImplementedError, TypeError) as error:  # an atom in a use that cvxpy cannot differentiate
             raise UnsupportedError(f"the expression cannot be read for a proof: {error!r}") from error
 
+    @cached_property
+    def by_arm(self) -> ByArm | None:
+        """The tape in its quicker form, if the function is a sum of functions of one arm each."""
+        return by_arm(self.tape)
 
-def _written(function: Function, p: cp.Variable) -> cp.Expression:
+
+class _Evaluation:
+    """An expression's value at p by cvxpy's own formulas, with the largest number on the way to it."""
+
+    def __init__(self, expression: cp.Expression, p: cp.Variable) -> None:
+        nodes, self.p = _nodes(expression), id(p)
+        self.atoms = [(id(node), node, [id(part) for part in node.args]) for node in nodes if node.variables() and node.args]
+        self.constants = {id(node): node.value for node in nodes if not node.variables()}
+        self.largest = max((float(abs(value).max()) for value in self.constants.values()), default=0.0)
+        self.expression = expression
+
+    def __call__(self, p: Array) -> tuple[Any, float]:
+        values, numbers = self.constants | {self.p: p}, [p]
+        for key, node, parts in self.atoms:
+            value = values[key] = _numeric(node, [values[part] for part in parts])
+            numbers.append(value.data if sparse.issparse(value) else value.ravel())
+        return values[id(self.expression)], float(np.fmax.reduce(abs(np.concatenate(numbers)), initial=self.largest))
+
+
+def _nodes(expression: cp.Expression) -> list[Any]:
+    """Each node once, after its arguments."""
+    nodes: dict[int, Any] = {}
+    _rewritten(expression, nodes, lambda node, _: node)
+    return list(nodes.values())
+
+
+def _called(function: Function, p: cp.Variable) -> Any:
     try:
-        written = function(p)
+        return function(p)
     except MemoryError:
         raise
     except Exception as error:
         raise InputError(f"the function failed on a cvxpy variable of {p.size} arms: {error!r}") from error
+
+
+def _written(function: Function, p: cp.Variable) -> cp.Expression:
+    written = _called(function, p)
     if not isinstance(written, cp.Expression) or written.size != 1:
         got = f"shape {written.shape}" if isinstance(written, cp.Expression) else shown(written)
         raise InputError(f"expected the function to return one cvxpy scalar, such as a cp.sum, got {got}")
@@ -118,18 +155,18 @@ def _written(function: Function, p: cp.Variable) -> cp.Expression:
 
 
 def _fingerprint(item: Any, seen: dict[int, int]) -> object:
-    """Equal only for equal expressions in one variable. A part that stands twice is numbered."""
+    """Equal only for equal expressions in one variable, which is in `seen`. A part that stands twice is numbered."""
+    if item is None or type(item) in (bool, int, float, str):
+        return repr(item)
+    if type(item) in (list, tuple):
+        return type(item), *[_fingerprint(part, seen) for part in item]
+    if id(item) in seen:
+        return seen[id(item)]
     if isinstance(item, cp.Constant):
-        return _fingerprint(item.value, seen)
-    if isinstance(item, cp.Variable):
-        return "p"
+        return cp.Constant, _fingerprint(item.value, seen)
     if isinstance(item, cp.Expression):
-        if id(item) in seen:
-            return seen[id(item)]
         seen[id(item)] = len(seen)
-        return type(item), _fingerprint([item.args, item.get_data()], seen)
-    if isinstance(item, list | tuple):
-        return type(item), *(_fingerprint(part, seen) for part in item)
+        return (type(item), _fingerprint(item.args, seen), _fingerprint(item.get_data(), seen)) if item.args else object()
     if sparse.issparse(item):
         entries = item.tocoo()
         return _fingerprint(["sparse", entries.shape, entries.coords, entries.data], seen)
@@ -147,7 +184,7 @@ def _rewritten(node: Any, done: dict[int, Any], rebuild: Callable[[Any, list[Any
 
 def _numeric(node: Any, values: list[Any]) -> Any:
     value = node.numeric(values)
-    return value if sparse.issparse(value) else np.reshape(value, node.shape)
+    return value if sparse.issparse(value) else np.asarray(value).reshape(node.shape)
 
 
 def _as_written(node: Any, arguments: list[Any]) -> Any:

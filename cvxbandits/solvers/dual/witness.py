@@ -1,0 +1,72 @@
+"""From Newton's answer in doubles to enclosures, by further steps whose residuals are worked out in balls."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from flint import arb, ctx
+
+from cvxbandits.problem.balls import ZERO, balls, midpoints
+from cvxbandits.problem.domains import Simplex
+from cvxbandits.problem.step import Step
+from cvxbandits.proof.dual import Answers, Witness
+from cvxbandits.proof.equations import Equations
+from cvxbandits.solvers.dual.newton import Newton
+from cvxbandits.validation import Array
+
+BITS = 128  # a point that is right to 12 digits gives an enclosure of over 20
+FIRST_REACH = 2.0**-32  # of an arm's distance from its bound: a few hundred times the error that doubles leave
+GAIN = 1e-4  # each step in balls is taken to cut the error by at least this factor
+DEEPEST = 120  # bits; an arm nearer than this to a bound other than 0 is only claimed to be that near
+ROUNDS = 4
+LEAST_LOG = -700.0  # below this the exponential of a double underflows
+
+
+def enclosures(step: Step, equations: Equations, newton: Newton) -> Iterator[Array]:
+    """Ever narrower balls that hold the minimiser. This sets the precision, so call it inside `precision`."""
+    equations, y = _multipliers(step, equations, newton)
+    witness, z = _first_witness(equations, newton)
+    for _ in range(ROUNDS):
+        answers = Answers(step, equations, witness)
+        y[answers.moving] -= balls(answers.inverse @ answers.excess(answers.pulls(y)).astype(float))
+        if (enclosure := answers.enclose(y)) is not None:
+            yield enclosure
+        ctx.prec += 64
+        moves = answers.pulls(y) * answers.compliances
+        if not (stride := abs((moves / z)[answers.free].astype(float)).max(initial=0)) < GAIN:
+            return
+        reach = np.where(answers.free, z * arb(max(GAIN * stride, 2.0 ** (96 - ctx.prec))), witness.reach)
+        witness = Witness(witness.side, midpoints(witness.x + moves), reach)
+
+
+def _multipliers(step: Step, equations: Equations, newton: Newton) -> tuple[Equations, Array]:
+    """The equations in the form that Newton's method ended with, and their multipliers."""
+    y = newton.y.copy()
+    if newton.basis is not None:
+        y[newton.tight] = newton.prices()[newton.basis]
+        equations = equations.solved_for(np.flatnonzero(newton.tight), newton.basis)
+    if isinstance(step.domain, Simplex):  # the rough costs leave out the least loss
+        return equations, balls(y) + arb(step.losses.min())
+    return equations, balls(y)
+
+
+def _first_witness(equations: Equations, newton: Newton) -> tuple[Witness, Array]:
+    """The witness, and each arm's distance from its origin."""
+    arms, slacks = newton.arms, len(newton.slack_rows)
+    side, log_z, x = arms.side, arms.log_z, None
+    ctx.prec = BITS
+    if shifted := arms.origin.any():
+        depths = np.where((side == 0) & (arms.origin != 0), np.log2(abs(arms.origin)) - log_z / np.log(2), 0)
+        ctx.prec += 64 * int((min(depths.max(), DEEPEST) + 48) // 64)
+        side = np.where(deep := depths > DEEPEST + 1, arms.sign.astype(int), side)
+        log_z = log_z + deep * (depths - DEEPEST) * np.log(2)
+    x = z = balls(np.exp(log_z))
+    if log_z.min() < LEAST_LOG:
+        z[log_z < LEAST_LOG] = midpoints(np.exp(balls(log_z[log_z < LEAST_LOG])))
+    reach = z * arb(FIRST_REACH)
+    if shifted or arms.hard_bounds or arms.sign.min() < 0:
+        x = midpoints(balls(arms.origin) + z * balls(arms.sign))
+        reach = np.where(side == 0, reach, np.where(arms.side == 0, z, ZERO))
+    if slacks:
+        side = np.append(side, newton.tight[newton.slack_rows])
+        x, reach, z = (np.append(part, np.full(slacks, ZERO)) for part in (x, reach, z))
+    return Witness(side, x, reach), z
