@@ -14,12 +14,13 @@ from cvxbandits.problem.step import Step
 from cvxbandits.solution import Solution
 from cvxbandits.solvers.conic.agreement import confirm_custom_terms, confirm_none_better
 from cvxbandits.solvers.conic.pose import posed_problems
-from cvxbandits.solvers.conic.run import Answer, conic_answer, solver_order
+from cvxbandits.solvers.conic.run import CAREFUL, Answer, conic_answer, first_tolerance, solver_order
 from cvxbandits.solvers.conic.scaling import first_frame, frame_at_minimiser
 from cvxbandits.solvers.search import Proof, check_size, enclosures, first_precision, prove
 from cvxbandits.validation import Array, integer, shown
 
 CONIC_ERROR = 5e-4  # an answer further than this from the truth is worth a second, better scaled solve
+SECOND_TOLERANCE = 1e-7  # about the least that Clarabel reaches with its quick settings
 
 
 def solve(step: Step, solver: str | None = None, certify: bool = True) -> Solution:
@@ -75,7 +76,7 @@ def enclose(step: Step, digits: int = 30) -> Array:
 
 
 def _unproved(step: Step, solvers: list[str]) -> tuple[Proof, Answer]:
-    answer = conic_answer(step, first_frame(step), solvers, careful=True)
+    answer = conic_answer(step, first_frame(step), solvers, CAREFUL)
     if answer.p is None:
         raise ProofError(f"no conic solver has an answer. {'; '.join(answer.failures)}")
     return Proof(answer.p, np.log(answer.p), step), answer
@@ -83,16 +84,18 @@ def _unproved(step: Step, solvers: list[str]) -> tuple[Proof, Answer]:
 
 def _proved(step: Step, solvers: list[str]) -> tuple[Proof, Answer]:
     frame = first_frame(step)
-    answer = conic_answer(step, frame, solvers[:1])
+    answer = conic_answer(step, frame, solvers[:1], first_tolerance(step))
     proof = prove(step, frame.size if answer.p is None else answer.p, answer.multipliers)
     confirm_custom_terms(proof.step, proof.p)
 
     def error(answer: Answer) -> float:
         return np.inf if answer.p is None else float(np.abs(answer.p - proof.p).max())
 
-    if error(answer) > CONIC_ERROR:
-        again = conic_answer(step, frame_at_minimiser(step, proof.p), solvers, careful=True)
-        if min(error(answer), error(again)) > CONIC_ERROR:
-            confirm_none_better(proof.step, proof.p, [each.p for each in (answer, again) if each.p is not None])
-        answer = answer if error(answer) < error(again) else again
-    return proof, answer
+    answers = [answer]
+    for choices, tolerance in [(solvers[:1], SECOND_TOLERANCE), (solvers, CAREFUL)]:
+        if error(answers[-1]) <= CONIC_ERROR:
+            return proof, answers[-1]
+        answers.append(conic_answer(step, frame_at_minimiser(step, proof.p), choices, tolerance))
+    if error(best := min(reversed(answers), key=error)) > CONIC_ERROR:
+        confirm_none_better(proof.step, proof.p, [each.p for each in answers if each.p is not None])
+    return proof, best

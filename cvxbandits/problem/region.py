@@ -88,7 +88,9 @@ def check_region(step: Step) -> None:
 
 
 def _tapes(step: Step) -> tuple[Tape, ...]:
-    custom = [term for term in step.penalty.terms if isinstance(term, CustomRegularizer) and np.count_nonzero(term.weight)]
+    custom = [
+        term for term in step.penalty.terms if isinstance(term, CustomRegularizer) and np.count_nonzero(term.weight)
+    ]
     return tuple(term.reading(step.arms).tape for term in custom)
 
 

@@ -47,6 +47,8 @@ class Answers:
         self.equations, self.side, self.reach = equations, witness.side, abs(witness.reach)
         self.held = (self.side != 0) & ~equations.fixed
         self.free = (self.side == 0) & ~equations.fixed
+        self.off_bound = self.held.copy()
+        self.off_bound[self.held] = ~(self.reach[self.held] == ZERO)
         self.loose = self.free.copy()
         self.loose[: step.arms] = self.free[step.arms :] = False
         self.loose_rows = equations.rows_with(self.loose)
@@ -60,7 +62,7 @@ class Answers:
         arms, free, held = step.arms, self.free, self.held
         self.base = np.where(free, x, np.where(self.loose, ZERO, np.where(self.side < 0, upper, lower)))
         point = self.base.copy()
-        if (near := np.flatnonzero(held & self.reach.astype(bool))).size:
+        if (near := np.flatnonzero(self.off_bound)).size:
             point[near] += self.reach[near] * self.side[near].astype(object)
             self.base[near] = list(map(arb.union, self.base[near], point[near]))
         self.box = x + self.reach * PLUS_MINUS
@@ -129,7 +131,7 @@ class Answers:
         equations, form = self.equations, self.equations.form
         if not (still := ~self.moving & (self.loose_rows == 0)).any():
             return True
-        if equations.rows_with(self.held & self.reach.astype(bool))[still].any():
+        if equations.rows_with(self.off_bound)[still].any():
             return False
         bounds = np.where(self.held, np.where(self.side < 0, form.upper, form.lower), 0)
         used, table = np.flatnonzero(bounds), equations.table[still]

@@ -14,7 +14,6 @@ from cvxbandits.problem.domains.base import StandardForm
 from cvxbandits.problem.domains.interior import echelon
 from cvxbandits.validation import Array
 
-
 DENSE_WORK = 3e6  # up to this many multiplications, a product of dense matrices is quicker than SciPy's set-up
 
 

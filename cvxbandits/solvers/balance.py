@@ -7,6 +7,7 @@ ln(its positive side) = ln(its negative side). It only proposes a point, and is 
 
 import numpy as np
 
+from cvxbandits.solvers.dual.basis import rebase
 from cvxbandits.validation import Array
 
 MOST_ITERATIONS = 40  # in each stage
@@ -33,7 +34,7 @@ def balanced(table: Array, basis: list[int], logs: Array, pulls: Array, complian
 def _settled(table: Array, basis: list[int], logs: Array, compliance: Array, tolerance: float) -> Array | None:
     """Newton's method on the differences between the two sides."""
     for _ in range(MOST_ITERATIONS):
-        _rebase(table, basis, logs)
+        rebase(table, basis, logs[:-1])
         excess, shares = _sides(table, logs)
         if not np.isfinite(excess).all():
             return None
@@ -63,18 +64,3 @@ def _sides(table: Array, logs: Array) -> tuple[Array, Array]:
         total = terms.sum(axis=1, keepdims=True)
         excess, shares = excess + sign * (top + np.log(total))[:, 0], shares + sign * terms / total
     return excess, shares
-
-
-def _rebase(table: Array, basis: list[int], logs: Array) -> None:
-    """Pivot until each row's basic variable is about its largest, so that small flows have rows of their own."""
-    while True:
-        lead = np.where(table[:, :-1] != 0, logs[:-1], -np.inf) - logs[basis][:, None]
-        row, column = np.unravel_index(lead.argmax(), lead.shape)
-        if not lead[row, column] > 2:
-            return
-        pivot = table[row] / table[row, column]
-        others = np.flatnonzero(table[:, column])
-        removed = np.outer(table[others, column], pivot)
-        rest = table[others] - removed
-        table[others] = np.where(np.abs(rest) > 1e-11 * np.abs(removed), rest, 0.0)
-        table[row], basis[row] = pivot, int(column)

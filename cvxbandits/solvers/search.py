@@ -14,7 +14,16 @@ from flint import arb, ctx, fmpq
 
 from cvxbandits.errors import InputError, ProofError, UnsupportedError
 from cvxbandits.limits import MAX_ORACLE_ARMS, MAX_ORACLE_MATRIX_ARMS
-from cvxbandits.problem.balls import balls, fraction, midpoints, nearest_double, precision, rational, rationals, rounded_ends
+from cvxbandits.problem.balls import (
+    balls,
+    fraction,
+    midpoints,
+    nearest_double,
+    precision,
+    rational,
+    rationals,
+    rounded_ends,
+)
 from cvxbandits.problem.domains import Ball, Box, Simplex
 from cvxbandits.problem.region import region_of
 from cvxbandits.problem.step import Step
@@ -162,7 +171,6 @@ def _by_dual(step: Step, start: Array, multipliers: Array | None) -> Proof | Non
         equations = equations_of(region_of(step).form)
         if not (newton := Newton(step, equations, start, multipliers)).solve():
             return None
-        newton.centre()
         # Whole coefficients keep fractions short, and make ties common.
         ways = [_in_fractions, _in_balls] if equations.is_whole else [_in_balls, _in_fractions]
         return ways[0](step, equations, newton) or ways[1](step, equations, newton)

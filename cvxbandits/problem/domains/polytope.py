@@ -97,7 +97,9 @@ class Polytope(Domain):
         with np.errstate(all="ignore"):
             reduction = Reduction(table := Table(entries, names, slacks, exact=False))
         rows, upper = table.entries[table.kept], np.where(table.live, np.inf, 0.0)
-        return reduction, StandardForm(rows[:, :-1], rows[:, -1], np.zeros(len(upper)), upper, fractions(reduction.inside))
+        return reduction, StandardForm(
+            rows[:, :-1], rows[:, -1], np.zeros(len(upper)), upper, fractions(reduction.inside)
+        )
 
     @property
     def implied(self) -> tuple[list[int], list[int]]:

@@ -46,8 +46,7 @@ class CompiledProblem:
         program = data[cp.settings.PARAM_PROB]
         rows, columns = data["A"].shape
         self._lock = threading.Lock()
-        self._solver: Any = None  # kept for the next solve, which starts afresh but saves the set-up
-        self._settings: Any = None
+        self._solvers: dict[int, Any] = {}  # by settings. The next solve starts afresh, but saves the set-up.
         self._cones = dims_to_solver_cones(data["dims"])
         self._names = [p.name() for p in sorted(program.parameters, key=lambda p: program.param_id_to_col[p.id])]
         start = program.var_id_to_col[variable.id]
@@ -81,12 +80,14 @@ class CompiledProblem:
         """Clarabel's status, and its answer if it has found one."""
         quadratic, costs, matrix, totals = self.data(values)
         with self._lock:
-            if settings is self._settings and self._solver.is_data_update_allowed():
-                self._solver.update(P=quadratic.data, q=costs, A=matrix.data, b=totals)
+            solver, _ = self._solvers.get(id(settings), (None, None))
+            if solver is not None and solver.is_data_update_allowed():
+                solver.update(P=quadratic.data, q=costs, A=matrix.data, b=totals)
             else:
-                self._solver = clarabel.DefaultSolver(quadratic, costs, matrix, totals, self._cones, settings)
-                self._settings = None if settings.equilibrate_enable else settings  # its scaling would go stale
-            solution = self._solver.solve()
+                solver = clarabel.DefaultSolver(quadratic, costs, matrix, totals, self._cones, settings)
+                if not settings.equilibrate_enable:  # or else its scaling would go stale
+                    self._solvers[id(settings)] = solver, settings
+            solution = solver.solve()
         if solution.status not in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
             return solution.status, None
         duals = np.concatenate([solution.z[rows] for rows in self._duals]) if self._duals else None

@@ -53,12 +53,12 @@ class Cones:
     def cones(self, term: Any, given: Given, xi: cp.Variable, x: cp.Expression, power_cones: bool) -> Posed:
         """The term's part of the objective, and the cones that define it."""
         unsigned = bool(np.all(term.weight)) and not term.signed(xi.size)
-        t, p = _epigraph(term, given), cp.Variable(xi.size, name="argument", nonneg=unsigned)
+        p = cp.Variable(xi.size, name="argument", nonneg=unsigned)
         if isinstance(term, CustomRegularizer):
             expression = term.reading(xi.size).in_terms_of(p, power_cones)
         else:
             expression = self._shape(term).expression(p)
-        return given["weight"] @ t, [p == given["base"] + cp.multiply(given["span"], xi), t >= expression]
+        return given["weight"][0] * expression, [p == given["base"] + cp.multiply(given["span"], xi)]
 
     def _shape(self, term: Term) -> Term:
         return term.reweighted(term.weight / np.max(term.weight))

@@ -14,6 +14,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from cvxbandits.errors import UnsupportedError
+from cvxbandits.problem.domains import Polytope
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import CustomRegularizer, Tsallis, TsallisShannon
 from cvxbandits.solvers.conic.compiled import CompiledProblem, Solved
@@ -34,8 +35,10 @@ _QUICK = {
     "chordal_decomposition_enable": False,
     "linesearch_backtrack_step": 0.93,
     "tol_ktratio": 1e-3,
+    "max_iter": 40,  # about twice what it takes when it does not stall
 }
 MANY_ARMS = 50  # from here on the gap is shared by so many that a looser one leaves each as accurate
+CAREFUL = 0.0  # in place of a tolerance: the settings below
 _CAREFUL = {
     "tol_gap_abs": 1e-11,
     "tol_gap_rel": 1e-11,
@@ -85,8 +88,18 @@ def solver_order(step: Step, solver: str | None) -> list[str]:
     return [first, *(other for other in SOLVERS if other != first)]
 
 
-def conic_answer(step: Step, frame: Frame, solvers: list[str], careful: bool = False) -> Answer:
-    """The answer of the first solver that has one."""
+def first_tolerance(step: Step) -> float:
+    """The loosest gap that usually leaves the answer right to three decimals."""
+    if step.arms < MANY_ARMS:
+        return 1e-6
+    terms = step.penalty.terms
+    if isinstance(step.domain, Polytope) and not step.penalty.steep(step.arms).all():
+        return 1e-6  # its vertices are degenerate, and an arm's error there is the root of the gap
+    return 1e-5 if any(isinstance(term, CustomRegularizer) for term in terms) else 1e-4  # their cones are not scaled
+
+
+def conic_answer(step: Step, frame: Frame, solvers: list[str], tolerance: float) -> Answer:
+    """The answer of the first solver that has one. `tolerance` is for Clarabel's gap."""
     modelled = [term for term in step.penalty.terms if isinstance(term, TsallisShannon)]
     failures: list[str] = []
     for solver in solvers:
@@ -94,7 +107,7 @@ def conic_answer(step: Step, frame: Frame, solvers: list[str], careful: bool = F
         try:
             while True:
                 posings.append(Posing(step, frame, model, power_cones=solver != "ECOS"))
-                xi, duals = run(posings[-1], solver, careful)
+                xi, duals = run(posings[-1], solver, tolerance)
                 p = frame.base + frame.span * xi
                 if not np.isfinite(p).all():
                     raise SolverFailure(f"{solver}: its answer is not finite")
@@ -117,7 +130,7 @@ def _drift(term: TsallisShannon, model: Array, p: Array) -> float:
     return float((p * (np.abs(tilt) / 2 + 2 * np.abs(lift)[term.clique_of])).max())
 
 
-def run(posing: Posing, solver: str, careful: bool = False) -> Solved:
+def run(posing: Posing, solver: str, tolerance: float) -> Solved:
     """The solver's value of ξ."""
     values = posing.values()
     if not np.isfinite(np.concatenate(list(values.values()))).all():
@@ -128,9 +141,8 @@ def run(posing: Posing, solver: str, careful: bool = False) -> Solved:
             if (compiled := known.get(key)) is None:
                 with _guarded(solver):
                     compiled = known[key] = CompiledProblem(*posing.problem(), posing.row_blocks())
-        tolerance = 1e-4 if posing.step.arms >= MANY_ARMS else 1e-6
-        for settings in [None] if careful else [tolerance, None]:
-            status, solved = compiled.solve(values, _clarabel_settings(settings))
+        for each in dict.fromkeys([tolerance, CAREFUL]):
+            status, solved = compiled.solve(values, _clarabel_settings(each))
             if solved is not None:
                 return solved
         raise SolverFailure(f"{solver}: it ended with the status {status}")
@@ -185,10 +197,9 @@ def _installed(solver: str) -> bool:
 
 
 @cache
-def _clarabel_settings(tolerance: float | None) -> Any:
-    """Settings for speed at this tolerance, or with none for care."""
+def _clarabel_settings(tolerance: float) -> Any:
     options = _CAREFUL
-    if tolerance is not None:
+    if tolerance != CAREFUL:
         options = _QUICK | {"tol_gap_abs": tolerance, "tol_feas": tolerance / 2, "tol_gap_rel": tolerance / 1000}
     settings = clarabel.DefaultSettings()
     for name, value in {"verbose": False, "max_threads": 1, **options}.items():

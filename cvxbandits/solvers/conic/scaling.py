@@ -65,7 +65,10 @@ def _plain_frame(step: Step, costs: Array) -> Frame:
     size = np.where((lower == 0) & (upper == 0), SMALLEST, typical)
     if isinstance(step.domain, Polytope):
         costs = polytope_rows(step.domain).reduced(costs)
-    weights = [np.asarray(t.weight).max() * (abs(t.matrix).max() if isinstance(t, Quadratic) else 1) for t in step.penalty.terms]
+    weights = [
+        np.asarray(t.weight).max() * (abs(t.matrix).max() if isinstance(t, Quadratic) else 1)
+        for t in step.penalty.terms
+    ]
     return Frame(np.zeros(step.arms), size, size, costs, float(max(weights)) or 1.0)
 
 

@@ -16,49 +16,53 @@ from cvxbandits.validation import Array
 
 NEAREST = 1e-100  # the formulas are asked no nearer to a bound than this, since f″ would overflow
 ULPS = 2.0**-49  # nor nearer than this share of a bound's size, where doubles run out
-NOISE = 1e-12  # relative; a price this near the slope at a bound leaves the arm on it
+NOISE = 1e-12  # relative: what the rounding of a slope can amount to
 ON_BOUND = 1e-4  # of the largest entry; a conic solver leaves an arm up to this far from the bound that holds it
 FLAT = 1e-9  # a measured exponent this small is the 0 of entropy
+TURN = np.log(2 / 3)  # past this share of the way, an arm is measured from its other bound
 HALF = np.array([[1.0], [0.5]])  # the exponent is measured between z and z/2
 
 
 class Arms:
-    """Arm j is at origin + sign·exp(log_z), unless `side` holds it on its floor (1) or its cap (−1)."""
+    """Arm j is at origin + sign·exp(log_z), unless `side` holds it on its floor (1) or its cap (−1).
 
-    def __init__(self, step: Step, lower: Array, upper: Array, start: Array) -> None:
-        self.lower, self.upper, self.costs = lower, upper, rough_costs(step)
-        self._terms = [_derivatives(term, step.arms) for term in step.penalty.terms]
-        start, fixed = np.minimum(np.maximum(start, lower), upper), lower == upper
-        edges = self._derivatives(bounds := np.array([lower, upper]))[0] + self.costs
-        soft = np.isfinite(edges + bounds) & ~fixed  # the bounds that an arm can rest on
-        steep = np.isfinite(bounds) & ~soft
-        self.steep = bool((steep[0] | steep[1]).all())
-        self.hard_bounds = bool(soft.any() or fixed.any())
-        scale = abs(start).max() or 1.0
-        self.side = np.zeros(step.arms, dtype=int)
+    A bound is steep if the slope is infinite there, and hard if the arm can rest on it.
+    """
+
+    def __init__(self, step: Step, bounds: Array, start: Array) -> None:
+        self.lower, self.upper = bounds
+        self.costs, self._terms = rough_costs(step), [_derivatives(term, step.arms) for term in step.penalty.terms]
+        self.side, start = np.zeros(step.arms, dtype=int), np.minimum(np.maximum(start, self.lower), self.upper)
+        finite, edges = np.isfinite(bounds), self._derivatives(bounds)[0] + self.costs
+        hard, self._fixed = finite & np.isfinite(edges), self.lower == self.upper
+        self.hard_bounds = bool(np.count_nonzero(hard | self._fixed))
+        steep, scale = finite ^ hard, abs(start).max() or 1.0
+        self.steep = bool((steep[0] | steep[1] | self._fixed).all())
+        near = ON_BOUND * np.minimum(scale, self.upper - self.lower)
         if self.hard_bounds:
-            noise = NOISE * (abs(edges) + abs(self.costs))
-            self.floor_price = np.where(fixed, np.inf, np.where(soft[0], edges[0] + noise[0], -np.inf))
-            self.cap_price = np.where(soft[1], edges[1] - noise[1], np.inf)
-            near = soft & (abs(bounds - start) < ON_BOUND * np.minimum(scale, upper - lower))
-            self.side = np.where(near[0] | fixed, 1, self.side - near[1])
-        self._measure_from(bounds, steep, start, scale)
-
-    def _measure_from(self, bounds: Array, steep: Array, start: Array, scale: float) -> None:
-        """An arm is measured from a bound at which it is steep, if it has one, and from the nearer of two alike."""
-        usable = np.isfinite(bounds) & (steep | ~steep[::-1])
-        self._either = usable[0] & usable[1] & (self.lower < self.upper)
-        self._turns = bool(self._either.any())
-        self._log_width = np.log(self.upper - self.lower)
-        self.origin, self.sign = self.lower, np.ones(len(start))
-        if not usable[0].all():
-            self.origin = np.where(usable[0], self.lower, np.where(usable[1], self.upper, start - 4 * scale))
-            self.sign = np.where(usable[0] | ~usable[1], 1.0, -1.0)
-        least = ON_BOUND * np.minimum(scale, self.upper - self.lower) * (ON_BOUND if self.steep else 1)
-        z = abs(start - self.origin)
-        self.log_z = np.log(np.minimum(np.where(z > least * (not self.steep), z, least), self.upper - self.lower - least))
-        self._shifted = bool(self._turns or self.origin.any())
+            self._hold(hard, edges, hard & (abs(bounds - start) < near))
+        self._choose_origins(finite & (steep | ~steep[::-1]), start - 4 * scale)
+        z = self.sign * (start - self.origin)
+        self.log_z = np.log(np.where(z > 0, z, ON_BOUND * near) if self.steep else np.maximum(z, near))
         self._turn()
+
+    def _hold(self, hard: Array, edges: Array, near: Array) -> None:
+        """Find the prices at which the bounds let go, and hold the arms that start next to one."""
+        noise = NOISE * (abs(edges) + abs(self.costs))
+        self._floor_price = np.where(self._fixed, np.inf, np.where(hard[0], edges[0] + noise[0], -np.inf))
+        self._cap_price = np.where(hard[1] & ~self._fixed, edges[1] - noise[1], np.inf)
+        self.side = np.where(near[0] | self._fixed, 1, self.side - near[1])
+
+    def _choose_origins(self, usable: Array, far_below: Array) -> None:
+        """An arm is measured from a steep bound if it has one, and from the nearer of two that are alike."""
+        self.origin, self.sign = self.lower, np.ones(len(self.lower))
+        if not usable[0].all():
+            self.origin = np.where(usable[0], self.lower, np.where(usable[1], self.upper, far_below))
+            self.sign = np.where(usable[0] | ~usable[1], 1.0, -1.0)
+        self._turns = bool(np.count_nonzero(either := usable[0] & usable[1] & ~self._fixed))
+        if self._turns:
+            self._log_width = np.where(either, np.log(self.upper - self.lower), np.inf)
+        self.shifted = bool(self._turns or np.count_nonzero(self.origin) or not usable[0].all())  # or else x is z
 
     def _derivatives(self, x: Array) -> tuple[Array, Array]:
         slopes, curvatures = self._terms[0](x)
@@ -69,44 +73,45 @@ class Arms:
 
     def linearise(self) -> None:
         """Find each arm's `slope`, its `stiffness` z·f″, and the `exponent` of that in z."""
-        z = np.maximum(np.exp(self.log_z), ULPS * abs(self.origin) + NEAREST if self._shifted else NEAREST) * HALF
-        x = self.origin + self.sign * z
-        z = abs(x - self.origin) if self._shifted else z
+        x = z = np.maximum(np.exp(self.log_z), ULPS * abs(self.origin) + NEAREST if self.shifted else NEAREST) * HALF
+        if self.shifted:
+            x = self.origin + self.sign * z
+            z = abs(x - self.origin)
         slopes, curvatures = self._derivatives(x)
-        stiffness = curvatures * z
-        exponent = np.log2(stiffness[0] / stiffness[1])
+        stiffness, halved = curvatures * z
+        exponent = np.log2(stiffness / halved)
         self.exponent = np.where(abs(exponent) > FLAT, exponent, NEAREST)
-        growth = np.expm1(self.exponent * (self.log_z - np.log(z[0])))  # from where the formulas were asked
-        self.slope = self.costs + slopes[0] + self.sign * stiffness[0] * growth / self.exponent
-        self.stiffness = stiffness[0] * (1 + growth)
+        growth = stiffness * np.expm1(self.exponent * (self.log_z - np.log(z[0])))  # from where the formulas were asked
+        self.slope, self.stiffness = self.costs + slopes[0] + self.sign * growth / self.exponent, stiffness + growth
         if self.hard_bounds:
-            fixed = self.floor_price == np.inf
-            self.slope[fixed], self.stiffness[fixed] = 0, 1
-
-    def pulls(self, prices: Array) -> Array:
-        """Newton's step in ln z."""
-        return self.sign * (prices - self.slope) / self.stiffness
+            self.slope[self._fixed], self.stiffness[self._fixed] = 0, 1
 
     def sides(self, prices: Array) -> Array:
-        return (prices <= self.floor_price).astype(int) - (prices >= self.cap_price) if self.hard_bounds else self.side
+        return (
+            (prices <= self._floor_price).astype(int) - (prices >= self._cap_price) if self.hard_bounds else self.side
+        )
+
+    def margins(self, prices: Array) -> Array:
+        """How far the price of a held arm can move before its bound lets it go."""
+        if not self.hard_bounds:
+            return np.zeros(len(prices))
+        return np.where(self.side > 0, self._floor_price - prices, prices - self._cap_price)
 
     def answer(self, prices: Array) -> float:
         """Move each arm to its answer by the power law. Returns the largest change in ln z, or ∞ if a side changed."""
-        pulls, before = self.pulls(prices), self.side
-        stretch = self.exponent * pulls
-        moves = np.log1p(np.maximum(stretch, NOISE - 1)) / self.exponent
-        if stretch.min() < -0.5:  # the law has no answer, or one that rests on a small difference
-            moves = np.where((stretch < NOISE - 1) & (pulls > 0), np.log1p(abs(pulls)), moves)
-        self.side = self.sides(prices)
+        pulls = self.sign * (prices - self.slope) / self.stiffness  # Newton's step in ln z
+        moves = np.log1p(stretch := self.exponent * pulls) / self.exponent
+        if not stretch.min() > NOISE - 1:  # the law has no answer, so rise by a straight step, or fall a long way
+            moves = np.where(stretch > NOISE - 1, moves, np.where(pulls > 0, np.log1p(pulls), np.log(ON_BOUND)))
+        before, self.side = self.side, self.sides(prices)
         if self.hard_bounds:
             moves[self.side != 0] = 0
         self.log_z = self.log_z + moves
         self._turn()
-        return float(abs(moves).max()) if before is self.side or (before == self.side).all() else np.inf
+        return np.inf if self.hard_bounds and (before != self.side).any() else float(abs(moves).max())
 
     def _turn(self) -> None:
-        """Measure an arm from its other bound once it is well past the middle."""
-        if self._turns and (past := self._either & (self.log_z > self._log_width - 0.4)).any():
+        if self._turns and (past := self.log_z > self._log_width + TURN).any():
             rest = np.maximum(-np.expm1(self.log_z - self._log_width), ON_BOUND)
             self.log_z = np.where(past, self._log_width + np.log(rest), self.log_z)
             self.sign = np.where(past, -self.sign, self.sign)
@@ -120,6 +125,7 @@ class Arms:
 
 
 def _derivatives(term: Term, arms: int) -> Callable[[Array], Any]:
+    """The term's slopes and curvatures, as a function of a stack of points."""
     own: Any = term
     if isinstance(term, CustomRegularizer):
         by_arm: Any = term.reading(arms).by_arm

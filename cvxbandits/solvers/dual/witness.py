@@ -41,9 +41,9 @@ def enclosures(step: Step, equations: Equations, newton: Newton) -> Iterator[Arr
 def _multipliers(step: Step, equations: Equations, newton: Newton) -> tuple[Equations, Array]:
     """The equations in the form that Newton's method ended with, and their multipliers."""
     y = newton.y.copy()
-    if newton.basis is not None:
-        y[newton.tight] = newton.prices()[newton.basis]
-        equations = equations.solved_for(np.flatnonzero(newton.tight), newton.basis)
+    if basis := newton.basis:
+        y[basis.chosen] = newton.prices()[basis.variables]
+        equations = equations.solved_for(basis.chosen, basis.variables)
     if isinstance(step.domain, Simplex):  # the rough costs leave out the least loss
         return equations, balls(y) + arb(step.losses.min())
     return equations, balls(y)
@@ -54,7 +54,7 @@ def _first_witness(equations: Equations, newton: Newton) -> tuple[Witness, Array
     arms, slacks = newton.arms, len(newton.slack_rows)
     side, log_z, x = arms.side, arms.log_z, None
     ctx.prec = BITS
-    if shifted := arms.origin.any():
+    if arms.shifted:
         depths = np.where((side == 0) & (arms.origin != 0), np.log2(abs(arms.origin)) - log_z / np.log(2), 0)
         ctx.prec += 64 * int((min(depths.max(), DEEPEST) + 48) // 64)
         side = np.where(deep := depths > DEEPEST + 1, arms.sign.astype(int), side)
@@ -63,7 +63,7 @@ def _first_witness(equations: Equations, newton: Newton) -> tuple[Witness, Array
     if log_z.min() < LEAST_LOG:
         z[log_z < LEAST_LOG] = midpoints(np.exp(balls(log_z[log_z < LEAST_LOG])))
     reach = z * arb(FIRST_REACH)
-    if shifted or arms.hard_bounds or arms.sign.min() < 0:
+    if arms.shifted or arms.hard_bounds:
         x = midpoints(balls(arms.origin) + z * balls(arms.sign))
         reach = np.where(side == 0, reach, np.where(arms.side == 0, z, ZERO))
     if slacks:

@@ -117,7 +117,9 @@ class CustomRegularizer(Term):
 
         for bits in (64, EXACT_BITS):  # a few are enough, unless p is next to the edge of the domain
             with precision(bits), np.errstate(all="ignore"):
-                finite = [slope.is_finite() for row in balls(p).reshape(-1, p.shape[-1]) for slope in self.gradient(row)]
+                finite = [
+                    slope.is_finite() for row in balls(p).reshape(-1, p.shape[-1]) for slope in self.gradient(row)
+                ]
             if all(finite):
                 break
         return ~np.reshape(finite, p.shape) & (np.asarray(self.weight) > 0)

@@ -115,7 +115,9 @@ class _Evaluation:
 
     def __init__(self, expression: cp.Expression, p: cp.Variable) -> None:
         nodes, self.p = _nodes(expression), id(p)
-        self.atoms = [(id(node), node, [id(part) for part in node.args]) for node in nodes if node.variables() and node.args]
+        self.atoms = [
+            (id(node), node, [id(part) for part in node.args]) for node in nodes if node.variables() and node.args
+        ]
         self.constants = {id(node): node.value for node in nodes if not node.variables()}
         self.largest = max((float(abs(value).max()) for value in self.constants.values()), default=0.0)
         self.expression = expression
@@ -166,7 +168,9 @@ def _fingerprint(item: Any, seen: dict[int, int]) -> object:
         return cp.Constant, _fingerprint(item.value, seen)
     if isinstance(item, cp.Expression):
         seen[id(item)] = len(seen)
-        return (type(item), _fingerprint(item.args, seen), _fingerprint(item.get_data(), seen)) if item.args else object()
+        return (
+            (type(item), _fingerprint(item.args, seen), _fingerprint(item.get_data(), seen)) if item.args else object()
+        )
     if sparse.issparse(item):
         entries = item.tocoo()
         return _fingerprint(["sparse", entries.shape, entries.coords, entries.data], seen)
