@@ -1,11 +1,35 @@
-"""Seeded random MDPs, whose occupancy polytopes are written as people write them."""
+"""Flows, doubly stochastic matrices and seeded random MDPs, as polytopes that are written as people write them."""
 
 from fractions import Fraction
 from itertools import pairwise
 
+import networkx as nx
 import numpy as np
 
 import cvxbandits as cb
+
+
+def grid_flows(side):
+    """Unit flows from one corner of a square grid to the other."""
+    grid = nx.DiGraph(edge for edge in nx.grid_2d_graph(side, side).to_directed().edges if edge[0] < edge[1])
+    nodes = sorted(grid)
+    supply = [(node == nodes[0]) - (node == nodes[-1]) for node in nodes]
+    return {"A_eq": -nx.incidence_matrix(grid, nodes, oriented=True).toarray(), "b_eq": np.array(supply)}
+
+
+def doubly_stochastic(size):
+    rows = [np.kron(np.eye(size), np.ones(size)), np.kron(np.ones(size), np.eye(size))]
+    return {"A_eq": np.concatenate(rows), "b_eq": np.ones(2 * size)}
+
+
+def occupancy_measures(rng, horizon, states, actions):
+    """Of an episodic MDP with one start state, whose transition probabilities are any doubles."""
+    leaving = np.kron(np.eye(1 + states * (horizon - 1)), np.ones(actions))
+    entering, before = np.zeros(leaving.shape), slice(0, actions)
+    for first in range(1, len(leaving), states):
+        entering[first : first + states, before] = rng.dirichlet(np.ones(states), before.stop - before.start).T
+        before = slice(first * actions, (first + states) * actions)
+    return {"A_eq": leaving - entering, "b_eq": np.eye(len(leaving))[0]}
 
 
 def random_mdp(rng, horizon, states, denominator):

@@ -8,6 +8,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 from flint import arb, ctx, fmpq
 from scipy import sparse
+from scipy.linalg import lapack
 
 from cvxbandits.problem.balls import ZERO, around, balls, rationals
 from cvxbandits.problem.domains.base import StandardForm
@@ -24,6 +25,12 @@ def as_matrix(values: Array, rows: Array, columns: Array, shape: tuple[int, int]
     matrix = np.zeros(shape)
     matrix[rows, columns] = values
     return matrix
+
+
+def inverse(matrix: Any) -> Array:
+    """Near the inverse of a square matrix of doubles, if it has one. No proof relies on that."""
+    dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    return 1 / dense if dense.size <= 1 else lapack.dgetri(*lapack.dgetrf(dense)[:2], lwork=64 * len(dense))[0]
 
 
 class Balls(NamedTuple):

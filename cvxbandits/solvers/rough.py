@@ -33,7 +33,7 @@ def rough_costs(step: Step, offset: float | None = None) -> Array:
         return losses
     if step.previous is not None and all(term.acts_by_arm(step.arms) for term in step.regularizer.terms):
         costs = losses - step.regularizer.gradient(step.previous)
-    elif step.is_separable:
+    elif all(isinstance(term, Separable) and term.q <= 2 for term in step.regularizer.terms):
         costs = losses - total(log_derivatives(t, step.log_previous)[0] for t in step.regularizer.terms)  # type: ignore[arg-type]
     else:
         with precision(128):

@@ -52,6 +52,7 @@ def test_the_known_steps_come_out_bit_for_bit(solver):
 def test_the_general_proof_alone_gives_the_same_doubles_from_a_poor_start(cautious, monkeypatch):
     monkeypatch.setattr(proof, "Refinement", lambda program, x, _: Refinement(program, x, cautious))
     monkeypatch.setattr(proof, "_by_bracket", lambda step, start: None)
+    monkeypatch.setattr(proof, "_by_dual", lambda step, start, multipliers: None)
     monkeypatch.setattr(proof, "_by_polishing", lambda step, start: None)
     for record in STEPS:
         step = cb.Step.from_record(record)

@@ -1,1 +1,1 @@
-"""Newton's method on the multipliers, for smooth terms that act on each arm alone. It finds witnesses for `proof.dual`."""
+"""Newton's method on the multipliers, which finds witnesses for the dual certificate."""

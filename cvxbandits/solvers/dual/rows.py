@@ -30,7 +30,7 @@ class Rows:
         """V Aᵀ in the `used` rows, where V has these values in place of the entries of A."""
         rows, columns, entries, count = self.rows, self.columns, self.entries, len(self.table)
         if used is not None:
-            kept, count = used[rows], np.count_nonzero(used)
+            kept, count = used[rows], int(used.sum())
             rows, columns, entries, values = (used.cumsum() - 1)[rows[kept]], columns[kept], entries[kept], values[kept]
         left, right = (as_matrix(each, rows, columns, (count, self.matrix.shape[1])) for each in (values, entries))
         product = left @ right.T

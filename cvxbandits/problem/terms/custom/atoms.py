@@ -1,8 +1,8 @@
 """The nonlinear scalar functions that a custom regularizer is made of.
 
-Each gives its value, its partial derivatives, and its Hessian as pieces (c, v) that stand for c·v vᵀ,
-with v over its arguments. An argument is a number, or an array of them. `floor` takes balls, and gives pieces with c ≥ 0 whose sum is below the
-Hessian's absolute value throughout them.
+Each gives its value, its partial derivatives, and its Hessian as pieces (c, v) that stand for c·v vᵀ, with v over its
+arguments. An argument is a number, or an array of them. `floor` takes balls, and gives pieces with c ≥ 0 whose sum is
+below the Hessian's absolute value throughout them.
 """
 
 from abc import ABC, abstractmethod

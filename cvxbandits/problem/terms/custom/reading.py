@@ -28,9 +28,8 @@ Function = Callable[[cp.Variable], cp.Expression]
 
 def read(function: Function, arms: int, earlier: Reading | None) -> Reading:
     """The function as it is now. An `earlier` reading serves again, with all that it has worked out, if it is equal."""
-    if earlier is not None and earlier.p.size == arms:
-        if _fingerprint(_called(function, earlier.probe), {id(earlier.probe): 0}) == earlier.fingerprint:
-            return earlier
+    if earlier is not None and earlier.p.size == arms and earlier.is_still(function):
+        return earlier
     try:
         return Reading(function, cp.Variable(arms, name="p"))
     except InputError:  # it may be convex only where p ≥ 0
@@ -43,7 +42,7 @@ class Reading:
     def __init__(self, function: Function, p: cp.Variable) -> None:
         written = _written(function, p)
         self.p, self.fingerprint = p, _fingerprint(written, {id(p): 0})
-        self.probe = self.variable()  # for later calls of the function
+        self._probe = self.variable()  # for later calls of the function
         self.written = _rewritten(written, {id(p): p}, _as_written)
         self.simplified = _rewritten(self.written, {id(p): p}, _simplified)
         if not (self.simplified.is_convex() and self.in_terms_of(p).is_convex()):
@@ -54,6 +53,9 @@ class Reading:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Reading:
         return self  # it never changes
+
+    def is_still(self, function: Function) -> bool:
+        return _fingerprint(_called(function, self._probe), {id(self._probe): 0}) == self.fingerprint
 
     def variable(self) -> cp.Variable:
         """A new variable with the sign that the expression's convexity rests on."""
