@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb
 
-from cvxbandits.problem.balls import ZERO, balls, midpoints, rationals
+from cvxbandits.problem.balls import ZERO, balls, midpoints
 from cvxbandits.problem.domains import Ball
 from cvxbandits.problem.region import region_of
 from cvxbandits.problem.step import Step
@@ -116,13 +116,13 @@ class Answers:
 
     def _still_rows_hold(self) -> bool:
         """A row of held variables alone must hold exactly, with each of them on its bound."""
-        equations, form = self.equations, self.equations.form
         if not np.count_nonzero(still := ~self.moving & (self.loose_rows == 0)):
             return True
-        bounds = np.where(self.held, np.where(self.side < 0, form.upper, form.lower), 0)
+        equations, (floors, caps) = self.equations, self.equations.exact_bounds
+        bounds = np.where(self.side < 0, caps, floors)
         used, table = np.flatnonzero(bounds), equations.table[still]
         on_bounds = not equations.rows_with(self.off_bound)[still].any()
-        return on_bounds and bool((table[:, used].dot(rationals(bounds[used])) == table[:, -1]).all())
+        return on_bounds and bool((table[:, used].dot(bounds[used]) == table[:, -1]).all())
 
     def _radii(self, excess: Array) -> Array | None:
         """Krawczyk's test: |R| |excess| + |I − RJ| radii < radii, for R the `inverse` and every Jacobian J."""

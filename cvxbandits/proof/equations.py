@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +61,11 @@ class Equations:
             bounds = around(self.form.lower), around(self.form.upper)
             self._balls[ctx.prec] = Balls(balls(self.entries), balls(self.table[:, -1]), *bounds)
         return self._balls[ctx.prec]
+
+    @cached_property
+    def exact_bounds(self) -> list[Array]:
+        """The floors and the caps as fractions, with 0 where there is none."""
+        return [rationals(np.where(abs(bound) < np.inf, bound, 0.0)) for bound in (self.form.lower, self.form.upper)]
 
     def excess(self, x: Array) -> Array:
         """Ax − b, in balls or in fractions, as x is."""

@@ -3,7 +3,7 @@
 import numpy as np
 from flint import arb, fmpq
 
-from cvxbandits.problem.balls import EXACT_BITS, ZERO, balls, precision, rationals
+from cvxbandits.problem.balls import EXACT_BITS, ZERO, balls, precision
 from cvxbandits.problem.step import Step
 from cvxbandits.proof.equations import Equations
 from cvxbandits.validation import Array
@@ -21,11 +21,12 @@ class Parabolas:
     def __init__(self, step: Step, equations: Equations) -> None:
         assert applies(step)
         self.equations, self.arms, origin = equations, step.arms, np.full(step.arms, ZERO)
-        self.lower, self.upper = equations.form.lower[: step.arms], equations.form.upper[: step.arms]
+        self.bounds = equations.form.lower[: step.arms], equations.form.upper[: step.arms]
+        self.floors, self.caps = (bound[: step.arms] for bound in equations.exact_bounds)
         with precision(4 * EXACT_BITS):  # enough for sums of products of three doubles
             costs = step.linear_costs(balls) + step.penalty.gradient(origin)
             curvatures = step.penalty.hessian(origin).diagonal
-        self.exact = all(each.is_exact() and each.is_finite() for each in (*costs, *curvatures)) and min(curvatures) > 0
+        self.exact = all(map(arb.is_exact, [*costs, *curvatures])) and bool((curvatures > ZERO).all())
         if self.exact:
             self.costs, self.compliances = _fractions(costs), 1 / _fractions(curvatures)
 
@@ -40,9 +41,9 @@ class Parabolas:
     def minimiser(self, y: Array) -> Array | None:
         """The exact minimiser, if these are its multipliers."""
         p = self.unbounded_answers(y)
-        for bound, stopped in [(self.lower, np.maximum), (self.upper, np.minimum)]:
-            finite = abs(bound) < np.inf
-            p[finite] = stopped(p[finite], rationals(bound[finite]))
+        floored, capped = (abs(bound) < np.inf for bound in self.bounds)
+        p[floored] = np.maximum(p[floored], self.floors[floored])
+        p[capped] = np.minimum(p[capped], self.caps[capped])
         # A polytope's inequality is a row with a slack of its own, whose coefficient is 1 and whose floor is 0.
         unequal = self.equations.rows_with(np.arange(len(self.equations.fixed)) >= self.arms) > 0
         excess = self.excess(p)

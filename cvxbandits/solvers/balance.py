@@ -7,7 +7,6 @@ ln(its positive side) = ln(its negative side). It only proposes a point, and is 
 
 import numpy as np
 
-from cvxbandits.solvers.dual.basis import rebase
 from cvxbandits.validation import Array
 
 MOST_ITERATIONS = 40  # in each stage
@@ -33,6 +32,8 @@ def balanced(table: Array, basis: list[int], logs: Array, pulls: Array, complian
 
 def _settled(table: Array, basis: list[int], logs: Array, compliance: Array, tolerance: float) -> Array | None:
     """Newton's method on the differences between the two sides."""
+    from cvxbandits.solvers.dual.basis import rebase  # loads SciPy
+
     for _ in range(MOST_ITERATIONS):
         rebase(table, basis, logs[:-1])
         excess, shares = _sides(table, logs)

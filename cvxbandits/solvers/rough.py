@@ -24,11 +24,14 @@ def log_derivatives(term: Separable, log_p: Array) -> tuple[Array, Array]:
     return power / (term.q - 1), power
 
 
+def cost_offset(step: Step) -> float:
+    """On the simplex a constant can be taken out of the losses, so that their differences keep their digits."""
+    return float(step.losses.min()) if isinstance(step.domain, Simplex) else 0.0
+
+
 def rough_costs(step: Step, offset: float | None = None) -> Array:
-    """`Step.linear_costs` in doubles. On the simplex they are less `offset`, by default the smallest loss."""
-    losses = step.losses
-    if isinstance(step.domain, Simplex):
-        losses = losses - (losses.min() if offset is None else offset)
+    """`Step.linear_costs` in doubles. They are less `offset`, by default `cost_offset`."""
+    losses = step.losses - (cost_offset(step) if offset is None else offset)
     if not step.is_mirror:
         return losses
     if step.previous is not None and all(term.acts_by_arm(step.arms) for term in step.regularizer.terms):

@@ -7,7 +7,6 @@ that leaves this module was returned by `cvxbandits.proof`.
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from flint import arb, ctx, fmpq
@@ -18,26 +17,19 @@ from cvxbandits.problem.balls import (
     balls,
     fraction,
     midpoints,
-    nearest_double,
     precision,
     rational,
-    rationals,
     rounded_ends,
 )
-from cvxbandits.problem.domains import Ball, Box, Simplex
-from cvxbandits.problem.region import region_of
+from cvxbandits.problem.domains import Ball, Box
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Quadratic
-from cvxbandits.proof import dual, gap, parabolas, rising, ties
-from cvxbandits.proof.equations import Equations, equations_of
+from cvxbandits.proof import gap, rising, ties
 from cvxbandits.proof.program import Program
 from cvxbandits.proof.straight import Planes, is_straight
 from cvxbandits.solvers import active_set, multiplier, nested, polish, sphere
-from cvxbandits.solvers.basis import choose_basis, room
-from cvxbandits.solvers.dual import witness as dual_witness
-from cvxbandits.solvers.dual.exact import exact_multipliers
-from cvxbandits.solvers.dual.newton import Newton
-from cvxbandits.solvers.refine import MOST_BITS, UNBOUNDED, UNDERFLOW_BITS, Refinement, Stalled
+from cvxbandits.solvers.refine import MOST_BITS, UNDERFLOW_BITS, Refinement, Stalled
+from cvxbandits.solvers.rounded import NORMAL, Proof, from_fractions, untied
 from cvxbandits.solvers.start import DEEP, NEAR, feasible_near
 from cvxbandits.validation import Array, shown
 
@@ -45,16 +37,7 @@ FIRST_ATTEMPT = 130  # bits of accuracy in the objective, which is about twice t
 FLAT_BITS = 2000  # at this accuracy even a push or a curvature of 5e-324 would show
 FLAT_STEPS = 100  # without curvature Newton's method gains only a bit or two a step, and would take too long
 GROWTH = 1000  # if no proof is found, and the iterate has grown by this factor, there is no minimiser
-NORMAL = 1e-300  # below this, the logarithm of a rounded p may have lost digits
 UNPROVED = "for the unproved conic answer, solve with certify=False"
-
-
-class Proof(NamedTuple):
-    """A minimiser and its logarithm, with the step as it was read."""
-
-    p: Array
-    log_p: Array
-    step: Step
 
 
 def check_size(step: Step) -> None:
@@ -126,14 +109,14 @@ def _by_bracket(step: Step, start: Array) -> Proof | None:
 def _by_active_set(step: Step, start: Array) -> Proof | None:
     if active_set.has_lines(step):
         exact = active_set.along_lines(step, start)
-        return None if exact is None else _exactly(step, exact)
+        return None if exact is None else from_fractions(step, exact)
     if step.is_coordinatewise:
         return _by_kinds(step, start)
     if not (active_set.applies(step) and (planes := Planes(step)).definite):
         return None
     method = active_set.ActiveSet(planes, start)
     if planes.is_minimiser(*(found := method.exact())):
-        return _exactly(step, found[0])
+        return from_fractions(step, found[0])
     with precision(first_precision(step)):
         for point, shrink in method.on_sphere(ctx.prec) if isinstance(step.domain, Ball) else []:
             if (distance := planes.distance(point, shrink)) is not None:
@@ -141,14 +124,6 @@ def _by_active_set(step: Step, start: Array) -> Proof | None:
                 if (low == high).all():
                     return Proof(high + 0.0, np.log(high), step)
     return None
-
-
-def _exactly(step: Step, minimiser: Array) -> Proof:
-    try:
-        p = np.array([nearest_double(value) for value in minimiser]) + 0.0
-    except OverflowError:
-        raise InputError(UNBOUNDED) from None
-    return Proof(p, np.log(p), step)
 
 
 def _by_kinds(step: Step, start: Array) -> Proof | None:
@@ -165,46 +140,9 @@ def _by_kinds(step: Step, start: Array) -> Proof | None:
 
 
 def _by_dual(step: Step, start: Array, multipliers: Array | None) -> Proof | None:
-    if not dual.applies(step):
-        return None
-    with precision(dual_witness.BITS), suppress(np.linalg.LinAlgError):
-        equations = equations_of(region_of(step).form)
-        if not (newton := Newton(step, equations, start, multipliers)).solve():
-            return None
-        # Whole coefficients keep fractions short, and make ties common.
-        ways = [_in_fractions, _in_balls] if equations.is_whole else [_in_balls, _in_fractions]
-        return ways[0](step, equations, newton) or ways[1](step, equations, newton)
-    return None
+    from cvxbandits.solvers.dual import search  # loads SciPy
 
-
-def _in_fractions(step: Step, equations: Equations, newton: Newton) -> Proof | None:
-    if not (parabolas.applies(step) and (arms := parabolas.Parabolas(step, equations)).exact):
-        return None
-    y = rationals(newton.y) + (rational(step.losses.min()) if isinstance(step.domain, Simplex) else 0)
-    with suppress(ZeroDivisionError):
-        if (minimiser := arms.minimiser(exact_multipliers(arms, newton, y))) is not None:
-            return _exactly(step, minimiser)
-    return None
-
-
-def _in_balls(step: Step, equations: Equations, newton: Newton) -> Proof | None:
-    lower, upper = newton.arms.lower, newton.arms.upper
-    for enclosure in dual_witness.enclosures(step, equations, newton):
-        low, high = (np.minimum(np.maximum(end, lower), upper) + 0.0 for end in rounded_ends(enclosure[: step.arms]))
-        if (p := high if (low == high).all() else _untied(step, enclosure, low, high)) is not None:
-            log_p = np.log(p)
-            for j in np.flatnonzero((p >= 0) & (p < NORMAL) & (newton.arms.side == 0)) if p.min() < NORMAL else []:
-                log_p[j] = float(enclosure[j].log())
-            return Proof(p, log_p, step)
-    return None
-
-
-def _untied(step: Step, enclosure: Array, low: Array, high: Array) -> Array | None:
-    """The rounded minimiser, if the sum on a simplex decides the arms that lie halfway between two doubles."""
-    if not isinstance(step.domain, Simplex) or (program := Program(step)).split.size:
-        return None
-    choose_basis(program, room(program, enclosure))
-    return ties.by_equations(program, enclosure, low, high)
+    return search.prove(step, start, multipliers)
 
 
 def _by_rising(step: Step, start: Array) -> Proof | None:
@@ -215,7 +153,7 @@ def _by_rising(step: Step, start: Array) -> Proof | None:
             if (ends := rising.enclose(step, witness.short, witness.over)) is None:
                 continue
             low, p = (end.astype(float) + 0.0 for end in ends)
-            if not (low == p).all() and (p := _untied(step, np.array(list(map(arb.union, *ends))), low, p)) is None:
+            if not (low == p).all() and (p := untied(step, np.array(list(map(arb.union, *ends))), low, p)) is None:
                 continue
             log_p = np.log(p)
             for j in np.flatnonzero((p >= 0) & (p < NORMAL)):

@@ -190,3 +190,9 @@ def test_parabolas_take_no_rounded_coefficient():
     step = cb.Step([-1], cb.CustomRegularizer(lambda p: cp.sum_squares(p) / 3), cb.Box(0, 9))
     assert not Parabolas(step, equations(step)).exact
     assert Parabolas(HALVES, equations(HALVES)).compliances.tolist() == [fmpq(1)] * 2
+
+
+@pytest.mark.parametrize("function", [lambda p: cp.square(p[0]), lambda p: cp.sum_squares(p) - 0 * cp.log(p[0] - 0.25)])
+def test_parabolas_need_a_slope_and_a_curvature_at_zero(function):
+    step = cb.Step([0, 0], cb.CustomRegularizer(function))
+    assert not Parabolas(step, equations(step)).exact

@@ -14,7 +14,7 @@ from cvxbandits.problem.terms import CustomRegularizer, Term
 from cvxbandits.solvers.rough import rough_costs
 from cvxbandits.validation import Array
 
-NEAREST = 1e-100  # the formulas are asked no nearer to a bound than this, since f″ would overflow
+NEAREST = 1e-100  # the formulas are asked no nearer to a bound than this, nor further than its inverse
 ULPS = 2.0**-49  # nor nearer than this share of a bound's size, where doubles run out
 NOISE = 1e-12  # relative: what the rounding of a slope can amount to
 ON_BOUND = 1e-4  # of the largest entry; a conic solver leaves an arm up to this far from the bound that holds it
@@ -31,27 +31,32 @@ class Arms:
 
     def __init__(self, step: Step, bounds: Array, start: Array) -> None:
         self.lower, self.upper = bounds
-        self.costs, self._terms = rough_costs(step), [_derivatives(term, step.arms) for term in step.penalty.terms]
+        self._terms = [_derivatives(term, step.arms) for term in step.penalty.terms]
         self.side, start = np.zeros(step.arms, dtype=int), np.minimum(np.maximum(start, self.lower), self.upper)
-        finite, edges = np.isfinite(bounds), self._derivatives(bounds)[0] + self.costs
-        hard, self._fixed = finite & np.isfinite(edges), self.lower == self.upper
-        self.hard_bounds = bool(np.count_nonzero(hard | self._fixed))
-        steep, scale = finite ^ hard, abs(start).max() or 1.0
+        finite, self._edges = np.isfinite(bounds), self._derivatives(bounds)[0]
+        self._hard, self._fixed = finite & np.isfinite(self._edges), self.lower == self.upper
+        self.hard_bounds = bool(np.count_nonzero(self._hard | self._fixed))
+        steep, scale = finite ^ self._hard, abs(start).max() or 1.0
         self.steep = bool((steep[0] | steep[1] | self._fixed).all())
         near = ON_BOUND * np.minimum(scale, self.upper - self.lower)
+        self.set_costs(rough_costs(step))
         if self.hard_bounds:
-            self._hold(hard, edges, hard & (abs(bounds - start) < near))
+            floored, capped = self._hard & (abs(bounds - start) < near)
+            self.side = np.where(floored | self._fixed, 1, self.side - capped)
         self._choose_origins(finite & (steep | ~steep[::-1]), start - 4 * scale)
         z = self.sign * (start - self.origin)
         self.log_z = np.log(np.where(z > 0, z, ON_BOUND * near) if self.steep else np.maximum(z, near))
         self._turn()
 
-    def _hold(self, hard: Array, edges: Array, near: Array) -> None:
-        """Find the prices at which the bounds let go, and hold the arms that start next to one."""
-        noise = NOISE * (abs(edges) + abs(self.costs))
+    def set_costs(self, costs: Array) -> None:
+        """With them go the prices at which the hard bounds let go."""
+        self.costs, hard = costs, self._hard
+        if not self.hard_bounds:
+            return
+        edges = self._edges + costs
+        noise = NOISE * (abs(edges) + abs(costs))
         self._floor_price = np.where(self._fixed, np.inf, np.where(hard[0], edges[0] + noise[0], -np.inf))
         self._cap_price = np.where(hard[1] & ~self._fixed, edges[1] - noise[1], np.inf)
-        self.side = np.where(near[0] | self._fixed, 1, self.side - near[1])
 
     def _choose_origins(self, usable: Array, far_below: Array) -> None:
         """An arm is measured from a steep bound if it has one, and from the nearer of two that are alike."""
@@ -73,7 +78,8 @@ class Arms:
 
     def linearise(self) -> None:
         """Find each arm's `slope`, its `stiffness` z·f″, and the `exponent` of that in z."""
-        x = z = np.maximum(np.exp(self.log_z), ULPS * abs(self.origin) + NEAREST if self.shifted else NEAREST) * HALF
+        nearest = ULPS * abs(self.origin) + NEAREST if self.shifted else NEAREST
+        x = z = np.minimum(np.maximum(np.exp(self.log_z), nearest), 1 / NEAREST) * HALF
         if self.shifted:
             x = self.origin + self.sign * z
             z = abs(x - self.origin)
@@ -101,7 +107,7 @@ class Arms:
         """Move each arm to its answer by the power law. Returns the largest change in ln z, or ∞ if a side changed."""
         pulls = self.sign * (prices - self.slope) / self.stiffness  # Newton's step in ln z
         moves = np.log1p(stretch := self.exponent * pulls) / self.exponent
-        if not stretch.min() > NOISE - 1:  # the law has no answer, so rise by a straight step, or fall a long way
+        if stretch.min() <= NOISE - 1:  # the law has no answer, so rise by a straight step, or fall a long way
             moves = np.where(stretch > NOISE - 1, moves, np.where(pulls > 0, np.log1p(pulls), np.log(ON_BOUND)))
         before, self.side = self.side, self.sides(prices)
         if self.hard_bounds:

@@ -1,41 +1,43 @@
 """The exact multipliers of a step with squares alone. Once the held variables are known, they solve a linear system."""
 
-import numpy as np
-from flint import fmpq_mat
+from contextlib import suppress
 
-from cvxbandits.problem.balls import rationals
+import numpy as np
+from flint import fmpq_mat, fmpz_mat
+from scipy.linalg import lapack
+
 from cvxbandits.proof.parabolas import Parabolas
 from cvxbandits.solvers.dual.newton import Newton
 from cvxbandits.validation import Array
 
+LARGEST_WHOLE = 2.0**20  # sums of products of whole numbers up to this size are exact in doubles
+
 
 def exact_multipliers(parabolas: Parabolas, newton: Newton, y: Array) -> Array:
     """One exact step of Newton's method from y. Where rows are dependent, some multipliers stay as they are."""
-    equations, side, y = parabolas.equations, newton.arms.side, rationals(y)
-    free = np.flatnonzero(side == 0)
-    moving = np.flatnonzero(equations.doubles[:, free].any(axis=1) & newton.tight)
-    if not moving.size:
+    side, matrix = newton.arms.side, newton.given.matrix
+    free = (side == 0).nonzero()[0]
+    rows = (matrix[:, free].any(axis=1) & newton.tight).nonzero()[0]
+    if not rows.size:
         return y
-    x = parabolas.unbounded_answers(y)
-    x[side != 0] = rationals(np.where(side > 0, parabolas.lower, parabolas.upper)[side != 0])
-    table = equations.table[np.ix_(moving, free)]
-    weights = parabolas.compliances[free]
-    if (weights == weights[0]).all():
-        rows = fmpq_mat(table.tolist())
-        jacobian = rows * rows.transpose() * weights[0]
-    else:
-        jacobian = fmpq_mat((table * weights).tolist()) * fmpq_mat(table.T.tolist())
-    kept = _independent(equations.doubles[np.ix_(moving, free)]) if newton.basis is not None else None
-    excess = parabolas.excess(x)[moving]
-    if kept is not None:
-        jacobian = fmpq_mat(np.array(jacobian.tolist())[np.ix_(kept, kept)].tolist())
-        moving, excess = moving[kept], excess[kept]
-    y[moving] -= np.array(jacobian.solve(fmpq_mat(len(moving), 1, excess.tolist())).entries())
+    rows = rows[_independent(matrix[np.ix_(rows, free)])] if newton.basis else rows
+    p = np.where(side > 0, parabolas.floors, np.where(side < 0, parabolas.caps, parabolas.unbounded_answers(y)))
+    excess = fmpq_mat(len(rows), 1, parabolas.excess(p)[rows].tolist())
+    with suppress(ZeroDivisionError):  # the rows are dependent after all
+        y[rows] -= np.array(_jacobian(parabolas, rows, free).solve(excess).entries())
     return y
 
 
-def _independent(rows: Array) -> Array:
-    from scipy.linalg import qr
+def _jacobian(parabolas: Parabolas, rows: Array, free: Array) -> fmpq_mat:
+    equations, weights = parabolas.equations, parabolas.compliances[free]
+    matrix = equations.doubles[np.ix_(rows, free)]
+    if equations.is_whole and abs(matrix).max() < LARGEST_WHOLE and (weights == weights[0]).all():
+        return fmpq_mat(fmpz_mat((matrix @ matrix.T).astype(np.int64).tolist())) * weights[0]
+    table = equations.table[np.ix_(rows, free)]
+    return fmpq_mat((table * weights).tolist()) * fmpq_mat(table.T.tolist())
 
-    triangle, order = qr(rows.T, mode="r", pivoting=True, check_finite=False)
-    return order[: np.count_nonzero(abs(triangle.diagonal()) > 1e-11 * abs(triangle[0, 0]))]
+
+def _independent(rows: Array) -> Array:
+    """As many independent rows as there are, by Cholesky's method with pivoting."""
+    _, order, rank, _ = lapack.dpstrf(rows @ rows.T)
+    return order[:rank] - 1

@@ -1,5 +1,7 @@
 """Newton's method on the multipliers, in doubles. It gives up on anything awkward, and is not trusted."""
 
+from contextlib import suppress
+from copy import deepcopy
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,12 +13,16 @@ from cvxbandits.proof.equations import Equations
 from cvxbandits.solvers.dual.arms import ON_BOUND, Arms
 from cvxbandits.solvers.dual.basis import Basis
 from cvxbandits.solvers.dual.rows import NOTHING, Rows
+from cvxbandits.solvers.rough import middle
 from cvxbandits.validation import Array
 
 SETTLED = 1e-6  # a step this small leaves an error of about its square, which one step in balls can mend
+ROUGHLY = 0.1  # after a step this small, it shows which inequalities are tight
 ILL_CONDITIONED = 1e8  # past this the proof, which inverts in doubles, needs the rows solved for a basis
 TOO_CLOSE = 1e-10  # an inequality that is met this nearly can be told from a broken one only in such rows
-MOST_ITERATIONS = 60  # from a conic solver's answer it takes 2 to 10
+MOST_ITERATIONS = 25  # from a conic solver's answer it takes 2 to 10
+ALL_AT_ONCE = 8  # changes of every misplaced inequality, which can cycle. Later ones take only the first.
+MOST_STAGES = 60  # of continuation; each can multiply the costs by 8
 
 
 class Domain(NamedTuple):
@@ -66,15 +72,24 @@ class Newton:
             self.y = y * self.tight
             arms.side = arms.sides(self.y @ self.given.matrix)
 
-    def solve(self) -> bool:
+    def solve(self, tolerance: float = SETTLED) -> bool:
         """Returns whether it has settled."""
-        for _ in range(MOST_ITERATIONS):
+        with suppress(np.linalg.LinAlgError):  # rounding has made a basis singular
+            if (settled := self._iterate(tolerance)) and self._has_active_set:
+                self._centre()
+            return settled
+        return False
+
+    def _iterate(self, tolerance: float) -> bool:
+        """Each change of the tight inequalities earns three more steps."""
+        self._changes, steps, stride = 0, 0, np.inf
+        while stride >= tolerance and steps < MOST_ITERATIONS + 3 * min(self._changes, MOST_ITERATIONS):
             self.arms.linearise()
-            if not (stride := self._step()) >= SETTLED:
-                break
-        if stride < SETTLED and self._has_active_set:
-            self._centre()
-        return stride < SETTLED
+            stride, steps = self._step(), steps + 1
+        return stride < tolerance
+
+    def copy(self) -> "Newton":
+        return deepcopy(self, {id(self.given): self.given})
 
     def prices(self) -> Array:
         """Aᵀy, for the arms and then the slacks."""
@@ -87,7 +102,7 @@ class Newton:
                 return np.nan
             self.y = self.y + self._for_given_rows(change)
         stride = self.arms.answer(self.y @ self.given.matrix)
-        return np.inf if self.inequalities.size and self._retighten() else stride
+        return np.inf if self.inequalities.size and stride < ROUGHLY and self._retighten() else stride
 
     def _direction(self) -> Array | None:
         """Newton's change in the multipliers of the rows in use."""
@@ -172,6 +187,8 @@ class Newton:
             slacks = self.basis.variables[~tight] - len(self.arms.side)  # type: ignore[union-attr]
             excess[self.slack_rows[slacks]] = reduced.residuals(self.arms).at(self.arms.log_z)[0][~tight]
         wrong = rows[np.where(self.tight[rows], self.y[rows], excess[rows]) > 0]
+        self._changes += bool(wrong.size)
+        wrong = wrong if self._changes <= ALL_AT_ONCE else wrong[:1]
         self._set_tight(wrong, ~self.tight[wrong])
         return bool(wrong.size)
 
@@ -194,3 +211,24 @@ class Newton:
             change[row] = (up - down) / 2
             margins = margins - rates * change[row]
         self.y = self.y + self._for_given_rows(change)
+
+
+def by_continuation(step: Step, equations: Equations) -> Newton | None:
+    """Start in the middle of the domain with costs too small to matter, and raise them in stages.
+
+    A conic solver's answer is no guide to entries far below its tolerance, and this way needs none.
+    """
+    newton = Newton(step, equations, middle(equations.form)[: step.arms], None)
+    newton.arms.linearise()
+    costs, done, growth = newton.arms.costs, 0.0, 4.0
+    share = min(float(np.median(newton.arms.stiffness) / abs(costs).max()), 1.0)
+    for _ in range(MOST_STAGES):
+        (trial := newton.copy()).arms.set_costs(share * costs)
+        if trial.solve(SETTLED if share == 1 else ROUGHLY):
+            newton, done, growth = trial, share, min(growth**1.5, 8.0)
+        else:
+            growth **= 0.4
+        if done in (0, 1) or growth < 1.02:  # it could not start, has arrived, or is getting nowhere
+            break
+        share = min(done * growth, 1.0)
+    return newton if done == 1 else None

@@ -6,11 +6,11 @@ import numpy as np
 from flint import arb, ctx
 
 from cvxbandits.problem.balls import ZERO, balls, midpoints
-from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.proof.dual import Answers, Witness
 from cvxbandits.proof.equations import Equations
 from cvxbandits.solvers.dual.newton import Newton
+from cvxbandits.solvers.rough import cost_offset
 from cvxbandits.validation import Array
 
 BITS = 128  # a point that is right to 12 digits gives an enclosure of over 20
@@ -44,9 +44,7 @@ def _multipliers(step: Step, equations: Equations, newton: Newton) -> tuple[Equa
     if basis := newton.basis:
         y[basis.chosen] = newton.prices()[basis.variables]
         equations = equations.solved_for(basis.chosen, basis.variables)
-    if isinstance(step.domain, Simplex):  # the rough costs leave out the least loss
-        return equations, balls(y) + arb(step.losses.min())
-    return equations, balls(y)
+    return equations, balls(y) + arb(cost_offset(step))
 
 
 def _first_witness(equations: Equations, newton: Newton) -> tuple[Witness, Array]:
