@@ -112,7 +112,8 @@ class Answers:
         (_, _, lower, upper), free = self.equations.balls, self.free
         tapes = region_of(self.step).tapes if np.count_nonzero(self.equations.fixed) else []
         in_domain = all(margin >= 0 for tape in tapes for margin in tape.curved_margins(self.base))
-        return in_domain and bool(((lower[free] < self.box[free]) & (self.box[free] < upper[free])).all())
+        between = (lower[free] < self.box[free]) & (self.box[free] < upper[free])
+        return in_domain and bool(between.all()) and all(map(arb.is_finite, self.base))
 
     def _still_rows_hold(self) -> bool:
         """A row of held variables alone must hold exactly, with each of them on its bound."""
@@ -125,7 +126,7 @@ class Answers:
         return on_bounds and bool((table[:, used].dot(bounds[used]) == table[:, -1]).all())
 
     def _radii(self, excess: Array) -> Array | None:
-        """Krawczyk's test: |R| |excess| + |I − RJ| radii < radii, for R the `inverse` and every Jacobian J."""
+        """Krawczyk's test: |C| |excess| + |I − CJ| radii < radii, for C the `inverse` and every Jacobian J."""
         if not (abs(np.log(abs(self.entries))) < -np.log(TINY)).all():
             return None
         compliances, entries, weighted = self.compliances[self.free], abs(self.matrix), abs(self.weighted)

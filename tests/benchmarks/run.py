@@ -16,61 +16,15 @@ from functools import partial
 from pathlib import Path
 
 import alternatives
-import cvxpy as cp
 import fast_steps
-import networkx as nx
 import numpy as np
+from oracle_steps import custom_steps, fives, loss_table, polytope_steps, solving, steps
 from timing import command, compared, duration, heading, process, ratio_row, row, seconds
 
 import cvxbandits as cb
 from cvxbandits.verify import rejection
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
-TERMS = {"Shannon": cb.Shannon(), "Tsallis-½": cb.Tsallis(), "log-barrier": cb.LogBarrier()}
-
-
-def loss_table(rng, arms):
-    """Thirty steps whose losses spread from half the weight of 10 to 200 times it."""
-    return rng.random((30, arms)) * np.geomspace(5, 2000, 30)[:, None]
-
-
-def solving(table, regularizer, domain=None, engine="oracle"):
-    return lambda: [cb.solve(cb.Step(losses, regularizer, domain), engine) for losses in table]
-
-
-def fives(arms):
-    return [list(range(start, start + 5)) for start in range(0, arms, 5)]
-
-
-def steps(rng, folder):
-    compared("One certified step", "plain cvxpy")
-
-    def add(work, arms, regularizer, domain, plain, target=None, **rows):
-        table = loss_table(rng, arms)[:: 5 if arms > 100 else 1]
-        theirs = partial(alternatives.plain_cvxpy(plain, arms, 10, **rows), table)
-        times = seconds(solving(table, regularizer, domain), theirs)
-        ratio_row(f"{work}, {arms:,} arms", *np.divide(times, len(table)), target)
-
-    for name, term in TERMS.items():
-        for arms in (10, 100, 1000):
-            add(name, arms, 10 * term, None, name, 0.5 if arms < 1000 else 0.75)
-    for arms in (10, 100):
-        learner = cb.TsallisShannonFTRL(arms, fives(arms), horizon=10_000)
-        add(
-            "Tsallis–Shannon (beside Tsallis-½)",
-            arms,
-            10 * learner.regularizer + learner.fixed,
-            learner.domain,
-            "Tsallis-½",
-            4,
-        )
-    entropy = cb.CustomRegularizer(lambda p: -cp.sum(cp.entr(p)), 10)
-    for arms in (10, 100):
-        add("Euclidean", arms, cb.Euclidean(10), None, "Euclidean")
-        add("Custom entropy", arms, entropy, None, "Shannon")
-    grid = nx.DiGraph(edge for edge in nx.grid_2d_graph(6, 6).to_directed().edges if edge[0] < edge[1])
-    flow, supply = -nx.incidence_matrix(grid, oriented=True), [(v == (0, 0)) - (v == (5, 5)) for v in grid]
-    add("Shannon on flows", 60, cb.Shannon(10), cb.Polytope(flow, supply), "Shannon", rows=flow, totals=supply)
 
 
 def certificates(rng, folder):
@@ -304,7 +258,20 @@ def workers(rng, folder):
 
 SECTIONS = {
     f.__name__: f
-    for f in (steps, certificates, checks, explanations, simulations, rounds, commands, growth, memory, workers)
+    for f in (
+        steps,
+        custom_steps,
+        polytope_steps,
+        certificates,
+        checks,
+        explanations,
+        simulations,
+        rounds,
+        commands,
+        growth,
+        memory,
+        workers,
+    )
 }
 SECTIONS |= {f.__name__: f for f in fast_steps.SECTIONS}
 

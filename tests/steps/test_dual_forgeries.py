@@ -69,6 +69,11 @@ def test_a_bound_holds_only_an_arm_that_is_pressed_against_it(side):
     assert enclosed(cb.Step([-0.5], SQUARE, cb.Box()), [bound], [], [side]) is None
 
 
+def test_an_infinite_bound_holds_nothing():
+    step = cb.Step([-1], cb.CustomRegularizer(lambda p: cp.sum(cp.square(p))), cb.Polytope(A_ub=[[1]], b_ub=[1]))
+    assert enclosed(step, [0.5, 0], [1], [0, -1], table=[[0, 1, 0]]) is None
+
+
 def test_an_arm_next_to_its_bound_gets_all_of_its_reach():
     step = cb.Step([-(2.0**-40)], SQUARE, cb.Box())
     assert holds(enclosed(step, [0], [], [1], [2.0**-39]), [2.0**-40])
