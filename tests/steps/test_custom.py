@@ -221,9 +221,8 @@ def test_an_unbounded_problem_is_an_error(term, loss):
 
 
 def test_the_fast_engine_points_to_the_oracle():
-    for step in [cb.Step([0, 1], hybrid(1)), cb.Step([0, 1], cb.Shannon(), cb.Polytope([[1, 1]], [1]))]:
-        with pytest.raises(cb.UnsupportedError, match="use the oracle"):
-            cb.solve(step, "fast")
+    with pytest.raises(cb.UnsupportedError, match="use the oracle"):
+        cb.solve(cb.Step([0, 1], cb.Shannon() + cb.CustomRegularizer(cp.log_sum_exp)), "fast")
 
 
 def test_a_step_keeps_the_function_as_it_was_when_the_step_was_made():
