@@ -193,6 +193,8 @@ TIGHT = {
     ),
     "a constant from a subtraction": (lambda s: (abs(np.expm1(s.p.sum() / 1000) - (np.exp(1e-3) - 1)), 0), ENTROPY, {}),
     "a difference that looks short": (lambda s: (1 - 0.9999999999, s.p.sum() / 10**10), ENTROPY, {}),
+    "a rate in single precision": (lambda s: (s.curvature(s.p) * s.p, 1 / 0.7), ENTROPY / np.float32(0.7), {}),
+    "a constant in single precision": (lambda s: (float(np.float32(0.1)), s.p.sum() / 10), ENTROPY, {}),
     "a range from a subtraction": (lambda s: (s.losses * 10**6, 1), ENTROPY, {"losses": (0, 1 - 0.999999)}),
     "a cap from a subtraction": (
         lambda s: (s.previous * 10, 1),
@@ -223,6 +225,12 @@ def test_rounded_numbers_hide_no_real_violation(name):
     claim, regularizer, options = TIGHT[name]
     smaller = 1 - Fraction(1, 10**7)
     assert cb.refute(lambda s: (claim(s)[0], claim(s)[1] * smaller), regularizer, tries=60, **options).refuted
+
+
+@pytest.mark.parametrize("value", [5e-324, 1e-310, 2.3e-308, 1e308, 1.7976931348623157e308, -0.0, np.inf])
+def test_the_ends_of_the_doubles_can_be_constants(value):
+    step = cb.Step([0, 1], ENTROPY, previous=[0.5, 0.5])
+    assert theory.evaluate(lambda s: (s.p[0], -value), step).violated
 
 
 def jensen(s):

@@ -12,6 +12,7 @@ FINEST = 2.0**-40  # a finer last bit may be what a subtraction near 1 left, as 
 TINY_SHORT_BITS = 8  # and then the double is meant exactly only if it is this short, as 2⁻⁵⁰ is
 TYPED_DIGITS, TYPED_DENOMINATOR = 12, 10**6  # about one computed double in a thousand passes for typed by chance
 TYPED_ERROR = 2.0**-48  # relative: 32 roundings
+SINGLE_BITS, SINGLE_DIGITS, SINGLE_ERROR = 24, 5, 2.0**-23  # the error is two roundings
 COMPUTED_ERROR = 2.0**-33  # relative: ten digits, which is what is left of 1 − 0.999999
 
 
@@ -27,14 +28,19 @@ def relative_error(value: float) -> float:
     ['0e+00', '4e-15', '4e-15', '1e-10', '1e-10', '2e-08']
     """
     size = abs(float(value))
-    if not math.isfinite(size) or _is_exact(size):
+    if not (size and math.isfinite(size)):
+        return 0.0
+    # A weight is often the inverse of a rate, and has its error. A rate that has lost digits has few bits.
+    rate = _to_bits(1 / size, SHORT_BITS + 4)
+    source = rate if rate and 1 / rate == size else size
+    if _looks_single(source):
+        return SINGLE_ERROR
+    if _is_exact(size):
         return 0.0
     if _looks_typed(size) or _looks_typed(1 / size):
         return TYPED_ERROR
     # A difference is a multiple of the last bit of the numbers that were subtracted, and has their error.
-    # A weight is often the inverse of a rate, which may be such a difference.
-    rate = _to_bits(1 / size, SHORT_BITS + 4)
-    source = rate if 1 / rate == size and not _is_exact(rate) else size
+    source = size if _is_exact(source) else source
     return max(COMPUTED_ERROR, 2 * _last_bit(source) / source)
 
 
@@ -48,6 +54,12 @@ def _looks_typed(size: float) -> bool:
     if size < 1:
         meant.append(float(Fraction(size).limit_denominator(TYPED_DENOMINATOR)))
     return any(abs(each - size) <= 2 * math.ulp(size) for each in meant)
+
+
+def _looks_single(size: float) -> bool:
+    """Is it a short decimal that was rounded to single precision?"""
+    typed = float(f"{size:.{SINGLE_DIGITS}g}")
+    return typed != size == _to_bits(typed, SINGLE_BITS)
 
 
 def _to_bits(value: float, bits: int) -> float:
