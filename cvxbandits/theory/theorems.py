@@ -62,7 +62,7 @@ def erez_koren_theorem_1(arms: int, cliques: int, rounds: int, gaps: Any = None,
 
 
 def erez_koren_theorem_2(cliques: Any, p: Any, ahead: Any, best: int, printed: bool = False) -> Value:
-    """Eq. (13) for the `best` arm, from the means of p_t and p⁺_t with one row a round.
+    """Eq. (13) for the `best` arm, from the means of p_t and p⁺_t with one row per round.
 
     Unless `printed`, it includes Lemma 9's 1 and the term that the proof of Lemma 5 drops.
     """
@@ -71,7 +71,7 @@ def erez_koren_theorem_2(cliques: Any, p: Any, ahead: Any, best: int, printed: b
     for name, mean in zip(("p", "ahead"), means, strict=True):
         if mean.shape != (*means[0].shape[:1], len(partition.order)) or mean.ndim != 2 or not mean.size:
             raise InputError(
-                f"{name}: expected a row of {len(partition.order)} numbers a round, got shape {mean.shape}"
+                f"{name}: expected a row of {len(partition.order)} numbers per round, got shape {mean.shape}"
             )
         require((mean >= 0) & (mean <= 1), mean, name, "a probability")
     rounds, arms = means[0].shape

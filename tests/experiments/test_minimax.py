@@ -16,7 +16,7 @@ import cvxbandits as cb
 from cvxbandits.experiments.minimax import sequence_form
 from cvxbandits.experiments.minimax.induction import confirmed_values
 from cvxbandits.experiments.minimax.one_round import OneRound
-from cvxbandits.experiments.minimax.rules import Rules
+from cvxbandits.experiments.minimax.rules import GameRules
 
 
 def corners(arms):
@@ -224,7 +224,7 @@ def test_a_wrong_answer_of_the_solver_only_widens_the_bounds(monkeypatch):
 
 @pytest.mark.parametrize("arms", [2, 3, 4])
 def test_costs_that_differ_by_less_than_a_double_shows(arms):
-    vectors, unit, generator = Rules(arms, 1, "full", None, None, None).vectors, 10**90, np.random.default_rng(arms)
+    vectors, unit, generator = GameRules(arms, 1, "full", None, None, None).vectors, 10**90, np.random.default_rng(arms)
     costs = sum(generator.integers(-1, 2, (12, len(vectors))).astype(object) * size for size in (10**60, 10**30, 1))
     costs = costs - vectors[:, 0].astype(object) * unit
     for each in costs[:, None]:

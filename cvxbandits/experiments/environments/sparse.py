@@ -16,7 +16,7 @@ from cvxbandits.validation import Array, integer, shown
 
 
 class Sparse(Segmented):
-    """At most ρ = `sparsity` losses a round are not 0.
+    """At most ρ = `sparsity` losses per round are not 0.
 
     The segment's best arm has loss −1 with chance `gap`. Of the others, ρ − 1 are drawn each round to
     have loss −1 or 1, with equal chances.

@@ -46,7 +46,7 @@ class Stationary(Environment):
             means = np.where(np.arange(count) == integer(best, "best", 0, count - 1), 1 - step, 1 + step) / 2
         self.means = numbers(means, "means")
         if self.means.ndim != 1 or not 0 < len(self.means) <= MAX_ARMS or arms not in (None, len(self.means)):
-            raise InputError(f"means: expected a list with a number an arm, got {shown(self.means.tolist())}")
+            raise InputError(f"means: expected a list with one number per arm, got {shown(self.means.tolist())}")
         self.arms = len(self.means)
         low, high = self.loss_range
         require((self.means >= low) & (self.means <= high), self.means, "means", f"a mean from {low:g} to {high:g}")

@@ -24,7 +24,7 @@ SHOWN_ROUNDS = 30  # more do not fit across a screen
 
 
 class WorstSequence(NamedTuple):
-    """`losses`, a row a round, give the largest `regret` of all the `sequences` of 0/1 losses."""
+    """`losses`, with a row per round, give the largest `regret` of all the `sequences` of 0/1 losses."""
 
     losses: Array
     regret: float

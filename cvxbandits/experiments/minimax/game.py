@@ -8,7 +8,7 @@ from typing import Any
 from cvxbandits.experiments.minimax.induction import by_induction
 from cvxbandits.experiments.minimax.plan import Plan
 from cvxbandits.experiments.minimax.players import MinimaxAdversary, MinimaxLearner
-from cvxbandits.experiments.minimax.rules import Rules
+from cvxbandits.experiments.minimax.rules import GameRules
 from cvxbandits.experiments.minimax.sequence_form import in_sequence_form
 
 LONGEST_SHOWN = 10**20  # a fraction with a larger denominator tells a reader nothing
@@ -66,6 +66,6 @@ def minimax(
     >>> minimax(2, 4).fraction
     Fraction(3, 4)
     """
-    rules = Rules(arms, rounds, feedback, graph, segments, distinct)
+    rules = GameRules(arms, rounds, feedback, graph, segments, distinct)
     solve = by_induction if rules.graph.shows.all() else in_sequence_form
     return Minimax(solve(rules, progress))

@@ -11,7 +11,7 @@ import numpy as np
 from cvxbandits.errors import InputError, ProofError
 from cvxbandits.experiments.minimax.one_round import OneRound, Strategies
 from cvxbandits.experiments.minimax.plan import Plan
-from cvxbandits.experiments.minimax.rules import Rules
+from cvxbandits.experiments.minimax.rules import GameRules
 from cvxbandits.experiments.minimax.states import Moves, all_moves
 from cvxbandits.limits import MAX_MINIMAX_TABLES
 from cvxbandits.progress import progress_bar
@@ -38,7 +38,7 @@ class StatePlan(Plan):
 
     def moved(self, t: int, position: Array, arm: Array | None, losses: Array) -> Array:
         state, arms = position[..., 0], position[..., 1:]
-        move = state, Rules.index(np.take_along_axis(losses, arms, axis=-1))
+        move = state, GameRules.index(np.take_along_axis(losses, arms, axis=-1))
         arms = np.take_along_axis(arms, self.moves[t].order[move], axis=-1)
         return np.concatenate([self.moves[t].after[move][..., None], arms], axis=-1)
 
@@ -71,7 +71,7 @@ def _for_real_arms(values: Array, position: Array) -> Array:
     return np.take_along_axis(values, position[..., 1:].argsort(axis=-1), axis=-1)
 
 
-def by_induction(rules: Rules, progress: bool | None) -> StatePlan:
+def by_induction(rules: GameRules, progress: bool | None) -> StatePlan:
     """V_t(s) = min_p max_ℓ [p·ℓ − the comparator's loss + V_{t+1}(the state after ℓ)], from V = 0 after the end."""
     with progress_bar(progress, "listing states", rules.rounds, "rounds") as bar:
         moves = all_moves(rules, bar)

@@ -28,7 +28,7 @@ class Strategies(NamedTuple):
     scale: Array
 
 
-class Basis(NamedTuple):
+class ExactBasis(NamedTuple):
     """Constraints that hold with equality, and the inverse of their matrix, times `scale`."""
 
     rows: Array
@@ -46,7 +46,7 @@ class OneRound:
         p, v, self.right = cp.Variable(self.arms, name="p"), cp.Variable(name="v"), cp.Parameter(len(self.matrix))
         total, costs, floor = self.right[0], self.right[1 : -self.arms], self.right[-self.arms :]
         self.problem = cp.Problem(cp.Minimize(v), [cp.sum(p) == total, vectors @ p + costs <= v, p >= floor])
-        self.bases: list[Basis] = []
+        self.bases: list[ExactBasis] = []
 
     def solve(self, costs: Array, unit: int) -> Strategies:
         """The costs, of shape (states, vectors), are Python's whole numbers, in multiples of 1/unit."""
@@ -71,19 +71,19 @@ class OneRound:
         self.bases = [basis for _, basis in sorted(served, key=lambda pair: -pair[0])]
         return strategies
 
-    def _vertex(self, basis: Basis, right: Array) -> tuple[Array, Array]:
+    def _vertex(self, basis: ExactBasis, right: Array) -> tuple[Array, Array]:
         """z and the slack of every constraint, both times the basis's scale."""
         z = right[..., basis.rows] @ basis.inverse.T
         return z, z @ self.matrix.T - right * basis.scale
 
-    def _write(self, strategies: Strategies, states: Array, basis: Basis, z: Array) -> None:
+    def _write(self, strategies: Strategies, states: Array, basis: ExactBasis, z: Array) -> None:
         """The adversary's chances are the multipliers of the loss vectors, which are the inverse's last row."""
         rows, multipliers = basis.rows[1:], basis.inverse[-1, 1:]
         is_vector = rows <= self.count
         strategies.p[states], strategies.scale[states] = z[:, :-1], basis.scale
         strategies.vectors[states], strategies.q[states] = (rows - 1) * is_vector, multipliers * is_vector
 
-    def _optimal_basis(self, right: Array, unit: int) -> Basis:
+    def _optimal_basis(self, right: Array, unit: int) -> ExactBasis:
         """Costs may differ by far less than a solver sees, so its basis may violate a constraint by a hair. Exact steps
         of the dual simplex method mend that. They take the first of equal choices, so by Bland's rule they end."""
         basis = self._solver_basis((right / unit).astype(float))
@@ -97,7 +97,7 @@ class OneRound:
             basis = self._basis(rows)
         return basis
 
-    def _solver_basis(self, right: Array) -> Basis:
+    def _solver_basis(self, right: Array) -> ExactBasis:
         """The equation, the constraints that have a multiplier, and then the tightest of the others."""
         self.right.value = right
         solve_for_vertex(self.problem)
@@ -107,6 +107,6 @@ class OneRound:
         rows = np.append(0, 1 + np.lexsort([slack, multipliers < ZERO]))
         return self._basis(rows[independent_rows(self.matrix[rows])])
 
-    def _basis(self, rows: Array) -> Basis:
+    def _basis(self, rows: Array) -> ExactBasis:
         inverse, scale = fmpz_mat(self.matrix[rows].tolist()).inv().numer_denom()
-        return Basis(rows, np.array(inverse.tolist(), dtype=int), int(scale))
+        return ExactBasis(rows, np.array(inverse.tolist(), dtype=int), int(scale))

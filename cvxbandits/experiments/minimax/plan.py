@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Self
 
-from cvxbandits.experiments.minimax.rules import Rules
+from cvxbandits.experiments.minimax.rules import GameRules
 from cvxbandits.validation import Array
 
 
@@ -15,7 +15,7 @@ from cvxbandits.validation import Array
 class Plan(ABC):
     """A position is what the learner keeps of the past, as whole numbers after any batch axes. t counts from 0."""
 
-    rules: Rules
+    rules: GameRules
     lower: Fraction  # no learner has less regret against the adversary
     upper: Fraction  # no table gives the learner more
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.experiments.minimax.rules import Rules
+from cvxbandits.experiments.minimax.rules import GameRules
 from cvxbandits.validation import Array
 
 
-def least_losses(rules: Rules) -> Array:
+def least_losses(rules: GameRules) -> Array:
     """The best comparator's loss on every table."""
     tables = rules.tables(np.arange(len(rules.vectors) ** rules.rounds)).astype(float)
     tracker = rules.comparator.tracker(len(tables))
@@ -19,7 +19,7 @@ def least_losses(rules: Rules) -> Array:
     return tracker.least().astype(int)
 
 
-def worst_case(rules: Rules, p: list[Array]) -> Fraction:
+def worst_case(rules: GameRules, p: list[Array]) -> Fraction:
     """The largest expected regret, over all tables, of the learner that plays p[t][h] after the history h."""
     reach, loss = np.ones(1, dtype=object), np.zeros(1, dtype=object)
     for t, each in enumerate(p):
@@ -32,7 +32,7 @@ def worst_case(rules: Rules, p: list[Array]) -> Fraction:
     return _fraction((loss - least_losses(rules)).max())
 
 
-def best_response(rules: Rules, chances: Array) -> Fraction:
+def best_response(rules: GameRules, chances: Array) -> Fraction:
     """The least expected regret of any learner, if the table is drawn with these chances."""
     signals = range(len(rules.arm_of))
     giving = [np.flatnonzero(rules.signal[:, rules.arm_of[signal]] == signal) for signal in signals]

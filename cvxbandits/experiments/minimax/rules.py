@@ -13,7 +13,7 @@ from cvxbandits.limits import MAX_MINIMAX_ARMS, MAX_ROUNDS
 from cvxbandits.validation import Array, choice, integer
 
 
-class Rules:
+class GameRules:
     """The arguments are those of `minimax`.
 
     `vectors` lists the 0/1 loss vectors, and `index` finds one among them. A signal is all that a round tells the

@@ -20,7 +20,7 @@ from scipy.sparse.csgraph import connected_components
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.minimax.plan import Plan
 from cvxbandits.experiments.minimax.responses import best_response, least_losses, worst_case
-from cvxbandits.experiments.minimax.rules import Rules
+from cvxbandits.experiments.minimax.rules import GameRules
 from cvxbandits.experiments.minimax.vertices import ZERO, exact_solution, fractions, solve_for_vertex
 from cvxbandits.limits import MAX_MINIMAX_COEFFICIENTS, MAX_MINIMAX_EXACT_UNKNOWNS, MAX_MINIMAX_TABLES
 from cvxbandits.progress import progress_bar
@@ -43,7 +43,7 @@ class SequencePlan(Plan):
         return self.p[t][position[..., 0]].copy()
 
     def moved(self, t: int, position: Array, arm: Array | None, losses: Array) -> Array:
-        return position * len(self.rules.arm_of) + self.rules.signal[Rules.index(losses), arm][..., None]
+        return position * len(self.rules.arm_of) + self.rules.signal[GameRules.index(losses), arm][..., None]
 
     def tables(self, uniforms: Array) -> Array:
         reached = self.chances.cumsum()
@@ -68,7 +68,7 @@ class SequenceForm(NamedTuple):
     table_class: Array  # the inequality of each whole table
 
 
-def in_sequence_form(rules: Rules, progress: bool | None) -> SequencePlan:
+def in_sequence_form(rules: GameRules, progress: bool | None) -> SequencePlan:
     _check_tables(rules)
     with progress_bar(progress, "posing, solving, proving", 4, "stages") as bar:
         program = _program(rules)
@@ -87,7 +87,7 @@ def in_sequence_form(rules: Rules, progress: bool | None) -> SequencePlan:
     return min(plans, key=lambda plan: plan.upper - plan.lower)
 
 
-def _check_tables(rules: Rules) -> None:
+def _check_tables(rules: GameRules) -> None:
     bits = rules.arms * rules.rounds
     if bits > 64 or 2**bits > MAX_MINIMAX_TABLES:
         most = (MAX_MINIMAX_TABLES.bit_length() - 1) // rules.arms
@@ -98,7 +98,7 @@ def _check_tables(rules: Rules) -> None:
         )
 
 
-def _check_coefficients(rules: Rules, inequalities: Array) -> None:
+def _check_coefficients(rules: GameRules, inequalities: Array) -> None:
     """An inequality has one for each sequence of arms that ends on a loss of 1."""
     ones = rules.vectors.sum(axis=1)
     in_round = [np.tile(ones, len(ones) ** t) * rules.arms**t for t in range(rules.rounds)]
@@ -107,7 +107,7 @@ def _check_coefficients(rules: Rules, inequalities: Array) -> None:
         raise InputError(f"{rules}: {size}; the limit is {MAX_MINIMAX_COEFFICIENTS:,}")
 
 
-def _program(rules: Rules) -> SequenceForm:
+def _program(rules: GameRules) -> SequenceForm:
     arms, vectors, signals = rules.arms, len(rules.vectors), len(rules.arm_of)
     history_class, x_class, w_class, move_class = _classes(rules)
     equations, inequalities = (np.unique(each, return_index=True)[1] for each in (history_class, move_class))
@@ -153,7 +153,7 @@ def _first(size: int) -> Array:
     return (np.arange(size) == 0).astype(int)
 
 
-def _classes(rules: Rules) -> list[Array]:
+def _classes(rules: GameRules) -> list[Array]:
     """The classes of the histories, x, w and the inequalities. Averaging over a symmetry harms neither side."""
     images = []
     for new_arm in _symmetries(rules.graph.shows):
@@ -208,7 +208,7 @@ def _on_support(matrix: Any, right: Array, rough: Array) -> Array | None:
     return exact
 
 
-def _confirmed(rules: Rules, program: SequenceForm, x: Array, y: Array) -> SequencePlan:
+def _confirmed(rules: GameRules, program: SequenceForm, x: Array, y: Array) -> SequencePlan:
     """Make a learner and an adversary of the program's answer, and find exactly what each is sure of."""
     starts = np.cumsum([len(rules.arm_of) ** t for t in range(rules.rounds - 1)], dtype=int)
     p = np.split(_distributions(x[program.x_class].reshape(-1, rules.arms)), starts)

@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from cvxbandits.errors import InputError
-from cvxbandits.experiments.minimax.rules import Rules
+from cvxbandits.experiments.minimax.rules import GameRules
 from cvxbandits.learners.batches import least_entries
 from cvxbandits.limits import MAX_MINIMAX_CELLS, MAX_MINIMAX_MOVES, MAX_MINIMAX_ROUNDS
 from cvxbandits.validation import Array, integer
@@ -25,7 +25,7 @@ class Moves(NamedTuple):
     best_loss: Array  # what the best comparator's loss grows by
 
 
-def all_moves(rules: Rules, bar: tqdm) -> list[Moves]:
+def all_moves(rules: GameRules, bar: tqdm) -> list[Moves]:
     """The moves of every round, from the one state of round 1.
 
     A state is a table `behind[set, s, i]`: how far the best sequence that stays within a set of arms, has switched at
@@ -86,17 +86,17 @@ def _renamed(behind: Array, sets: Array) -> tuple[Array, Array]:
     """The arms in the order of their standing, and the tables in that order. Any order would be correct."""
     order = np.lexsort(behind.sum(axis=1).transpose(1, 0, 2))
     position = np.zeros(2 ** sets.shape[1], dtype=int)
-    position[Rules.index(sets)] = np.arange(len(sets))
+    position[GameRules.index(sets)] = np.arange(len(sets))
     old_sets = position[(1 << order) @ sets.T]
     behind = behind[np.arange(len(behind))[:, None], old_sets]
     return order, np.ascontiguousarray(np.take_along_axis(behind, order[:, None, None], axis=-1))
 
 
-def _fits(rules: Rules, states: int, cells: int) -> bool:
+def _fits(rules: GameRules, states: int, cells: int) -> bool:
     return states * len(rules.vectors) <= min(MAX_MINIMAX_MOVES, MAX_MINIMAX_CELLS // cells)
 
 
-def _check_size(rules: Rules, states: int, cells: int, least: str = "at least ") -> None:
+def _check_size(rules: GameRules, states: int, cells: int, least: str = "at least ") -> None:
     moves = states * len(rules.vectors)
     size = f"{rules}: {least}{states:,} states × {len(rules.vectors):,} loss vectors"
     if moves > MAX_MINIMAX_MOVES:
