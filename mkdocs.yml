@@ -31,7 +31,7 @@ plugins:
               - "!^_"
               - "!^(advance|anchor|as_read|bound_text|check|check_learner|checked_known|current|derivatives|digits)$"
               - "!^(entropies|equalities|for_arms|gradient_size|hessian_floor|inequalities|is_coordinatewise)$"
-              - "!^(is_separable|kinks|know|linear_costs|log_arms|measure|model|of_arms|own_distribution|penalty)$"
+              - "!^(is_separable|key|kinks|know|linear_costs|log_arms|measure|model|of_arms|own_distribution|penalty)$"
               - "!^(read_for|reduction|relative_log_prior|replaced|rounded|settings|steep|unchecked|uniforms)$"
               - "!^(map_state|needs|row_arrays|undone_on_error|unlisted_arrays|unmasked|unmixed|words)$"
 markdown_extensions:

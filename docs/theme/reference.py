@@ -71,8 +71,10 @@ def on_page_markdown(markdown, **_):
 
 
 def on_page_content(content, **_):
+    is_reference = HEADING.search(content)  # elsewhere a name without `cb.` may be another package's
+
     def linked(match):
-        path = path_of(match[2] or match[3])
+        path = path_of(match[2] or (match[3] if is_reference else None))
         return f'<autoref identifier="{path}">{match[0]}</autoref>' if path else match[0]
 
     def headed(match):
