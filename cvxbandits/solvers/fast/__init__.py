@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.problem.domains import Simplex
+from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Euclidean, LogBarrier, Shannon, Term, Tsallis
 from cvxbandits.solution import Solution
@@ -35,11 +35,14 @@ class _WithoutLogarithms(Solution):
 def solve(step: Step) -> Solution:
     """The minimiser of each step of a batch, without a proof."""
     term, losses, domain = step.regularizer, step.losses, step.domain
-    if type(domain) is not Simplex or not domain.plain:
-        return _general(step)
     p = np.empty(losses.shape)
     mirror = step.previous is not None or step.log_previous is not None
-    if mirror and type(term) is Shannon:
+    if type(domain) is Box and type(term) is Euclidean and not mirror and step.fixed is None:
+        if closed_forms.clipped(losses, _by_row(term.weight, losses), *domain.bounds(losses.shape[-1]), p):
+            return Solution(p)
+    elif type(domain) is not Simplex or not domain.plain:
+        pass
+    elif mirror and type(term) is Shannon:
         fixed = step.fixed
         if _alike(term) and (fixed is None or (type(fixed) is Shannon and _alike(fixed))):
             weight, added = _by_row(term.weight, losses), 0.0 if fixed is None else _by_row(fixed.weight, losses)
@@ -74,13 +77,15 @@ def _alike(term: Term) -> bool:
 
 def _general(step: Step) -> Solution:
     with np.errstate(all="ignore"):
-        return Solution(*solve_general(step))
+        return solve_general(step)
 
 
 def _by_row(weight: Any, losses: Array) -> Any:
     if type(weight) is float:
         return weight
     width = weight.shape[-1]
+    if weight.shape == losses.shape:
+        return np.ascontiguousarray(weight).reshape(-1, width)
     rows = np.empty((*losses.shape[:-1], width))
     rows[...] = weight
     return rows.reshape(-1, width)

@@ -71,7 +71,9 @@ def has_floors(atoms: Array, lower: Array) -> bool:
 def _meaning(term: Term, arms: int) -> Hashable:
     if isinstance(term, CustomRegularizer):
         return term.reading(arms).tape, term.signed(arms)
-    return (term.q, term.signed(arms)) if isinstance(term, Separable) else (type(term), True)
+    if isinstance(term, Separable):
+        return term.q, term.signed(arms)
+    return L1 if isinstance(term, L1) else ComplementShannon, True
 
 
 @lru_cache(maxsize=32)

@@ -28,6 +28,7 @@ SMALL_ERROR = (
     1e-12  # relative to the price: it can free only an arm whose bound is just active, which is corrected later
 )
 SHORT_STEP = 1e-6  # relative to the offset: the search is near its end, so the anchor need move only once
+TANGENT_RANGE = 0.5  # a change of ln s over which its tangent is a better start than its last value
 COARSE_OFFSET = 100  # an offset this many times what it must resolve loses two digits to its rounding
 WELL_CONDITIONED = 1000  # roundings of 1e-15 that grow this much are a tenth of the error that the engine allows itself
 CLEARANCE = 1e-11  # in ln p per unit of condition: a hundred times the margin in which an arm counts as near a bound
@@ -47,6 +48,7 @@ class Cliques(NamedTuple):
     offset: Array
     mass: Array
     price_slope: Array  # dν/dλ
+    mass_slope: Array  # d(ln s)/dν
 
 
 @allocating_kernel
@@ -60,8 +62,8 @@ def make_cliques(arms: Arms, starts: Array, terms: Array) -> Cliques:
         arms.log_upper.max(),
         arms.weights.max() if arms.weights.size else 0.0,
     )
-    base, work = np.empty((len(starts) - 1, 2)), np.empty((4, len(starts) - 1))
-    return Cliques(starts, w, alpha, beta, log_cap, largest, base, work[0], work[1], work[2], work[3])
+    base, work = np.empty((len(starts) - 1, 2)), np.zeros((5, len(starts) - 1))
+    return Cliques(starts, w, alpha, beta, log_cap, largest, base, work[0], work[1], work[2], work[3], work[4])
 
 
 @allocating_kernel
@@ -140,6 +142,14 @@ def guess_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: fl
 
 
 @inner_kernel
+def predict_mass(cliques: Cliques, k: int, change: float) -> None:
+    """Start the search for s along its tangent, now that ν has moved by `change`."""
+    growth = cliques.mass_slope[k] * change
+    if abs(growth) < TANGENT_RANGE:
+        cliques.mass[k] *= math.exp(growth)
+
+
+@inner_kernel
 def _settle_mass(arms: Arms, cliques: Cliques, k: int) -> tuple[float, float, float, float, float, float]:
     """Solve s = Σ p_i(ν, s).
 
@@ -195,7 +205,7 @@ def respond_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: 
         mass_slope = sum_c / (1 - scale * sum_cv / (2 * s))
         entropy_slope = ((log_share - entropy) * mass_slope - sum_cv - scale * sum_cvv / (2 * s) * mass_slope) / s
         slope = 1 + (beta / s - gradient / 2 - scale) * mass_slope / s + scale * entropy_slope / 2
-        cliques.price_slope[k] = 1 / slope
+        cliques.price_slope[k], cliques.mass_slope[k] = 1 / slope, mass_slope / s
         step = -excess / slope if s > TINY * scale else np.nan  # once dp/dν underflows, `safeguard` searches alone
         size, error = abs(distance) + abs(gradient) + beta / s + abs(offset), min(high - low, abs(step))
         # The sensitivity speaks for the free arms only. An error that none of them feels may still free another.
@@ -208,6 +218,7 @@ def respond_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: 
             step *= math.log1p(-excess / distance) / (-excess / (distance - excess))
         guess = safeguard(x, step, low, high, earlier, max(scale, cliques.separable_weight))
         cliques.offset[k] = guess
+        predict_mass(cliques, k, guess - x)
         if abs(guess - x) <= SHORT_STEP * abs(x) and abs(x) * max(sensitivity, 1 / size) > COARSE_OFFSET:
             nearest, rest = add(cliques.anchor[k], 0.0, guess)
             if abs(rest) < abs(guess) / 2:  # or else the anchor could swing between two doubles for ever

@@ -1,4 +1,4 @@
-"""The commonest steps on the plain simplex. Each fills `out`, and says whether it could."""
+"""The commonest steps, most of them on the plain simplex. Each fills `out`, and says whether it could."""
 
 import math
 from typing import Any
@@ -172,6 +172,19 @@ def log_barrier(losses: Array, weight: Any, previous: Array | None, out: Array) 
         for i in range(arms):
             gaps[i] = weights[i] / (gaps[i] + x)
     return True
+
+
+@kernel
+def clipped(losses: Array, weight: Any, lower: Array, upper: Array, out: Array) -> bool:
+    """p_i = −L_i/w_i within its bounds, for the square on a box."""
+    arms = losses.shape[-1]
+    loss, p, finite = losses.reshape(-1, arms), out.reshape(-1, arms), True
+    for row in range(len(loss)):
+        for i in range(arms):
+            free = 0.0 - loss[row, i] / entry(weight, row, i)  # never −0
+            p[row, i] = min(max(free, lower[i]), upper[i])
+            finite &= abs(free) < np.inf
+    return finite
 
 
 @kernel

@@ -13,16 +13,15 @@ from cvxbandits.solvers.fast.arithmetic import (
     LAST_STEP,
     ROUNDINGS,
     TINY,
-    add,
     allocating_kernel,
-    fma,
     inner_kernel,
     kernel,
     pick,
     safeguard,
 )
 from cvxbandits.solvers.fast.arms import ABSOLUTE, COMPLEMENT
-from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS, Wide, exp, log, shortfall, wide
+from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS, DoubleDouble, Wide, exp, log, shortfall, wide
+from cvxbandits.solvers.fast.matrices import add_column, invert, weighted_sum
 from cvxbandits.solvers.fast.slopes import linear_part, slope
 from cvxbandits.validation import Array
 
@@ -33,6 +32,7 @@ SINGULAR = 1e-14  # a pivot below this share of its diagonal entry is mostly rou
 FLAT = 1e-100  # the curvature given to an arm that has none, which sends it to a bound
 NEAR_ONE = 1e-40  # the error allowed to an arm whose distance from 1 may be beyond the range of doubles
 AT_ONE = 1e-60  # such an arm stops at this distance, where its steps are within that error
+LOW_ROUNDINGS = 8  # no step can mend the rounding of p.low, which counts as this many times its size
 MOST_SHRINKAGE = 5.0  # in the logarithm of the distance to a point where the gradient is infinite
 
 
@@ -89,30 +89,37 @@ def solve_rows(
     """
     n = losses.shape[1]
     high, low, parts, work = np.empty((n, n)), np.empty((n, n)), np.empty((n, 3)), np.empty((4, n))
-    zeros = [wide(0)] * n
+    zeros, fixed_high, fixed_low = [wide(0)] * n, np.zeros((n, n)), np.zeros((n, n))
     point = Point(zeros.copy(), zeros.copy(), np.empty(n, np.bool_), work[0], zeros, work[1], work[2], work[3])
+    squares, others, chosen = np.empty((len(q), n)), np.empty((n, len(q))), np.empty(len(anchored_matrices))
     for r in range(len(losses)):
         own, own_matrices, own_factors = pick(weights, r), pick(matrices, r), pick(factors, r)
+        has_fixed, finest = False, np.inf
+        for only_fixed in (False, True):  # the Hessian, and then its part that does not vanish at the centre
+            for t in range(len(chosen)):
+                chosen[t] = 0.0 if only_fixed and anchored_matrices[t] else own_factors[t, 0]
+                has_fixed |= len(previous) > 0 and not anchored_matrices[t]
+            for t in range(len(q)):
+                has_fixed |= len(previous) > 0 and q[t] == 2 and not anchored[t]
+                for i in range(n):
+                    squares[t, i] = own[t, i] if q[t] == 2 and not (only_fixed and anchored[t]) else 0.0
+                    others[i, t] = 0.0 if q[t] == 2 else own[t, i]
+            if not only_fixed:
+                weighted_sum(own_matrices, chosen, squares, high, low)
+            elif has_fixed:
+                weighted_sum(own_matrices, chosen, squares, fixed_high, fixed_low)
         for i in range(n):
             before = previous[r, i] if len(previous) else 0.0
             point.centre[i] = exp(wide(before)) if given_as_logarithm else wide(before)
-        finest = np.inf
         for i in range(n):
-            before, others = previous[r, i] if len(previous) else 0.0, own[:, i] * (q != 2)
-            part, size = linear_part(q, anchored, others, before, given_as_logarithm)
-            for j in range(n):
-                entry = fixed = wide(0)
-                for t in range(len(anchored_matrices)):
-                    term = (wide(own_matrices[t, i, j] / 2) + own_matrices[t, j, i] / 2) * own_factors[t, 0]
-                    entry, fixed = entry + term, fixed if anchored_matrices[t] else fixed + term
-                for t in range(len(q) if i == j else 0):
-                    if q[t] == 2:
-                        entry, fixed = entry + own[t, i], fixed if anchored[t] else fixed + own[t, i]
-                high[i, j], low[i, j], centre = entry.high, entry.low, point.centre[j]
+            before = previous[r, i] if len(previous) else 0.0
+            part, size = linear_part(q, anchored, others[i], before, given_as_logarithm)
+            for j in range(n if has_fixed or given_as_logarithm else 0):
+                fixed, centre = DoubleDouble(fixed_high[i, j], fixed_low[i, j]), point.centre[j]
                 if fixed.high:
                     part, size = part + fixed * centre, size + abs(fixed.high * centre.high)
                 if given_as_logarithm and centre.high:
-                    size += abs(entry.high * centre.high) * (1 + abs(previous[r, j]))
+                    size += abs(high[i, j] * centre.high) * (1 + abs(previous[r, j]))
             parts[i, 0], parts[i, 1], parts[i, 2] = part.high, part.low, size
             for value in (losses[r, i], part.high):
                 finest = min(finest, abs(value)) if value else finest
@@ -143,9 +150,9 @@ def _accept(row: Row, point: Point, grain: float, p: Array) -> bool:
             return False
         if p[j] and row.lower[j] < row.upper[j]:
             least = min(least, abs(p[j]), 1 - p[j] if _weight(row, j, COMPLEMENT, COMPLEMENT) else np.inf)
-        for i in range(len(p)):
-            if row.high[i, j] and p[j]:
-                grain = min(grain, ROUNDINGS * abs(row.high[i, j] * p[j]))
+        for i in range(len(p) if p[j] else 0):
+            if row.high[j, i]:
+                grain = min(grain, ROUNDINGS * abs(row.high[j, i] * p[j]))
     visible = True
     for i in range(len(p)):
         if p[i] == 0 and point.noise[i]:
@@ -156,14 +163,17 @@ def _accept(row: Row, point: Point, grain: float, p: Array) -> bool:
 @allocating_kernel
 def _solve(row: Row, point: Point, radius: float) -> bool:
     """Find the least μ ≥ 0 with ‖p‖ ≤ radius, by Newton's method on 1/‖p‖."""
-    n, p = len(row.losses), point.p
+    n, p, mirror = len(row.losses), point.p, False
+    for i in range(n):
+        mirror |= point.centre[i].high != 0
     for i in range(n):
         start, steep = point.centre[i].high, _weight(row, i, 0.0, 1.0)
         if (steep and start < TINY) or (_weight(row, i, COMPLEMENT, COMPLEMENT) and start >= 1):
             start = min(radius, 1.0) / (2 * n)
         p[i] = wide(min(max(start, row.lower[i]), row.upper[i]))
         point.side[i] = _side(p[i].high, row.upper[i] or -1.0)
-        point.free[i] = row.lower[i] < row.upper[i]
+        # Most arms that the last step left on a bound stay there, and the fewer are free, the smaller the Hessian.
+        point.free[i] = row.lower[i] < p[i].high < row.upper[i] if mirror else row.lower[i] < row.upper[i]
     multiplier, low, high, earlier, last = wide(0), 0.0, np.inf, np.inf, np.inf
     for _ in range(MOST_STEPS):
         found, arms, inverse = _descend(row, point, multiplier)
@@ -206,7 +216,7 @@ def _descend(row: Row, point: Point, multiplier: Wide) -> tuple[bool, Array, Arr
     n, p, rounds, stale = len(row.losses), point.p, 0, True
     arms: Array = np.empty(0, np.int64)
     inverse, pivot, regular = np.empty((0, 0)), -1, True
-    step, residual = np.empty(n), np.empty(n)
+    step, residual, blur = np.empty(n), np.empty(n), np.empty(n)
     for _ in range(MOST_STEPS + 8 * n):
         stale |= _differentiate(row, point, multiplier)
         missing = 0.0 if math.isnan(row.total) else shortfall(p, row.total)
@@ -215,16 +225,13 @@ def _descend(row: Row, point: Point, multiplier: Wide) -> tuple[bool, Array, Arr
             arms, inverse, regular = _invert(row, point, pivot)
         step[:], point.noise[:], stale, settled = 0.0, 0.0, False, True
         for a, i in enumerate(arms):
-            residual[a] = _reduced(row, point, i, point.side[i], pivot)
+            residual[a], blur[a] = _reduced(row, point, i, point.side[i], pivot), _blur(point.size, i, pivot)
             if pivot >= 0:  # the pivot makes up what is missing from the total
                 residual[a] += (row.high[i, pivot] - row.high[pivot, pivot] - point.curvature[pivot]) * missing
         for a, i in enumerate(arms):
             change = noise = 0.0
-            for b, j in enumerate(arms):
-                change, noise = (
-                    change - inverse[a, b] * residual[b],
-                    noise + abs(inverse[a, b]) * _blur(point.size, j, pivot),
-                )
+            for b in range(len(arms)):
+                change, noise = change - inverse[a, b] * residual[b], noise + abs(inverse[a, b]) * blur[b]
             if p[i].high == 1 and _weight(row, i, COMPLEMENT, COMPLEMENT):
                 noise += NEAR_ONE
             step[i], point.noise[i] = change, noise + ROUNDINGS * abs(p[i].low)
@@ -260,16 +267,16 @@ def _weight(row: Row, i: int, least: float, most: float) -> float:
 def _differentiate(row: Row, point: Point, multiplier: Wide) -> bool:
     """Fill the gradient, its size and the curvature. Says whether the last depends on p."""
     p, varies = point.p, False
-    moved = [p[i] - point.centre[i] for i in range(len(p))]
-    for i in range(len(p)):
-        total, error, size = row.parts[i, 0], row.parts[i, 1], row.parts[i, 2]
-        for j in range(len(p)):
-            entry, x = row.high[i, j], moved[j]
-            product = entry * x.high
-            error += fma(entry, x.high, -product) + (entry * x.low + row.low[i, j] * x.high)
-            total, error = add(total, error, product)
-            size += abs(product) + 8 * abs(entry * p[j].low)  # no step can mend the rounding of p.low
-        gradient, curvature = wide(total) + error + multiplier * p[i], multiplier.high
+    n = len(p)
+    totals, errors, sizes = np.empty(n), np.empty(n), np.empty(n)
+    for i in range(n):
+        totals[i], errors[i], sizes[i] = row.parts[i, 0], row.parts[i, 1], row.parts[i, 2]
+    for j in range(n):
+        moved, blur = p[j] - point.centre[j], LOW_ROUNDINGS * p[j].low
+        if moved.high or blur:
+            add_column(row.high[j], row.low[j], moved, blur, totals, errors, sizes)
+    for i in range(n):
+        gradient, curvature, size = wide(totals[i]) + errors[i] + multiplier * p[i], multiplier.high, sizes[i]
         size += abs(curvature * p[i].high)
         for t, q in enumerate(row.q):
             w = row.weights[t, i]
@@ -301,7 +308,7 @@ def _blur(size: Array, i: int, pivot: int) -> float:
     return WIDE_ROUNDINGS * (size[i] + (size[pivot] if pivot >= 0 else 0.0))
 
 
-@allocating_kernel
+@inner_kernel
 def _side(p: float, direction: float) -> float:
     return math.copysign(1.0, p if p else direction)
 
@@ -332,31 +339,21 @@ def _pivot(row: Row, point: Point, missing: float) -> int:
 
 @allocating_kernel
 def _invert(row: Row, point: Point, pivot: int) -> tuple[Array, Array, bool]:
-    """The free arms but the pivot, their Hessian's inverse by Gauss–Jordan elimination, and whether it has one."""
+    """The free arms but the pivot, their Hessian's inverse, and whether it has one."""
     arms: Array = np.empty(len(point.p), np.int64)
-    count, regular = 0, True
+    count = 0
     for i in range(len(arms)):
         arms[count] = i
         count += point.free[i] and i != pivot
-    arms, matrix = arms[:count], np.empty((count, count))
+    arms, matrix, least, high = arms[:count], np.empty((count, count)), np.empty(count), row.high
     shared = row.high[pivot, pivot] + point.curvature[pivot] if pivot >= 0 else 0.0
-    for a, i in enumerate(arms):
-        for b, j in enumerate(arms):
-            matrix[a, b] = row.high[i, j] + (shared - (row.high[i, pivot] + row.high[j, pivot]) if pivot >= 0 else 0.0)
+    for a in range(count):
+        i = arms[a]
+        for b in range(count):
+            matrix[a, b] = high[i, arms[b]] + (shared - (high[pivot, i] + high[pivot, arms[b]]) if pivot >= 0 else 0.0)
         matrix[a, a] += point.curvature[i]
-    for a, i in enumerate(arms):
-        least = SINGULAR * (row.high[i, i] + point.curvature[i] + shared) or FLAT
-        regular &= matrix[a, a] > least
-        scale, matrix[a, a], line = 1 / max(matrix[a, a], least), 1.0, matrix[a]
-        for b in range(count):
-            line[b] *= scale
-        for b in range(count):
-            factor = matrix[b, a]
-            if factor and b != a:
-                other, matrix[b, a] = matrix[b], 0.0
-                for c in range(count):
-                    other[c] -= factor * line[c]
-    return arms, matrix, regular
+        least[a] = SINGULAR * (high[i, i] + point.curvature[i] + shared) or FLAT
+    return arms, matrix, invert(matrix, least)
 
 
 @allocating_kernel

@@ -2,8 +2,7 @@
 
 import math
 import operator
-from decimal import Decimal
-from fractions import Fraction
+from decimal import Decimal, localcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,13 +21,18 @@ class DoubleDouble(NamedTuple):
 Wide = Any  # a DoubleDouble in an annotation: type checkers cannot see the operators that numba is given below
 
 
-def _rounded(value: Fraction) -> DoubleDouble:
-    return DoubleDouble(float(value), float(value - Fraction(float(value))))
+def _rounded(value: Decimal) -> DoubleDouble:
+    return DoubleDouble(float(value), float(value - Decimal(float(value))))
 
 
-LN2 = _rounded(Fraction(Decimal("0.6931471805599453094172321214581765680755")))
-# The series of exp, highest power first. On |x| ≤ ½ ln 2 the terms left out are below 1e-33.
-EXP_SERIES = tuple(_rounded(Fraction(1, math.factorial(n))) for n in range(23, -1, -1))
+PIECES = 256  # exp(x) = 2^(k/PIECES)·exp(rest), which leaves |rest| below 0.0014
+with localcontext(prec=50):
+    LN2 = _rounded(Decimal(2).ln())
+    _ROOT = (Decimal(2).ln() / PIECES).exp()
+    POWERS_OF_TWO = np.array([_rounded(_ROOT**k) for k in range(PIECES)])
+    # The series of exp(rest), highest power first. From the fifth on, its terms are below 1e-16, so doubles hold them.
+    SMALL_TERMS = tuple(1 / math.factorial(n) for n in range(10, 4, -1))
+    LARGE_TERMS = tuple(_rounded(Decimal(1) / math.factorial(n)) for n in range(4, -1, -1))
 WIDE_ROUNDINGS = 1e-31  # the relative error of a few operations on these numbers
 EXP_RANGE = 750.0  # beyond this, exp is 0 or infinite in doubles
 
@@ -103,10 +107,15 @@ _define(operator.truediv, _over)
 def exp(x: Wide) -> Wide:
     if not abs(x.high) < EXP_RANGE:
         return wide(math.exp(x.high))
-    twos = round(x.high / LN2.high)
-    rest, series = x - twos * wide(LN2), wide(0)
-    for coefficient in EXP_SERIES:
+    k = round(x.high * (PIECES / LN2.high))
+    rest, tail = x - k / PIECES * wide(LN2), 0.0
+    for term in SMALL_TERMS:
+        tail = tail * rest.high + term
+    series = wide(tail)
+    for coefficient in LARGE_TERMS:
         series = series * rest + coefficient
+    twos, piece = divmod(k, PIECES)
+    series = series * DoubleDouble(POWERS_OF_TWO[piece, 0], POWERS_OF_TWO[piece, 1])
     return DoubleDouble(math.ldexp(series.high, twos), math.ldexp(series.low, twos))
 
 

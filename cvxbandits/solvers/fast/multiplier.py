@@ -24,6 +24,7 @@ from cvxbandits.solvers.fast.cliques import (
     guess_clique,
     lower_bases,
     make_cliques,
+    predict_mass,
     respond_clique,
     start_cliques,
     well_conditioned,
@@ -159,6 +160,7 @@ def _predict(arms: Arms, cliques: Cliques, anchor: float, offset: float, change:
     for k in range(len(cliques.anchor)):
         if abs(change) * sensitivity < LINEAR_RANGE:
             cliques.offset[k] += cliques.price_slope[k] * change
+            predict_mass(cliques, k, cliques.price_slope[k] * change)
         else:
             guess_clique(arms, cliques, k, anchor, offset)
 

@@ -20,9 +20,10 @@ from cvxbandits.solvers.fast.separable import (
     ARM,
     ROUNDING,
     accurate,
-    add_previous,
+    add_to_price,
     along_power_law,
     answer,
+    at_previous,
     coordinate,
     differentiate,
     log_distance,
@@ -96,7 +97,8 @@ def solve_rows(
             start_arms(arms, atoms, pick(weights, row), anchored, floors, caps, own, anchoring)
             for i in range(len(before)):
                 if arms[i].floor < arms[i].cap:
-                    add_previous(arms[i], atoms, anchoring, before[i], given_as_logarithm, precise)
+                    at_previous(arms[i], atoms, anchoring, before[i], given_as_logarithm, precise)
+                    add_to_price(arms[i], arms[i], 1.0)
             _start(work, equations, inside, losses[row], before if attempt == 0 else own[:0], given_as_logarithm)
             if _newton(work, equations, RADII[attempt]):
                 for i in range(n):

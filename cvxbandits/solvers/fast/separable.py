@@ -77,18 +77,23 @@ def start_arms(
 
 
 @inner_kernel
-def add_previous(
+def at_previous(
     arm: Arm, atoms: Array, anchoring: Array, previous: float, given_as_logarithm: bool, precise: bool | None
 ) -> None:
-    """Raise the price by g(previous), as a mirror step does. The arm is left at that point."""
+    """Go to the previous point of a mirror step, and work out the anchored terms' g there."""
     put(arm, 0.0, math.exp(previous) if given_as_logarithm else previous)
     if given_as_logarithm:
         arm.log_offset = previous
     if precise is not None:
         arm.offset_low = (exp(wide(previous)) - arm.offset).high if given_as_logarithm else 0.0
     differentiate(arm, atoms, anchoring, precise)
-    raise_price(arm, arm.g, arm.g_low)
-    arm.price_error += arm.g_error
+
+
+@inner_kernel
+def add_to_price(arm: Arm, source: Arm, sign: float) -> None:
+    """Add the g of `source` and its error to the price, or with the sign −1 take them off again."""
+    raise_price(arm, sign * source.g, sign * source.g_low)
+    arm.price_error = abs(arm.price_error + sign * source.g_error)
 
 
 @inner_kernel

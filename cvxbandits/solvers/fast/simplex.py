@@ -25,9 +25,10 @@ from cvxbandits.solvers.fast.separable import (
     ROUNDING,
     Arm,
     accurate,
-    add_previous,
+    add_to_price,
     along_power_law,
     answer,
+    at_previous,
     coordinate,
     differentiate,
     invert,
@@ -67,43 +68,55 @@ def solve_rows(
     p: Array,
     log_p: Array,
 ) -> bool:
-    """Solve the rows whose p starts with NaN, and say whether all were solved. The others keep that mark."""
-    n, solved, spare = losses.shape[1], True, 0.0
-    starts, arms, ends, levels = np.empty(n, ARM), np.empty(n, ARM), np.empty((n, 2), END), np.empty(n)
+    """Solve the rows whose p starts with NaN, up to the first that fails, and say whether all were solved.
+
+    With `precise`, a row for which doubles are not enough goes on in double-double.
+    """
+    n, spare, levels = losses.shape[1], 0.0, np.empty(losses.shape[1])
+    starts, arms, scratch = np.empty(n, ARM), np.empty(n, ARM), np.empty(n, ARM)
+    ends, precise_ends = np.empty((n, 2), END), np.empty((n, 2), END)
     own, anchoring = np.empty(len(atoms)), np.empty(len(atoms))
-    shared, started = len(weights) == len(lower) == len(upper) == 1, False
+    shared, started, precise_started = len(weights) == len(lower) == len(upper) == 1, False, False
     for row in range(len(losses)):
         if not math.isnan(p[row, 0]):
             continue
         if not (shared and started):
             start_arms(starts, atoms, pick(weights, row), anchored, pick(lower, row), pick(upper, row), own, anchoring)
-            spare, started = _explore(starts, ends, atoms, own, total, precise), True
+            _fill_ends(starts, ends, atoms, own, None)
+            spare, started = _place(starts, atoms, own, total), True
+        if not spare > 0:
+            return False
         for i in range(n):
             arms[i] = starts[i]
-            arm, start = arms[i], starts[i]
-            if len(previous) and arm.floor < arm.cap:
-                add_previous(arm, atoms, anchoring, previous[row, i], given_as_logarithm, precise)
-                price = arm.price, arm.price_low, arm.price_error
-                arms[i] = start
-                arm.price, arm.price_low, arm.price_error = price
-            levels[i] = losses[row, i] - shortfall(arm)  # the λ at which it stays where it starts
-        if spare > 0 and _search(arms, ends, atoms, own, losses[row], total, spare, levels, precise):
+            if len(previous) and arms[i].floor < arms[i].cap:
+                scratch[i] = starts[i]
+                at_previous(scratch[i], atoms, anchoring, previous[row, i], given_as_logarithm, None)
+                add_to_price(arms[i], scratch[i], 1.0)
+        level, scale = _first_prices(arms, losses[row], total, spare, levels)
+        found, level = _search(arms, ends, atoms, own, total, level, scale, None)
+        if precise is not None and not found:
             for i in range(n):
-                p[row, i], log_p[row, i] = answer(arms[i])
-        else:
-            solved = False
-    return solved
+                arm = arms[i]
+                if len(previous) and arm.floor < arm.cap:
+                    add_to_price(arm, scratch[i], -1.0)
+                    at_previous(scratch[i], atoms, anchoring, previous[row, i], given_as_logarithm, precise)
+                    add_to_price(arm, scratch[i], 1.0)
+                if not math.isnan(arm.u):
+                    differentiate(arm, atoms, own, precise)
+            if not (shared and precise_started):
+                for i in range(n):
+                    scratch[i] = starts[i]
+                _fill_ends(scratch, precise_ends, atoms, own, precise)
+            found, precise_started = _search(arms, precise_ends, atoms, own, total, level, scale, precise)[0], True
+        if not found:
+            return False
+        for i in range(n):
+            p[row, i], log_p[row, i] = answer(arms[i])
+    return True
 
 
 @plain_kernel
-def _explore(arms: Array, ends: Array, atoms: Array, own: Array, total: float, precise: bool | None) -> float:
-    """Fill `ends`, and start each arm with nearly all that it can hold. Returns the total less the floors, or NaN."""
-    spare = total
-    for i in range(len(arms)):
-        if not -np.inf < arms[i].floor <= arms[i].cap:
-            return np.nan
-        spare -= arms[i].floor
-    spare = 1.0 if math.isnan(total) else spare
+def _fill_ends(arms: Array, ends: Array, atoms: Array, own: Array, precise: bool | None) -> None:
     for i in range(len(arms)):
         arm = arms[i]
         for end in (FLOOR, CAP):
@@ -114,49 +127,63 @@ def _explore(arms: Array, ends: Array, atoms: Array, own: Array, total: float, p
             record = ends[i, end]
             record.g, record.g_low, record.slope = arm.g, arm.g_low, arm.slope
             record.g_error = arm.g_error if math.isfinite(arm.g) else 0.0
+
+
+@plain_kernel
+def _place(arms: Array, atoms: Array, own: Array, total: float) -> float:
+    """Start each arm with nearly all that it can hold. Returns the total less the floors, 1 on a box, or NaN."""
+    spare = total
+    for i in range(len(arms)):
+        if not -np.inf < arms[i].floor <= arms[i].cap:
+            return np.nan
+        spare -= arms[i].floor
+    spare = 1.0 if math.isnan(total) else spare
+    for i in range(len(arms)):
+        arm = arms[i]
         if arm.floor < arm.cap:
             move(arm, coordinate(arm, min(spare, NEARLY_FULL * (arm.cap - arm.floor))))
-            differentiate(arm, atoms, own, precise)
+            differentiate(arm, atoms, own, None)
     return spare
 
 
 @plain_kernel
-def _search(
-    arms: Array,
-    ends: Array,
-    atoms: Array,
-    own: Array,
-    losses: Array,
-    total: float,
-    spare: float,
-    levels: Array,
-    precise: bool | None,
-) -> bool:
-    """Leave the answer in `arms`, and say whether it is accurate."""
-    on_simplex = not math.isnan(total)
-    loss, scale = 0.0, 1.0
-    price = price_low = level = 0.0
-    if on_simplex:  # measure λ from the marginal arm's cost
+def _first_prices(arms: Array, losses: Array, total: float, spare: float, levels: Array) -> tuple[float, float]:
+    """Take the losses off the prices, and add the λ at which the marginal arm stays where it starts.
+
+    Returns that λ, measured from the marginal arm's cost, and a change of it that matters. `levels` is room to work in.
+    """
+    loss = price = price_low = level = scale = 0.0
+    if not math.isnan(total):
+        for i in range(len(arms)):
+            levels[i] = losses[i] - shortfall(arms[i])
         marginal = _marginal(arms, levels, spare)
         arm = arms[marginal]
         loss, price, price_low, level, scale = losses[marginal], arm.price, arm.price_low, arm.g, arm.slope
+    base, base_low = add(level, -price_low, -price)
     for i in range(len(arms)):
         arm = arms[i]
-        arm.price_error += WIDE_ROUNDINGS * (abs(arm.price) + abs(price) + abs(loss - losses[i]))
-        raise_price(arm, -price, -price_low)
         difference, rounding = add(loss, 0.0, -losses[i])
+        arm.price_error += WIDE_ROUNDINGS * (abs(arm.price) + abs(price) + abs(level) + abs(difference))
+        raise_price(arm, base, base_low)
         raise_price(arm, difference, rounding)
+    return level, scale
 
-    change, low, high, earlier, last, moved = level, -np.inf, np.inf, np.inf, np.inf, 0.0
+
+@plain_kernel
+def _search(
+    arms: Array, ends: Array, atoms: Array, own: Array, total: float, level: float, scale: float, precise: bool | None
+) -> tuple[bool, float]:
+    """Move λ from `level` to the root, and leave the answer in `arms`. Returns whether it is accurate, and λ."""
+    change, low, high, earlier, last = 0.0, -np.inf, np.inf, np.inf, np.inf
     for _ in range(MOST_SEARCHES):
-        moved += abs(change)
         excess, excess_low, noise = -total, 0.0, 0.0
         free, mass, slope, curvature = 0, 0.0, 0.0, 0.0  # of the free arms: their offsets, and two derivatives of Σ p
         for i in range(len(arms)):
             arm = arms[i]
             raise_price(arm, change, 0.0)
+            arm.price_error += WIDE_ROUNDINGS * abs(change)
             if not _respond(arm, ends[i], atoms, own, precise):
-                return False
+                return False, level
             if arm.base:
                 excess, excess_low = add(excess, excess_low, arm.base)
             if not math.isnan(arm.u):
@@ -166,22 +193,20 @@ def _search(
                 free, mass, slope = free + 1, mass + abs(arm.offset), slope + arm.dp_du * inverse
                 curvature += arm.dp_du * inverse * inverse * (arm.dp_bend - arm.bend)
                 noise += arm.dp_du * ((arm.g_error + arm.price_error) * inverse + _error_of_step(arm))
-        if not on_simplex:
-            return _accurate(arms, ends, 0.0)
-        noise += ROUNDING * abs(excess_low) + WIDE_ROUNDINGS * moved * slope
+        if math.isnan(total):
+            return _accurate(arms, ends, 0.0), level
+        noise += ROUNDING * abs(excess_low)
         excess += excess_low
         if abs(excess) <= noise:
-            return _accurate(arms, ends, (noise + abs(excess)) / slope if free else WIDE_ROUNDINGS * moved)
-        if math.isnan(excess):
-            return False
+            return _accurate(arms, ends, _multiplier_error(arms, ends, noise + abs(excess)) if free else 0.0), level
         low, high = (low, level) if excess > 0 else (level, high)
         change = _power_step(excess, mass, slope, curvature)
         if not abs(change) < LAST_DIGITS * abs(level):
             change = safeguard(level, change, low, high, earlier, scale) - level
-        if not change:
-            return False
+        if not change or math.isnan(excess):
+            break
         level, earlier, last = level + change, last, change
-    return False
+    return False, level
 
 
 @inner_kernel
@@ -262,6 +287,21 @@ def _respond(arm: Arm, ends: Array, atoms: Array, own: Array, precise: bool | No
 def _error_of_step(arm: Arm) -> float:
     step = abs(arm.step)
     return step * (ROUNDINGS + (step * (1 + abs(arm.bend))) ** 2) if step < 1 else step
+
+
+@inner_kernel
+def _multiplier_error(arms: Array, ends: Array, noise: float) -> float:
+    """The error of λ, where Σ p has this noise. An arm that the error could put on a bound does not help to fix λ."""
+    error, earlier = 0.0, -1.0
+    while error > 2 * earlier:
+        slope = 0.0
+        for i in range(len(arms)):
+            arm = arms[i]
+            room = min(_beyond(arm, ends[i, FLOOR]), -_beyond(arm, ends[i, CAP]))
+            if room > 2 * error + arm.g_error + arm.price_error:
+                slope += arm.dp_du / arm.slope
+        error, earlier = noise / slope, error
+    return error
 
 
 @inner_kernel
