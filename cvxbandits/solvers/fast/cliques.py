@@ -10,15 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxbandits.solvers.fast.arithmetic import (
+    MOST_ITERATIONS,
     ROUNDINGS,
     SQUARABLE,
     TINY,
     add,
     allocating_kernel,
     inner_kernel,
+    plain_kernel,
     safeguard,
 )
-from cvxbandits.solvers.fast.arms import MOST_ITERATIONS, Arms, lower_costs, respond
+from cvxbandits.solvers.fast.arms import Arms, lower_costs, respond
 from cvxbandits.validation import Array
 
 LOG_TINY = -690  # just above ln TINY: the least that a clique's ln s is taken to be
@@ -62,11 +64,13 @@ def make_cliques(arms: Arms, starts: Array, terms: Array) -> Cliques:
         arms.log_upper.max(),
         arms.weights.max() if arms.weights.size else 0.0,
     )
-    base, work = np.empty((len(starts) - 1, 2)), np.zeros((5, len(starts) - 1))
-    return Cliques(starts, w, alpha, beta, log_cap, largest, base, work[0], work[1], work[2], work[3], work[4])
+    count = len(starts) - 1
+    base, anchor, offset = np.empty((count, 2)), np.empty(count), np.empty(count)
+    mass, price_slope, mass_slope = np.empty(count), np.empty(count), np.empty(count)
+    return Cliques(starts, w, alpha, beta, log_cap, largest, base, anchor, offset, mass, price_slope, mass_slope)
 
 
-@allocating_kernel
+@plain_kernel
 def start_cliques(arms: Arms, cliques: Cliques, log_previous: Array, mirror: bool) -> bool:
     """Split the costs into a base per clique and the rest, less the clique terms' gradient for a mirror step.
 
@@ -81,21 +85,24 @@ def start_cliques(arms: Arms, cliques: Cliques, log_previous: Array, mirror: boo
             lower_costs(arms, start, end, least)
             high, low = add(high, low, least)
         cliques.base[k, 0], cliques.base[k, 1] = add(high, 0.0, low)
-        cliques.anchor[k] = 0.0
+        cliques.anchor[k] = cliques.mass_slope[k] = 0.0
         cliques.offset[k], cliques.mass[k], cliques.price_slope[k] = 0.0, math.exp(cliques.log_cap), 0.0
         if math.isnan(cliques.base[k, 0]):
             return False
     return True
 
 
-@allocating_kernel
+@plain_kernel
 def _subtract_gradient(arms: Arms, cliques: Cliques, k: int, log_previous: Array) -> float:
     """Take each arm's own part of the gradient at `previous` off its cost. Returns the part that all arms share."""
     start, end = cliques.starts[k], cliques.starts[k + 1]
     top = log_previous[start:end].max()
     if top == -np.inf:  # the domain holds the whole clique at 0
         return 0.0
-    log_mass = top + math.log(np.exp(log_previous[start:end] - top).sum())
+    shares = 0.0
+    for i in range(start, end):
+        shares += math.exp(log_previous[i] - top)
+    log_mass = top + math.log(shares)
     if log_mass < LOG_TINY:
         return np.nan
     shared = -cliques.beta * math.exp(-log_mass)
@@ -117,7 +124,7 @@ def lower_bases(cliques: Cliques, amount: float) -> None:
         cliques.base[k, 0], cliques.base[k, 1] = add(high, 0.0, low)
 
 
-@inner_kernel
+@plain_kernel
 def guess_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: float) -> None:
     """Start the search at the answer for the clique terms alone, without bounds, with H found by a few turns."""
     w, alpha, beta, log_cap = cliques.weight, cliques.alpha, cliques.beta, cliques.log_cap
@@ -181,7 +188,7 @@ def _settle_mass(arms: Arms, cliques: Cliques, k: int) -> tuple[float, float, fl
     return s if w else mass, sum_pv * (s / mass) if w and mass else sum_pv, sum_c, sum_cv, sum_cvv, sensitivity
 
 
-@inner_kernel
+@plain_kernel
 def respond_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: float) -> tuple[float, float]:
     """Set the clique's arms for λ = anchor + offset. Returns ds/dλ and the largest d(ln p)/dλ."""
     w, alpha, beta, log_cap = cliques.weight, cliques.alpha, cliques.beta, cliques.log_cap
@@ -249,7 +256,7 @@ def fill_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: flo
     return mass_slope, sensitivity
 
 
-@inner_kernel
+@plain_kernel
 def well_conditioned(arms: Arms, cliques: Cliques) -> bool:
     """Whether doubles were enough for the answer in `arms`, for a Tsallis–Shannon term without separable terms.
 

@@ -17,10 +17,11 @@ from cvxbandits.solvers.fast.arithmetic import (
     inner_kernel,
     kernel,
     pick,
+    plain_kernel,
     safeguard,
 )
 from cvxbandits.solvers.fast.arms import ABSOLUTE, COMPLEMENT
-from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS, DoubleDouble, Wide, exp, log, shortfall, wide
+from cvxbandits.solvers.fast.double_double import WIDE, WIDE_ROUNDINGS, DoubleDouble, Wide, exp, log, shortfall, wide
 from cvxbandits.solvers.fast.matrices import add_column, invert, weighted_sum
 from cvxbandits.solvers.fast.slopes import linear_part, slope
 from cvxbandits.validation import Array
@@ -56,14 +57,15 @@ class Row(NamedTuple):
 class Point(NamedTuple):
     """Where the search stands."""
 
-    p: list[Wide]
-    centre: list[Wide]  # the previous point, or 0: measured from there, the gradient's rounding shrinks with the step
+    p: Array  # in double-double, as are the centre and the gradient
+    centre: Array  # the previous point, or 0: measured from there, the gradient's rounding shrinks with the step
     free: Array
     side: Array  # the sign that p keeps while it is free, if the arm has a term |p|
-    gradient: list[Wide]  # without the losses and |p|
+    gradient: Array  # without the losses and |p|
     size: Array  # in proportion to which the gradient is rounded
     curvature: Array  # what is added to the diagonal of the matrix
     noise: Array  # the error of p
+    scratch: Array  # (3, arms)
 
 
 @kernel
@@ -88,9 +90,10 @@ def solve_rows(
     `matrices` has the shape (rows, terms, arms, arms) and their weights, `factors`, (rows, terms, 1).
     """
     n = losses.shape[1]
-    high, low, parts, work = np.empty((n, n)), np.empty((n, n)), np.empty((n, 3)), np.empty((4, n))
-    zeros, fixed_high, fixed_low = [wide(0)] * n, np.zeros((n, n)), np.zeros((n, n))
-    point = Point(zeros.copy(), zeros.copy(), np.empty(n, np.bool_), work[0], zeros, work[1], work[2], work[3])
+    high, low, fixed_high, fixed_low = np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n))
+    parts, free, scratch = np.zeros((n, 3)), np.zeros(n, np.bool_), np.zeros((3, n))
+    current, centres, gradients = np.zeros(n, WIDE), np.zeros(n, WIDE), np.zeros(n, WIDE)
+    point = Point(current, centres, free, np.zeros(n), gradients, np.zeros(n), np.zeros(n), np.zeros(n), scratch)
     squares, others, chosen = np.empty((len(q), n)), np.empty((n, len(q))), np.empty(len(anchored_matrices))
     for r in range(len(losses)):
         own, own_matrices, own_factors = pick(weights, r), pick(matrices, r), pick(factors, r)
@@ -133,7 +136,7 @@ def solve_rows(
     return True
 
 
-@allocating_kernel
+@plain_kernel
 def _accept(row: Row, point: Point, grain: float, p: Array) -> bool:
     """Whether p is accurate enough.
 
@@ -263,12 +266,12 @@ def _weight(row: Row, i: int, least: float, most: float) -> float:
     return weight
 
 
-@allocating_kernel
+@plain_kernel
 def _differentiate(row: Row, point: Point, multiplier: Wide) -> bool:
     """Fill the gradient, its size and the curvature. Says whether the last depends on p."""
     p, varies = point.p, False
     n = len(p)
-    totals, errors, sizes = np.empty(n), np.empty(n), np.empty(n)
+    totals, errors, sizes = point.scratch[0], point.scratch[1], point.scratch[2]
     for i in range(n):
         totals[i], errors[i], sizes[i] = row.parts[i, 0], row.parts[i, 1], row.parts[i, 2]
     for j in range(n):
@@ -283,17 +286,17 @@ def _differentiate(row: Row, point: Point, multiplier: Wide) -> bool:
             if q == ABSOLUTE:
                 size += w
             elif w and q != 2 and row.lower[i] < row.upper[i]:
-                g, own_size, own_curvature = slope(q, p[i], log(p[i]))
+                g, own_size, own_curvature = slope(q, wide(p[i]), log(wide(p[i])))
                 gradient, size, curvature = gradient + w * g, size + w * own_size, curvature + w * own_curvature.high
                 varies = True
         point.gradient[i], point.size[i], point.curvature[i] = gradient, size * (1 + len(p) / 32), curvature
     return varies
 
 
-@allocating_kernel
+@plain_kernel
 def _reduced(row: Row, point: Point, i: int, side: float, pivot: int) -> float:
     """The arm's gradient where p has the sign of `side`, less that of the pivot, which is the multiplier."""
-    gradient, loss = point.gradient[i], wide(row.losses[i])
+    gradient, loss = wide(point.gradient[i]), wide(row.losses[i])
     if pivot >= 0:
         gradient, loss = gradient - point.gradient[pivot], loss - row.losses[pivot]
     for t, q in enumerate(row.q):
@@ -318,7 +321,7 @@ def _movable(row: Row, p: float, i: int, direction: float) -> bool:
     return p < row.upper[i] if direction > 0 else p > row.lower[i]
 
 
-@allocating_kernel
+@plain_kernel
 def _pivot(row: Row, point: Point, missing: float) -> int:
     """The free arm that moves most easily. If none is free, it frees the first to move towards the total."""
     pivot, least = -1, np.inf
@@ -356,7 +359,7 @@ def _invert(row: Row, point: Point, pivot: int) -> tuple[Array, Array, bool]:
     return arms, matrix, invert(matrix, least)
 
 
-@allocating_kernel
+@plain_kernel
 def _damp(row: Row, point: Point, step: Array) -> None:
     """Towards a point where the gradient is infinite, take the step in the logarithm of the distance to it.
 
@@ -376,15 +379,17 @@ def _damp(row: Row, point: Point, step: Array) -> None:
             step[i] *= max(1 + given_up / opposed, 0.0)
 
 
-@allocating_kernel
+@plain_kernel
 def _advance(row: Row, point: Point, step: Array, bulk: bool) -> bool:
     """Take the step as far as the bounds allow. Says whether one was reached, and holds the arm there.
 
     In `bulk`, all that overstep are held. On the simplex that is only those on the side that oversteps more, so that
     the others can still make up the total.
     """
-    p, bounds, shares, overstep = point.p, np.empty(len(step)), np.full(len(step), np.inf), 0.0
+    p, bounds, shares, overstep = point.p, point.scratch[0], point.scratch[1], 0.0
+    nearest = np.inf
     for i in range(len(step)):
+        shares[i] = np.inf
         if not step[i]:
             continue
         bounds[i] = row.lower[i] if step[i] < 0 else row.upper[i]
@@ -392,18 +397,18 @@ def _advance(row: Row, point: Point, step: Array, bulk: bool) -> bool:
             bounds[i] = 0.0
         if math.isfinite(bounds[i]):
             shares[i] = (bounds[i] - p[i]).high / step[i]
-            overstep += max(1 - shares[i], 0.0) * step[i]
-    share = min(shares.min(), 1.0)
+            overstep, nearest = overstep + max(1 - shares[i], 0.0) * step[i], min(nearest, shares[i])
+    share = min(nearest, 1.0)
     for i in range(len(step)):
         leaps = bulk and shares[i] < 1 and (math.isnan(row.total) or step[i] * overstep >= 0)
         if leaps or (shares[i] <= share and not bulk):
             p[i], point.free[i] = wide(bounds[i]), False
         elif share == 1 or not bulk:
             p[i] = p[i] + share * step[i]
-    return share < 1 or (shares.min() == 1 and not bulk)
+    return share < 1 or (nearest == 1 and not bulk)
 
 
-@allocating_kernel
+@plain_kernel
 def _release(row: Row, point: Point, pivot: int, rounds: int) -> bool:
     """Free each held arm that would move, and say whether there was one. Rounding must not free one for ever."""
     released = False

@@ -6,6 +6,7 @@ from decimal import Decimal, localcontext
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import from_dtype, types
 from numba.extending import overload
 
 from cvxbandits.solvers.fast.arithmetic import add, allocating_kernel, fma, plain_kernel
@@ -18,6 +19,8 @@ class DoubleDouble(NamedTuple):
     low: float
 
 
+WIDE = np.dtype([("high", float), ("low", float)])  # for arrays of them. An entry takes part in arithmetic as it is.
+_ENTRY = from_dtype(WIDE)
 Wide = Any  # a DoubleDouble in an annotation: type checkers cannot see the operators that numba is given below
 
 
@@ -44,17 +47,25 @@ def wide(x: Any) -> Wide:
 
 @overload(wide)
 def _compiled_wide(x: Any) -> Any:
-    def unchanged(x: Any) -> Any:
-        return x
+    def copied(x: Any) -> Any:
+        return DoubleDouble(x.high, x.low)
 
     def widened(x: Any) -> Any:
         return DoubleDouble(float(x), 0.0)
 
-    return unchanged if _is_wide(x) else widened
+    return copied if _is_wide(x) else widened
+
+
+@overload(operator.setitem)
+def _compiled_store(array: Any, index: Any, x: Any) -> Any:
+    def store(array: Any, index: Any, x: Any) -> None:
+        array[index].high, array[index].low = x.high, x.low
+
+    return store if isinstance(array, types.Array) and array.dtype == _ENTRY and _is_wide(x) else None
 
 
 def _is_wide(numba_type: Any) -> bool:
-    return getattr(numba_type, "instance_class", None) is DoubleDouble
+    return numba_type == _ENTRY or getattr(numba_type, "instance_class", None) is DoubleDouble
 
 
 @plain_kernel
@@ -139,7 +150,7 @@ def sqrt(x: Wide) -> Wide:
 
 
 @allocating_kernel
-def shortfall(p: list[Wide], total: float) -> float:
+def shortfall(p: Any, total: float) -> float:
     """total − Σ p, to a rounding or so however much cancels.
 
     Each pass gathers the sum in the last entry and leaves the rounding errors in the others (Ogita, Rump and Oishi).

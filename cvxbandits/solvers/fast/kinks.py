@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxbandits.solvers.fast.arithmetic import (
+    MOST_ITERATIONS,
     ROUNDINGS,
     TINY,
     add,
@@ -25,7 +26,6 @@ from cvxbandits.solvers.fast.arithmetic import (
 from cvxbandits.solvers.fast.arms import (
     ABSOLUTE,
     COMPLEMENT,
-    MOST_ITERATIONS,
     ON_BOUND,
     Arms,
     from_logit,

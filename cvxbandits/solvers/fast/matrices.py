@@ -46,5 +46,5 @@ def invert(matrix: Array, least: Array) -> bool:
             if factor and b != a:
                 other[a] = 0.0
                 for c in range(len(line)):
-                    other[c] -= factor * line[c]
+                    other[c] = fma(-factor, line[c], other[c])
     return regular

@@ -9,15 +9,17 @@ import math
 import numpy as np
 
 from cvxbandits.solvers.fast.arithmetic import (
+    MOST_ITERATIONS,
     ROUNDINGS,
     TINY,
     add,
     allocating_kernel,
     kernel,
     pick,
+    plain_kernel,
     safeguard,
 )
-from cvxbandits.solvers.fast.arms import MOST_ITERATIONS, Arms, fill_costs, lower_costs, price_of
+from cvxbandits.solvers.fast.arms import Arms, fill_costs, lower_costs, price_of
 from cvxbandits.solvers.fast.cliques import (
     Cliques,
     fill_clique,
@@ -100,7 +102,7 @@ def solve_rows(
     return solved
 
 
-@allocating_kernel
+@plain_kernel
 def _respond_all(arms: Arms, cliques: Cliques, anchor: float, offset: float) -> tuple[float, float]:
     """Set every arm for this λ. Returns dΣp/dλ and the sensitivity max d(ln p)/dλ."""
     slope = sensitivity = 0.0
@@ -154,7 +156,7 @@ def _centre_cliques(arms: Arms, cliques: Cliques, total: float) -> float:
     return price
 
 
-@allocating_kernel
+@plain_kernel
 def _predict(arms: Arms, cliques: Cliques, anchor: float, offset: float, change: float, sensitivity: float) -> None:
     """Start each clique's search near its answer, now that λ has moved by `change`."""
     for k in range(len(cliques.anchor)):
@@ -165,7 +167,7 @@ def _predict(arms: Arms, cliques: Cliques, anchor: float, offset: float, change:
             guess_clique(arms, cliques, k, anchor, offset)
 
 
-@allocating_kernel
+@plain_kernel
 def _find(arms: Arms, cliques: Cliques, total: float) -> bool:
     """Leave the answer in `arms`, and say whether it was found."""
     if math.isnan(total):

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import TINY, allocating_kernel, kernel, pick
-from cvxbandits.solvers.fast.arms import ABSOLUTE, MOST_ITERATIONS
+from cvxbandits.solvers.fast.arithmetic import MOST_ITERATIONS, TINY, allocating_kernel, kernel, pick
+from cvxbandits.solvers.fast.arms import ABSOLUTE
 from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS, Wide, wide
 from cvxbandits.validation import Array
 
