@@ -186,7 +186,8 @@ def self_play(
             x, move = first.learner.current(), first.move()
         second.face(move)
         played = np.concatenate([x, y])
-        total, weights = total + float(t**power) * played, weights + t**power
+        total += float(t**power) * played if power else played
+        weights += t**power
         if t == marks[kept]:
             last[kept], average[kept], kept = played, total / float(weights), kept + 1
     parts = [(both[:, : len(matrix)], both[:, len(matrix) :]) for both in (last, average)]

@@ -11,11 +11,12 @@ from cvxbandits.compiling import compiled
 kernel = compiled(error_model="numpy", nogil=True, no_cfunc_wrapper=True)
 # The next three can be called only by other kernels, which spares numba the slow work of wrapping them for Python.
 _PRIVATE = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
-allocating_kernel = compiled(**_PRIVATE)
+allocating_kernel = compiled(**_PRIVATE, _nrt=True)  # unless it is told, a kernel does as its first caller does
 plain_kernel = compiled(**_PRIVATE, _nrt=False)  # allocates nothing: counting references would triple its time
 inner_kernel = compiled(**_PRIVATE, _nrt=False, forceinline=True)  # the same, and short enough to inline
 summing_kernel = compiled(error_model="numpy", nogil=True, fastmath={"reassoc"})  # sums may use SIMD
 
+HIGH, LOW, ERROR = range(3)  # the columns of a table of numbers in two doubles, each with its error
 MOST_ITERATIONS = 2500  # halving reaches any double in fewer
 ROUNDINGS = 4e-16  # the relative error of a few operations on doubles
 TINY = 1e-300  # just above where doubles start to lose digits to underflow

@@ -1,5 +1,6 @@
-"""One arm's probability at a given price, which is the value that the derivative of its regularizer must take.
+"""One arm's probability at a given price, for `cliques` and `kinks`, which need the built-in terms by their powers.
 
+The price is the value that the derivative of the arm's regularizer must take.
 A separable term with f″ = p^(q−2) has the derivative g(u) = w·e^(au)/a at u = ln p, with a = q − 1.
 For a near 0 the constant w/a is kept apart, in the cost, and g(u) = w·expm1(au)/a.
 """

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxbandits.solvers.fast.arithmetic import (
+    HIGH,
+    LOW,
     MOST_ITERATIONS,
     ROUNDINGS,
     SQUARABLE,
@@ -23,12 +25,11 @@ from cvxbandits.solvers.fast.arithmetic import (
 from cvxbandits.solvers.fast.arms import Arms, lower_costs, respond
 from cvxbandits.validation import Array
 
+WEIGHT, ALPHA, BETA = range(3)  # the columns of a table of clique terms
 LOG_TINY = -690  # just above ln TINY: the least that a clique's ln s is taken to be
 MASS_TOLERANCE = 5e-16  # on ln s: the rounding of a sum of probabilities
 PRICE_TOLERANCE = 4e-15  # on ln p: above the inner search's error, and below the tolerance of the search for λ
-SMALL_ERROR = (
-    1e-12  # relative to the price: it can free only an arm whose bound is just active, which is corrected later
-)
+SMALL_ERROR = 1e-12  # relative to the price: it can free only an arm whose bound is just active, and is corrected
 SHORT_STEP = 1e-6  # relative to the offset: the search is near its end, so the anchor need move only once
 TANGENT_RANGE = 0.5  # a change of ln s over which its tangent is a better start than its last value
 COARSE_OFFSET = 100  # an offset this many times what it must resolve loses two digits to its rounding
@@ -58,7 +59,7 @@ def make_cliques(arms: Arms, starts: Array, terms: Array) -> Cliques:
     """Add up the clique terms, given as rows of w, α and β, to one Tsallis–Shannon term and one barrier."""
     w = w_alpha = beta = 0.0
     for t in range(len(terms)):
-        w, w_alpha, beta = w + terms[t, 0], w_alpha + terms[t, 0] * terms[t, 1], beta + terms[t, 2]
+        w, w_alpha, beta = w + terms[t, WEIGHT], w_alpha + terms[t, WEIGHT] * terms[t, ALPHA], beta + terms[t, BETA]
     alpha, log_cap, largest = (
         w_alpha / w if w else 0.0,
         arms.log_upper.max(),
@@ -84,10 +85,10 @@ def start_cliques(arms: Arms, cliques: Cliques, log_previous: Array, mirror: boo
             least = arms.high[start:end].min()
             lower_costs(arms, start, end, least)
             high, low = add(high, low, least)
-        cliques.base[k, 0], cliques.base[k, 1] = add(high, 0.0, low)
+        cliques.base[k, HIGH], cliques.base[k, LOW] = add(high, 0.0, low)
         cliques.anchor[k] = cliques.mass_slope[k] = 0.0
         cliques.offset[k], cliques.mass[k], cliques.price_slope[k] = 0.0, math.exp(cliques.log_cap), 0.0
-        if math.isnan(cliques.base[k, 0]):
+        if math.isnan(cliques.base[k, HIGH]):
             return False
     return True
 
@@ -120,8 +121,8 @@ def _subtract_gradient(arms: Arms, cliques: Cliques, k: int, log_previous: Array
 @inner_kernel
 def lower_bases(cliques: Cliques, amount: float) -> None:
     for k in range(len(cliques.anchor)):
-        high, low = add(cliques.base[k, 0], cliques.base[k, 1], -amount)
-        cliques.base[k, 0], cliques.base[k, 1] = add(high, 0.0, low)
+        high, low = add(cliques.base[k, HIGH], cliques.base[k, LOW], -amount)
+        cliques.base[k, HIGH], cliques.base[k, LOW] = add(high, 0.0, low)
 
 
 @plain_kernel
@@ -129,7 +130,7 @@ def guess_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: fl
     """Start the search at the answer for the clique terms alone, without bounds, with H found by a few turns."""
     w, alpha, beta, log_cap = cliques.weight, cliques.alpha, cliques.beta, cliques.log_cap
     start, end = cliques.starts[k], cliques.starts[k + 1]
-    gap, coefficient, log_sum = (cliques.base[k, 0] - anchor) + (cliques.base[k, 1] - offset), w * alpha / 2, 0.0
+    gap, coefficient, log_sum = (cliques.base[k, HIGH] - anchor) + (cliques.base[k, LOW] - offset), w * alpha / 2, 0.0
     if not (w and gap > 0 and cliques.separable_weight == 0):
         return
     for _ in range(1 if end - start == 1 else 2):
@@ -204,8 +205,8 @@ def respond_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: 
         scale, log_share = w / math.sqrt(s), math.log(s) - log_cap
         entropy = log_share - sum_pv / s
         gradient = scale * ((entropy - alpha) / 2 - log_share)
-        distance = ((cliques.base[k, 0] - anchor) + cliques.anchor[k]) + (
-            cliques.base[k, 1] + cliques.offset[k] - offset
+        distance = ((cliques.base[k, HIGH] - anchor) + cliques.anchor[k]) + (
+            cliques.base[k, LOW] + cliques.offset[k] - offset
         )
         excess = distance + gradient - beta / s
         # The derivatives of s, H and the excess with respect to ν.
@@ -246,7 +247,7 @@ def fill_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: flo
     beta, start, end = cliques.beta, cliques.starts[k], cliques.starts[k + 1]
     mass, mass_slope, sensitivity = arms.lower[start:end].sum(), 0.0, 0.0
     for i in start + np.argsort(arms.high[start:end]):
-        gap = ((cliques.base[k, 0] - anchor) + arms.high[i]) + (cliques.base[k, 1] + arms.low[i] - offset)
+        gap = ((cliques.base[k, HIGH] - anchor) + arms.high[i]) + (cliques.base[k, LOW] + arms.low[i] - offset)
         wanted = arms.lower[i] + (beta / gap - mass if gap > 0 else np.inf)
         arms.p[i], arms.log_p[i] = min(max(wanted, arms.lower[i]), arms.upper[i]), np.nan
         mass += arms.p[i] - arms.lower[i]

@@ -14,7 +14,7 @@ import numpy as np
 
 from cvxbandits.solvers.fast.arithmetic import TINY, allocating_kernel
 from cvxbandits.solvers.fast.arms import Arms
-from cvxbandits.solvers.fast.cliques import LOG_TINY, Cliques
+from cvxbandits.solvers.fast.cliques import ALPHA, BETA, LOG_TINY, WEIGHT, Cliques
 from cvxbandits.solvers.fast.double_double import Wide, exp, log, shortfall, sqrt, wide
 from cvxbandits.validation import Array
 
@@ -149,7 +149,7 @@ def _add_logarithmic_gradients(
                 own[i] = own[i] + sign * arms.weights[t, i] * (log_p[i] + 1 if q == 1 else exp(a * log_p[i]) / a)
     w = w_alpha = wide(0)
     for term in row.clique_terms:
-        w, w_alpha = w + term[0], w_alpha + wide(term[0]) * term[1]
+        w, w_alpha = w + term[WEIGHT], w_alpha + wide(term[WEIGHT]) * term[ALPHA]
     entropies = np.zeros(len(shared))
     for k in range(len(shared) if w.high else 0):
         s = _sum(p, starts[k], starts[k + 1])
@@ -190,7 +190,7 @@ def _model(
         earlier = _sum(previous, start, end) if len(row.previous) else s
         barrier_gradient = _sum(change, start, end) / s / earlier if len(row.previous) else -1 / s
         for term in row.clique_terms:
-            shared[k] = shared[k] + term[2] * barrier_gradient
+            shared[k] = shared[k] + term[BETA] * barrier_gradient
         scale = cliques.weight / math.sqrt(s.high)
         mass[k] = s.high
         v_shared[k] = scale * (1 - (cliques.alpha - 3 * entropies[k]) / 4) - cliques.beta / s.high

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxbandits.solvers.fast.arithmetic import (
+    HIGH,
     LAST_STEP,
+    LOW,
     ROUNDINGS,
     TINY,
     allocating_kernel,
@@ -26,6 +28,7 @@ from cvxbandits.solvers.fast.matrices import add_column, invert, weighted_sum
 from cvxbandits.solvers.fast.slopes import linear_part, slope
 from cvxbandits.validation import Array
 
+SIZE = 2  # the column of `Row.parts` after HIGH and LOW
 ALLOWED = 2e-12  # relative to p: a fifth of the error that the engine allows itself
 MOST_STEPS = 500  # besides a few per arm for reaching bounds; about ten are the rule
 BULK_ROUNDS = 8  # holding every arm that oversteps at once is quick but can cycle, so later rounds hold one at a time
@@ -65,7 +68,9 @@ class Point(NamedTuple):
     size: Array  # in proportion to which the gradient is rounded
     curvature: Array  # what is added to the diagonal of the matrix
     noise: Array  # the error of p
-    scratch: Array  # (3, arms)
+    totals: Array  # these three are room to work in
+    errors: Array
+    sizes: Array
 
 
 @kernel
@@ -91,9 +96,12 @@ def solve_rows(
     """
     n = losses.shape[1]
     high, low, fixed_high, fixed_low = np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n))
-    parts, free, scratch = np.zeros((n, 3)), np.zeros(n, np.bool_), np.zeros((3, n))
+    parts, free, side = np.zeros((n, 3)), np.zeros(n, np.bool_), np.zeros(n)
     current, centres, gradients = np.zeros(n, WIDE), np.zeros(n, WIDE), np.zeros(n, WIDE)
-    point = Point(current, centres, free, np.zeros(n), gradients, np.zeros(n), np.zeros(n), np.zeros(n), scratch)
+    sizes, curvatures, noise = np.zeros(n), np.zeros(n), np.zeros(n)
+    point = Point(
+        current, centres, free, side, gradients, sizes, curvatures, noise, np.zeros(n), np.zeros(n), np.zeros(n)
+    )
     squares, others, chosen = np.empty((len(q), n)), np.empty((n, len(q))), np.empty(len(anchored_matrices))
     for r in range(len(losses)):
         own, own_matrices, own_factors = pick(weights, r), pick(matrices, r), pick(factors, r)
@@ -123,7 +131,7 @@ def solve_rows(
                     part, size = part + fixed * centre, size + abs(fixed.high * centre.high)
                 if given_as_logarithm and centre.high:
                     size += abs(high[i, j] * centre.high) * (1 + abs(previous[r, j]))
-            parts[i, 0], parts[i, 1], parts[i, 2] = part.high, part.low, size
+            parts[i, HIGH], parts[i, LOW], parts[i, SIZE] = part.high, part.low, size
             for value in (losses[r, i], part.high):
                 finest = min(finest, abs(value)) if value else finest
         row = Row(losses[r], parts, high, low, q, own, pick(lower, r), pick(upper, r), total)
@@ -206,7 +214,7 @@ def _solve(row: Row, point: Point, radius: float) -> bool:
         if not math.isfinite(step):  # μ is too small to make the step regular and bounded
             step = multiplier.high
             for i in range(n):
-                step = max(step, (abs(row.losses[i]) + row.parts[i, 2]) / radius, row.high[i, i])
+                step = max(step, (abs(row.losses[i]) + row.parts[i, SIZE]) / radius, row.high[i, i])
         low, high = (low, multiplier.high) if found and excess.high < 0 else (multiplier.high, high)
         guess = safeguard(multiplier.high, step, low, high, earlier, max(abs(step), TINY))
         multiplier, earlier, last = wide(guess), last, guess - multiplier.high
@@ -271,9 +279,9 @@ def _differentiate(row: Row, point: Point, multiplier: Wide) -> bool:
     """Fill the gradient, its size and the curvature. Says whether the last depends on p."""
     p, varies = point.p, False
     n = len(p)
-    totals, errors, sizes = point.scratch[0], point.scratch[1], point.scratch[2]
+    totals, errors, sizes = point.totals, point.errors, point.sizes
     for i in range(n):
-        totals[i], errors[i], sizes[i] = row.parts[i, 0], row.parts[i, 1], row.parts[i, 2]
+        totals[i], errors[i], sizes[i] = row.parts[i, HIGH], row.parts[i, LOW], row.parts[i, SIZE]
     for j in range(n):
         moved, blur = p[j] - point.centre[j], LOW_ROUNDINGS * p[j].low
         if moved.high or blur:
@@ -386,7 +394,7 @@ def _advance(row: Row, point: Point, step: Array, bulk: bool) -> bool:
     In `bulk`, all that overstep are held. On the simplex that is only those on the side that oversteps more, so that
     the others can still make up the total.
     """
-    p, bounds, shares, overstep = point.p, point.scratch[0], point.scratch[1], 0.0
+    p, bounds, shares, overstep = point.p, point.totals, point.errors, 0.0
     nearest = np.inf
     for i in range(len(step)):
         shares[i] = np.inf

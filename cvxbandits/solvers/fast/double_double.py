@@ -9,7 +9,7 @@ import numpy as np
 from numba import from_dtype, types
 from numba.extending import overload
 
-from cvxbandits.solvers.fast.arithmetic import add, allocating_kernel, fma, plain_kernel
+from cvxbandits.solvers.fast.arithmetic import HIGH, LOW, add, allocating_kernel, fma, plain_kernel
 
 
 class DoubleDouble(NamedTuple):
@@ -126,7 +126,7 @@ def exp(x: Wide) -> Wide:
     for coefficient in LARGE_TERMS:
         series = series * rest + coefficient
     twos, piece = divmod(k, PIECES)
-    series = series * DoubleDouble(POWERS_OF_TWO[piece, 0], POWERS_OF_TWO[piece, 1])
+    series = series * DoubleDouble(POWERS_OF_TWO[piece, HIGH], POWERS_OF_TWO[piece, LOW])
     return DoubleDouble(math.ldexp(series.high, twos), math.ldexp(series.low, twos))
 
 

@@ -68,8 +68,7 @@ def solved_for(equations: Equations, sizes: Array) -> tuple[Equations, bool]:
     It is Gauss–Jordan elimination in double-double.
     """
     count, width = len(equations.reach), len(equations.starts) - 1
-    table = np.zeros((count, width, 3))
-    high, low, error = table[:, :, 0], table[:, :, 1], table[:, :, 2]
+    high, low, error = np.zeros((count, width)), np.zeros((count, width)), np.zeros((count, width))
     for j in range(width):
         for k in range(equations.starts[j], equations.starts[j + 1]):
             entry = equations.entries[k]

@@ -1,4 +1,4 @@
-"""Separable steps in which an arm can reach 0 at a finite price, or near 1 as well as 0.
+"""Built-in separable steps that `simplex` leaves: with a kink, without a floor, or with an arm just at 0.
 
 Such an arm is only as accurate as its price λ − cost, which may be far smaller than either. So λ is measured from the
 nearest cost, which a search among the costs finds, and then every price is known to a few roundings. The search asks
@@ -13,6 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxbandits.solvers.fast.arithmetic import (
+    ERROR,
+    HIGH,
+    LOW,
     MOST_ITERATIONS,
     ROUNDINGS,
     TINY,
@@ -37,6 +40,7 @@ from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS, Wide, log, wid
 from cvxbandits.solvers.fast.slopes import linear_part, slope
 from cvxbandits.validation import Array
 
+LOSS = 3
 SETTLED = 1e-14  # relative to p: Newton's method stops at a step this short
 ALLOWED = 2e-12  # relative to p: the root must lie this near, which is a fifth of the error the engine allows itself
 GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples pick costs as well as random numbers would
@@ -58,7 +62,7 @@ class Row(NamedTuple):
     prices: Array  # (2 arms, 3): the same for the price when λ is the cost that it is measured from
     grains: Array  # the last digit of the least number that goes into the arm's cost
     resting: Array  # the arm's p when λ is its loss, if that is exactly its previous p, and else 0
-    origin: Array  # the cost that λ is measured from: its loss, high, low and error
+    origin: Array  # the cost that λ is measured from: its part as HIGH, LOW and ERROR, and its LOSS
 
 
 class Balance(NamedTuple):
@@ -89,10 +93,10 @@ def solve_rows(
     n, powers = losses.shape[1], 0
     while powers < len(q) and q[powers] >= 0:
         powers += 1
-    exponents, work = np.empty(powers), np.empty((7, n))
+    exponents, complement, entry = np.empty(powers), np.empty(n), np.empty(n)
     parts, prices, candidates = np.zeros((2 * n, 3)), np.zeros((2 * n, 3)), np.empty(2 * n, np.int64)
-    complement, entry, log_lower, log_upper, inverse_curvature = work[0], work[1], work[2], work[3], work[4]
-    grains, resting, origin = work[5], work[6], np.zeros(4)
+    log_lower, log_upper, inverse_curvature = np.empty(n), np.empty(n), np.empty(n)
+    grains, resting, origin = np.empty(n), np.empty(n), np.zeros(4)
     for t in range(powers):
         exponents[t] = q[t] - 1
     for r in range(len(losses)):
@@ -109,7 +113,11 @@ def solve_rows(
                 complement[i] += own[t, i] * (q[t] == COMPLEMENT)
             for k in (2 * i, 2 * i + 1):
                 cost = part - threshold if k % 2 else part + threshold
-                parts[k, 0], parts[k, 1], parts[k, 2] = cost.high, cost.low, WIDE_ROUNDINGS * (size + threshold.high)
+                parts[k, HIGH], parts[k, LOW], parts[k, ERROR] = (
+                    cost.high,
+                    cost.low,
+                    WIDE_ROUNDINGS * (size + threshold.high),
+                )
                 if floors[i] < caps[i] and (k % 2 == 0 or (floors[i] < 0 and threshold.high)):
                     candidates[count], count = k, count + 1
             grains[i] = np.inf
@@ -119,7 +127,7 @@ def solve_rows(
             log_upper[i] = math.log(max(caps[i], 0.0)) - (math.log1p(-caps[i]) if complement[i] else 0.0)
             log_p[r, i] = np.nan
             resting[i] = before if anchored.all() and not (given_as_logarithm or threshold.high) else 0.0
-        none = work[0, :0]  # the costs are kept here, and not in `arms`
+        none = entry[:0]  # the costs are kept here, and not in `arms`
         arms = Arms(
             exponents, own[:powers], none, none, floors, caps, log_lower, log_upper, p[r], log_p[r], inverse_curvature
         )
@@ -159,13 +167,13 @@ def _find(row: Row, candidates: Array) -> bool:
         below, above = (below, k) if at.excess > 0 else (k, above)
         left, count = count, 0
         for j in candidates[:left]:
-            if row.prices[j, 0] > 0 if at.excess > 0 else row.prices[j, 0] < 0:
+            if row.prices[j, HIGH] > 0 if at.excess > 0 else row.prices[j, HIGH] < 0:
                 candidates[count], count = j, count + 1
 
     side, half = 1.0 if below >= 0 else -1.0, np.inf
     _measure_from(row, below if below >= 0 else above)
     if below >= 0 and above >= 0:
-        half = -row.prices[above, 0] / 2
+        half = -row.prices[above, HIGH] / 2
         if _balance(row, half, False).excess < 0:
             side = -1.0
             _measure_from(row, above)
@@ -207,7 +215,7 @@ def _tie(row: Row, at: Balance) -> bool:
     """Whether an excess that is lost in its noise can be taken for 0."""
     visible = True
     for i, p in enumerate(row.arms.p):
-        if p or row.prices[2 * i, 0] == 0 or row.prices[2 * i + 1, 0] == 0:
+        if p or row.prices[2 * i, HIGH] == 0 or row.prices[2 * i + 1, HIGH] == 0:
             visible &= at.noise < row.grains[i] * at.slope
             visible &= at.noise < ROUNDINGS * (_room(row, i, wide(p)) if p else np.inf)
     return visible or at.noise == 0
@@ -218,16 +226,16 @@ def _measure_from(row: Row, k: int) -> None:
     """Fill `row.prices` for λ = cost k, or for λ = 0 if k is negative."""
     loss, high, low, error = 0.0, 0.0, 0.0, 0.0
     if k >= 0:
-        loss, high, low, error = row.losses[k // 2], row.parts[k, 0], row.parts[k, 1], row.parts[k, 2]
-    row.origin[0], row.origin[1], row.origin[2], row.origin[3] = loss, high, low, error
+        loss, high, low, error = row.losses[k // 2], row.parts[k, HIGH], row.parts[k, LOW], row.parts[k, ERROR]
+    row.origin[LOSS], row.origin[HIGH], row.origin[LOW], row.origin[ERROR] = loss, high, low, error
     for j in range(len(row.prices)):
         price, blur = wide(loss) - row.losses[j // 2], 0.0
-        if row.parts[j, 0] != high or row.parts[j, 1] != low:
-            price = price + ((wide(high) - row.parts[j, 0]) + (wide(low) - row.parts[j, 1]))
-            blur = error + row.parts[j, 2]
+        if row.parts[j, HIGH] != high or row.parts[j, LOW] != low:
+            price = price + ((wide(high) - row.parts[j, HIGH]) + (wide(low) - row.parts[j, LOW]))
+            blur = error + row.parts[j, ERROR]
             if abs(price.high) <= blur < min(row.grains[j // 2], row.grains[(k if k >= 0 else j) // 2]):
                 price, blur = wide(0), 0.0
-        row.prices[j, 0], row.prices[j, 1], row.prices[j, 2] = price.high, price.low, blur
+        row.prices[j, HIGH], row.prices[j, LOW], row.prices[j, ERROR] = price.high, price.low, blur
 
 
 @plain_kernel
@@ -240,16 +248,16 @@ def _balance(row: Row, x: float, precise: bool) -> Balance:
             arms.p[i], arms.log_p[i] = arms.lower[i], arms.log_lower[i]
             excess = _accumulate(excess, arms.p[i])
             continue
-        k = 2 * i + (arms.lower[i] < 0 and prices[2 * i, 0] + x < 0)
-        price, price_low = add(prices[k, 0], prices[k, 1], x)
+        k = 2 * i + (arms.lower[i] < 0 and prices[2 * i, HIGH] + x < 0)
+        price, price_low = add(prices[k, HIGH], prices[k, LOW], x)
         reach = abs(price + price_low)  # the change of price that changes p by its own size
         if k % 2 and price > 0:  # between its two costs, the arm stays at 0
-            price, price_low, reach = 0.0, 0.0, min(reach, abs(prices[k - 1, 0] + x))
+            price, price_low, reach = 0.0, 0.0, min(reach, abs(prices[k - 1, HIGH] + x))
         rounding, c, own_noise = _respond(row, i, price, price_low)
         p_low = wide(rounding)
         if price == 0 and reach:
             c = 0.0
-        own_noise += c * prices[k, 2]
+        own_noise += c * prices[k, ERROR]
         if precise and own_noise:
             p_low, c, own_noise = _refine(row, k, x, p_low, c, own_noise)
         if c and arms.p[i]:
@@ -258,15 +266,17 @@ def _balance(row: Row, x: float, precise: bool) -> Balance:
             p_low = wide(TINY)  # the mass that has underflowed, which may decide λ and so its logarithm
         excess = _accumulate(_accumulate(_accumulate(excess, arms.p[i]), p_low.high), p_low.low)
         noise, rate = noise + own_noise, rate + c
-        span, sharp = min(span, reach), sharp and prices[k, 2] <= ALLOWED * reach
-    return Balance((excess[0] + excess[1]) + excess[2], noise, rate, span, sharp)
+        span, sharp = min(span, reach), sharp and prices[k, ERROR] <= ALLOWED * reach
+    high, middle, low = excess
+    return Balance((high + middle) + low, noise, rate, span, sharp)
 
 
 @plain_kernel
 def _accumulate(parts: tuple[float, float, float], value: float) -> tuple[float, float, float]:
     """Add to a sum in three parts, which keeps a tiny arm even beside the rounding errors of large ones."""
-    high, error = add(parts[0], 0.0, value)
-    middle, low = add(parts[1], parts[2], error)
+    high, middle, low = parts
+    high, error = add(high, 0.0, value)
+    middle, low = add(middle, low, error)
     return high, middle, low
 
 
@@ -305,10 +315,10 @@ def _refine(row: Row, k: int, x: float, p_low: Wide, c: float, noise: float) -> 
     the digits of far smaller arms when a mirror step changes next to nothing, as it does when all losses are equal.
     """
     i, arms, origin = k // 2, row.arms, row.origin
-    shift = wide(origin[0]) - row.losses[i] + origin[1] + origin[2] + x
+    shift = wide(origin[LOSS]) - row.losses[i] + origin[HIGH] + origin[LOW] + x
     resting = abs(shift.high) * c < ON_BOUND * _room(row, i, wide(row.resting[i]))
     p = wide(row.resting[i]) if resting else arms.p[i] + p_low
-    residual = wide(row.prices[k, 0]) + row.prices[k, 1] + x
+    residual = wide(row.prices[k, HIGH]) + row.prices[k, LOW] + x
     log_p, size, curvature, bend = log(p), abs(residual.high), wide(0), 0.0
     for t, q in enumerate(row.q):
         w = row.weights[t, i]
@@ -322,9 +332,9 @@ def _refine(row: Row, k: int, x: float, p_low: Wide, c: float, noise: float) -> 
     change = change - change.high * (change.high * bend / curvature.high) / 2
     left = abs(change.high) * share * (share + ROUNDINGS)
     if resting:
-        left += WIDE_ROUNDINGS * abs(change.high) * power * (1 + abs(math.log(abs(p.high)))) + c * origin[3]
+        left += WIDE_ROUNDINGS * abs(change.high) * power * (1 + abs(math.log(abs(p.high)))) + c * origin[ERROR]
     else:
-        left += (WIDE_ROUNDINGS * size + row.prices[k, 2]) / curvature.high
+        left += (WIDE_ROUNDINGS * size + row.prices[k, ERROR]) / curvature.high
     if not left < noise:
         return p_low, c, noise
     for bound, side in ((arms.lower[i], -1), (arms.upper[i], 1)):

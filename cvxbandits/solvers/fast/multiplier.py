@@ -9,6 +9,8 @@ import math
 import numpy as np
 
 from cvxbandits.solvers.fast.arithmetic import (
+    HIGH,
+    LOW,
     MOST_ITERATIONS,
     ROUNDINGS,
     TINY,
@@ -138,16 +140,16 @@ def _first_guess(arms: Arms, costs: Array, total: float) -> tuple[int, float]:
 @allocating_kernel
 def _centre_cliques(arms: Arms, cliques: Cliques, total: float) -> float:
     """Make both the marginal arm's cost and its clique's base 0. Returns the arm's price."""
-    costs, least = arms.high.copy(), cliques.base[:, 0].min()
+    costs, least = arms.high.copy(), cliques.base[:, HIGH].min()
     for k in range(len(cliques.anchor)):
         for i in range(cliques.starts[k], cliques.starts[k + 1]):
-            costs[i] += (cliques.base[k, 0] - least) + cliques.base[k, 1]
+            costs[i] += (cliques.base[k, HIGH] - least) + cliques.base[k, LOW]
     marginal, price = _first_guess(arms, costs, total)
     k = 0
     while cliques.starts[k + 1] <= marginal:
         k += 1
     for _ in range(2):
-        lower_bases(cliques, cliques.base[k, 0])
+        lower_bases(cliques, cliques.base[k, HIGH])
     for _ in range(2):
         cost = arms.high[marginal]
         lower_costs(arms, cliques.starts[k], cliques.starts[k + 1], cost)

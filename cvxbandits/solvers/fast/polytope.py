@@ -38,13 +38,17 @@ from cvxbandits.validation import Array
 RADII = (2.0, 0.25)  # the largest residual that a step may leave: e² between the sides, and less at a second attempt
 MOST_STEPS = 150  # about 8 are the rule, and 20 with inequalities
 MOST_HALVINGS = 40  # a step that is cut to 1e-12 of itself gets nowhere
-MOST_DOUBTS = 4  # answers that fail the test of accuracy. The third is followed by a change of basis.
+DOUBTS_PER_BASIS = 3  # answers that fail the test of accuracy: another step mends most, and then a basis is tried
+MOST_DOUBTS = DOUBTS_PER_BASIS + 1
 MOST_DOUBTS_WITH_SLACKS = 60  # each step takes 7 digits off a slack, which may have to fall below an arm of 1e-300
 SHORT_STEP = 1e-7  # in u: Newton's method squares the error, so a step this short leaves about 1e-14
 SINGULAR = 1e-6  # a pivot below this share of its diagonal entry calls for equations that are solved for a basis
 TRIALS = 3  # of random errors. One may miss the worst direction by a factor of 100 once in 100 times, but not all.
-MARGIN = 3.0  # by which the errors that they cause are multiplied
+MARGIN = 3.0  # the errors that they cause are multiplied by this, since the true signs may line up better
 CENTRING = 0.2  # the most that is kept of the mean s·z in one step
+BLOCKED = 0.5  # a step that is cut below this share calls for more centring
+PROGRESS = 0.25  # beyond the radius, a step must bring this share of the fall in the residual that it promises
+OVERFLOWING_STEP = 100  # after an overflow, a step in u is cut to this, whose exponential is a double
 TO_BOUNDARY = 0.95  # the least share of the way to s = 0 or z = 0 that a step may go
 SETTLED_SLACK = 1e-6  # the last step may overshoot s = 0 or z = 0 by this share, of a step that is itself short
 
@@ -128,7 +132,7 @@ def _start(
                 variable,
                 previous[j] if exact else coordinate(variable, above if 0 < above < width else min(width, 1) / 2),
             )
-        if balance(work.sides, work.variables, equations) < 1 or not from_previous:
+        if balance(work.sides, work.variables, equations) < RADII[0] or not from_previous:
             break
     gap = 0.0
     for i in range(work.arms):
@@ -149,7 +153,7 @@ def _newton(work: Work, original: Equations, radius: float) -> bool:
     equations, new_basis, length, share, doubts = original, False, np.inf, 1.0, 0
     residual = balance(work.sides, work.variables, equations)
     for _ in range(MOST_STEPS):
-        _aim_slacks(work, min(CENTRING, max(length, SHORT_STEP)) if share > 0.5 else 1 - share)
+        _aim_slacks(work, min(CENTRING, max(length, SHORT_STEP)) if share > BLOCKED else 1 - share)
         needs_basis = _linearise(work, equations) < SINGULAR and not new_basis
         if not needs_basis:
             length = _direction(work, equations)
@@ -157,7 +161,7 @@ def _newton(work: Work, original: Equations, radius: float) -> bool:
                 if _accurate(work, equations):
                     return True
                 doubts += 1
-                needs_basis = doubts % 3 == 0 and not new_basis
+                needs_basis = doubts % DOUBTS_PER_BASIS == 0 and not new_basis
         if needs_basis:
             _fill_mobilities(work, work.start)
             equations, new_basis = solved_for(original, work.start)
@@ -264,9 +268,9 @@ def _advance(work: Work, equations: Equations, residual: float, radius: float, l
             if not math.isnan(variable.u):
                 move(variable, work.start[j] + step)
         reached = balance(work.sides, work.variables, equations)
-        if reached <= max(radius, (1 - share / 4) * residual):
+        if reached <= max(radius, (1 - PROGRESS * share) * residual):
             break
-        share *= min(0.5, max(radius, residual) / reached) if reached < np.inf else min(0.1, 100 / (share * length))
+        share *= min(0.5, max(radius, residual) / reached if reached < np.inf else OVERFLOWING_STEP / (share * length))
     else:
         return np.inf, 0.0
     for j in range(len(variables)):

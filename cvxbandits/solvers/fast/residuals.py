@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import add, fma, inner_kernel, plain_kernel
+from cvxbandits.solvers.fast.arithmetic import HIGH, LOW, add, fma, inner_kernel, plain_kernel
 from cvxbandits.solvers.fast.equations import Equations
 from cvxbandits.solvers.fast.separable import WIDE_TINY, distance_rate, log_distance
 from cvxbandits.validation import Array
@@ -51,16 +51,16 @@ def balance(sides: Sides, variables: Array, equations: Equations) -> float:
     starts, entries, _ = equations
     sums, shifts, constants, size = sides.sums, sides.shifts, sides.constants, len(variables)
     for row in range(len(sums)):
-        constants[row, 0] = constants[row, 1] = shifts[row, LEFT] = shifts[row, RIGHT] = 0.0
+        constants[row, HIGH] = constants[row, LOW] = shifts[row, LEFT] = shifts[row, RIGHT] = 0.0
     for j in range(size + 1):
         base = -variables[j].base if j < size else 1.0
         for entry in entries[starts[j] : starts[j + 1] if base else 0]:
             product = entry.value * base
-            low = constants[entry.row, 1] + fma(entry.value, base, -product) + entry.low * base
-            constants[entry.row, 0], constants[entry.row, 1] = add(constants[entry.row, 0], low, product)
+            low = constants[entry.row, LOW] + fma(entry.value, base, -product) + entry.low * base
+            constants[entry.row, HIGH], constants[entry.row, LOW] = add(constants[entry.row, HIGH], low, product)
     for shifted in (False, True):
         for row in range(len(sums)):
-            constant = constants[row, 0] + constants[row, 1]
+            constant = constants[row, HIGH] + constants[row, LOW]
             sums[row, LEFT], sums[row, RIGHT] = max(-constant, 0.0), max(constant, 0.0)
         for j in range(size):
             for entry in entries[starts[j] : starts[j + 1]]:

@@ -176,7 +176,7 @@ def differentiate(arm: Arm, atoms: Array, weights: Array, precise: bool | None) 
         g, slope, bend = g + value, slope + own_slope, bend + own_slope * own_bend
     arm.g, arm.g_low, arm.g_error = g, 0.0, 2 * ROUNDING * size
     arm.slope, arm.bend = slope, bend / slope + arm.dp_bend
-    if precise is not None:  # noqa: SIM102, since numba prunes only a bare test
+    if precise is not None:  # noqa: SIM102 (numba prunes only a bare test)
         if math.isfinite(g) and not (abs(arm.offset) < WIDE_TINY and math.isfinite(arm.log_offset)):
             arm.g, arm.g_low = _precise_derivative(arm, atoms, weights)
             arm.g_error = WIDE_ROUNDINGS * size

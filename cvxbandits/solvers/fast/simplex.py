@@ -211,7 +211,7 @@ def _search(
 
 @inner_kernel
 def _marginal(arms: Array, levels: Array, spare: float) -> int:
-    """The arm that completes the total when those with lower levels are filled first, by repeated halving of them."""
+    """The arm that completes the total when those with lower levels are filled first, found as quickselect does."""
     marginal = 0
     for i in range(len(arms)):
         marginal = i if levels[i] < levels[marginal] else marginal
