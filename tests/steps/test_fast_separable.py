@@ -66,6 +66,17 @@ def test_a_vertex_of_the_capped_simplex():
     assert fast(cb.Step([0, 9, 1, 8], custom("square"), cb.Simplex(upper=1, total=2))).tolist() == [1, 0, 1, 0]
 
 
+@pytest.mark.parametrize("loss", [36, 38, 50])
+def test_what_the_caps_leave_over_under_a_custom_term(loss):
+    """The capped arms are within a rounding of being free, so they must not be trusted to fix the multiplier."""
+    assert_agree(cb.Step([0, 0, 0, loss], custom("entropy"), cb.Simplex(upper=1 / 3)))
+
+
+def test_a_cap_that_is_the_total_leaves_tiny_entries_alone():
+    p = fast(cb.Step([0, 200], custom("entropy"), cb.Simplex(upper=1)))
+    np.testing.assert_allclose(p, [1, np.exp(-200)], rtol=1e-12)
+
+
 @pytest.mark.parametrize("gap", [1, 60, 600, 1e5])
 def test_a_matrix_that_is_nearly_a_permutation(gap):
     """Its equations nearly repeat each other. The off-diagonal entry x has x²/(1 − x)² = exp(−gap)."""
