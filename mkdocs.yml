@@ -55,7 +55,11 @@ nav:
   - The papers' inequalities: papers.md
   - Testing a conjecture: refute.md
   - Experiments: experiments.md
+  - Environments: environments.md
   - Comparing learners fairly: comparing.md
+  - Experiment files: experiment-files.md
+  - Exact experiments: exact.md
+  - Self-play: self-play.md
   - The minimax game: minimax.md
   - File formats: formats.md
   - Performance: performance.md

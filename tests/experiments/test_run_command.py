@@ -31,8 +31,9 @@ def run(tmp_path):
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.stem)
 def test_the_examples_at_a_small_size(path):
-    results = cb.Experiment(path, rounds=24, runs=2, audit=1).run(workers=1)
-    assert all(result.regret.shape == (2, 24) for result in results)
+    results = cb.Experiment(path, rounds=12, runs=2, audit=1, tuning={"runs": 1}).run(workers=1)
+    assert all(result.regret.shape == (2, 12 if result.job.environment.rounds is None else 8) for result in results)
+    assert any(result.tuning for result in results)
     assert all(result.audit.steps or result.job.engine == "oracle" for result in results)
 
 
