@@ -1,47 +1,151 @@
-"""The notebooks run, which checks the claims that they assert, and can be read without being run."""
+"""The notebooks run and bear out their prose, their exercises are marked rightly, and they can be read unrun."""
 
+import os
 import re
+import shutil
+from pathlib import Path
 
 import nbformat
 import pytest
 from conftest import ROOT
+from jupyter_client import AsyncKernelManager
+from jupyter_core.utils import run_sync
 from nbclient import NotebookClient
 
 FOLDER = ROOT / "notebooks"
 NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
+# For each exercise, a slip that turns its solution into a wrong answer, and words that the marking must then print.
+SLIPS = {
+    "hedge_step": ("losses.min() - losses", "-losses", "losses = "),
+    "next_distribution": ("-eta", "-2 * eta", "rate"),
+    "balanced_rate": ("np.sqrt(", "np.sqrt(4 * ", "2 times"),
+    "anytime_rate": ("2 * ", "", "0.5 times"),
+    "importance_weighted": ("/ p[arm]", "/ max(p[arm], 0.01)", "clipped importance weight"),
+    "implicit_exploration": (" + gamma", "", "mismatch"),
+    "tsallis_step": ("1e-15", "1e-2", "mismatch"),
+    "tsallis_inf": ("2 /", "1 /", "0.5 times"),
+    "graph_estimate": (" / (p @ graph.shows)", "", "importance weight"),
+    "inside_clique": ("np.sqrt(s) * ", "", "mismatch"),
+    "fixed_share": ("(1 - a) * v + a / len(v)", "(v + a) / (v + a).sum()", "mismatch"),
+    "past_posteriors": ("np.mean(past, axis=0)", "past[0]", "mismatch"),
+    "what_they_ran": ("0.05", "0.06", "mismatch"),
+    "projection": ("np.maximum(x - lags, 0)", "np.maximum(1 - lags, 0) / np.maximum(1 - lags, 0).sum()", "sum"),
+    "barrier_step": ("+ 4", "+ 2", "mismatch"),
+    "cubic_regularizer": ("-1.5", "-1", "mismatch"),
+    "hardest_table": ("* 4 + [[0, 1]] * 2", "* 5", "the worst gives"),
+    "best_constant": ("np.e - 2", "0.7", "Yours: refuted"),
+    "optimistic": (" + last", "", "mismatch"),
+    "regret_matching": ("np.maximum(regrets, 0)", "abs(regrets)", "mismatch"),
+    "absolute_gradient": ("np.sign", "", "mismatch"),
+    "cautious_gradient": ("> y", "< y", "mismatch"),
+}
+CLAIMS = """
+import inspect, runpy
+claims = runpy.run_path({file!r})[{name!r}]
+claims(*map(globals().__getitem__, inspect.signature(claims).parameters))
+"""
 
-def assert_clean_outputs(notebook):
-    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
-    assert all(cell.outputs for cell in cells[1:])  # the first may hold only definitions
+
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def printed(cell):
+    return "".join(output.text for output in cell.outputs if output.get("name") == "stdout")
+
+
+def exercises(cells):
+    """For each, the name of the function to fill in, and the cell that marks it."""
+    starters = [k for k, cell in enumerate(cells) if "todo()" in cell.source]
+    return [(re.search(r"def (\w+)\(.*\n +return todo\(\)", cells[k].source)[1], cells[k + 1]) for k in starters]
+
+
+def assert_as_a_student_finds_it(cells):
     outputs = [output for cell in cells for output in cell.outputs]
-    assert not [output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert not [output for output in outputs if output.output_type == "error"]
+    errors = "".join(output.text for output in outputs if output.get("name") == "stderr")
+    assert not re.sub(r"\r[^\r\n]*", "", errors).strip()  # a slow machine shows progress bars
+    assert sum("image/png" in output.get("data", {}) for output in outputs) >= 2
+    assert [printed(marking)[:14] for _, marking in exercises(cells)] in [["Not solved yet"] * n for n in (2, 3)]
+
+
+@pytest.fixture(scope="module")
+def desk(tmp_path_factory):
+    """A folder with nothing but the notebooks' shared module."""
+    return Path(shutil.copy(FOLDER / "course.py", tmp_path_factory.mktemp("desk"))).parent
+
+
+@pytest.fixture(scope="module")
+def kernel(desk):
+    """One serves all notebooks, since its imports take as long as a notebook does."""
+    variables = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}  # so that it draws inline
+    variables["LOKY_MAX_CPU_COUNT"] = "1"  # workers would cost more than the work
+    manager = AsyncKernelManager()
+    run_sync(manager.start_kernel)(cwd=desk, env=variables)
+    yield manager
+    run_sync(manager.shutdown_kernel)()
 
 
 @each_notebook
-def test_runs_anywhere_and_leaves_no_files(path, tmp_path, monkeypatch):
-    monkeypatch.delenv("MPLBACKEND", raising=False)  # the kernel then draws inline, as it does for a reader
+def test_runs_bears_out_its_prose_and_marks_its_exercises(path, kernel, desk):
     notebook = nbformat.read(path, as_version=4)
-    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
-    assert_clean_outputs(notebook)
-    assert not list(tmp_path.iterdir())
+    cells = code_cells(notebook)
+    solutions = (FOLDER / "solutions" / f"{path.stem}.md").read_text(encoding="utf-8")
+
+    def added(source):
+        notebook.cells.append(nbformat.v4.new_code_cell(source))
+        return notebook.cells[-1]
+
+    added(CLAIMS.format(file=str(ROOT / "tests" / "notebook_claims.py"), name=path.stem[3:].replace("-", "_")))
+    attempts = []
+    for (name, marking), solution in zip(
+        exercises(cells), re.findall(r"(?s)```python\n(.*?)```", solutions), strict=True
+    ):
+        right, wrong, words = SLIPS[name]
+        attempts.append((added(solution.replace(right, wrong) + marking.source), "Not right yet.\n", words))
+        attempts.append((added(solution + marking.source), "Right.\n", ""))
+    notebook.cells.insert(0, nbformat.v4.new_code_cell("%reset -f"))
+    client = NotebookClient(notebook, km=kernel, timeout=300)
+    try:
+        client.execute()
+    finally:
+        client.kc.stop_channels()
+
+    assert_as_a_student_finds_it(cells)
+    for cell, verdict, words in attempts:
+        assert printed(cell).startswith(verdict) and words in printed(cell), f"{cell.source}\n{printed(cell)}"
+    assert {file.name for file in desk.iterdir()} <= {"course.py", "__pycache__"}
 
 
 @each_notebook
-def test_committed_copy_is_small_and_has_its_outputs(path):
+def test_the_stored_copy_is_clean_and_small(path):
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
-    assert_clean_outputs(notebook)
+    cells = code_cells(notebook)
+    assert_as_a_student_finds_it(cells)
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert not any(re.search(r"\bassert\b", cell.source) for cell in cells)
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert not any(output.get("name") == "stderr" for output in outputs)
+    texts = [output.get("text") or output.data["text/plain"] for output in outputs]
+    assert not re.search(r"/(tmp|home|root|usr|Users)/| at 0x|Warning", "".join(texts))
     assert notebook.metadata.kernelspec.name == "python3"
     assert not any(cell.metadata for cell in notebook.cells)
     assert path.stat().st_size < 250_000
 
 
+@each_notebook
+def test_its_links_lead_somewhere(path):
+    prose = "\n".join(cell.source for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "markdown")
+    for file, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", prose):
+        headings = re.findall(r"(?m)^#+ (.+)", (FOLDER / file).read_text(encoding="utf-8"))
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
 def test_readme_lists_each_question():
     titles = [nbformat.read(path, as_version=4).cells[0].source.splitlines()[0] for path in NOTEBOOKS]
     listed = re.findall(r"\[(.+\?)\]\((.+\.ipynb)\)", (FOLDER / "README.md").read_text(encoding="utf-8"))
-    assert len(listed) == 8
+    assert len(listed) == 11
     assert listed == [(title.removeprefix("# "), path.name) for title, path in zip(titles, NOTEBOOKS, strict=True)]
