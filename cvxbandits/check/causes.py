@@ -14,9 +14,9 @@ import numpy as np
 from cvxbandits.check.patterns import without_pattern
 from cvxbandits.check.readings import Readings
 from cvxbandits.check.report import Diagnosis
-from cvxbandits.engines import quick_engine
+from cvxbandits.engines import solve
 from cvxbandits.errors import CvxbanditsError
-from cvxbandits.problem.domains import Box, Simplex
+from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Separable
 from cvxbandits.validation import Array
@@ -24,6 +24,7 @@ from cvxbandits.validation import Array
 LOOSE = 0.02  # the largest error of the sum that still looks like an attempt to solve for λ
 SOLVED = 1e-3  # and the largest error, beside the largest entry, that still looks like a solver's
 EARLY = 20  # rounds, in which a power of t bends too much to look smooth
+HUGE = 1e30  # stands for an entry at or past a pole, which takes all of the sum
 KEPT = 1e-3  # with less of its own point than this a program is uniform, and does not explore
 
 
@@ -129,16 +130,19 @@ def _divided_by_sum(readings: Readings) -> Diagnosis | None:
 
 
 def _without_bounds(step: Step) -> Array:
-    return quick_engine(step.replaced(domain=Simplex(total=step.domain.total))).p  # type: ignore[attr-defined]
+    """By the oracle, since a file of steps has no other use for the fast engine, which is slow to load."""
+    return solve(step.replaced(domain=Simplex(total=step.domain.total))).p  # type: ignore[attr-defined]
 
 
 def _at_multiplier(start: int | None, shifted: int, step: Step) -> Array:
     """At the multiplier 0, or that of a start of 1 or 1/K; `shifted`, after the least cost is taken from all."""
     costs, term = step.linear_costs(np.asarray), step.penalty
     level = 0.0 if start is None else np.mean(term.gradient(np.full(step.arms, float(step.arms) ** min(start, 0))))
-    if not np.isfinite(costs).all():
-        return costs
-    return quick_engine(Step(costs - shifted * costs.min() - level, term, Box(0, 1e30))).p
+    assert isinstance(term, Separable)
+    # The slope is f′(1) + w (p^(q − 1) − 1)/(q − 1), and must cancel the cost.
+    rise = (level + shifted * costs.min() - costs - term.gradient(np.ones(step.arms))) / term.weight
+    p = np.exp(rise) if term.q == 1 else np.maximum(1 + (term.q - 1) * rise, 0) ** (1 / (term.q - 1))
+    return np.minimum(p, HUGE)
 
 
 def _multiplier(readings: Readings) -> Diagnosis | None:

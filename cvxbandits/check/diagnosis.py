@@ -18,7 +18,7 @@ from cvxbandits.check.ranges import range_faults
 from cvxbandits.check.readings import Readings
 from cvxbandits.check.replay import Change, Replay, Replayed
 from cvxbandits.check.report import Diagnosis
-from cvxbandits.check.samples import SLACK, Sample
+from cvxbandits.check.samples import SLACK, Sample, played
 from cvxbandits.engines import quick_engine
 from cvxbandits.errors import CvxbanditsError
 from cvxbandits.formats.traces import Trace
@@ -33,6 +33,7 @@ EARLY = 300  # rounds; up to here a number that cannot be read is looked for on 
 MOST_NUMBERS = 2_000_000  # rounds × arms that a fit keeps in memory
 NEAR = 1e-2  # the largest misfit that is worth refining
 NEARER = 0.9  # of the declared learner's misfit; a copy that is no nearer than this explains nothing
+AMPLIFIED = 1e3  # the most that one large importance weight may multiply the rounding so far
 INSIDE = 1e-3  # relative; a limit starts so far inside a number that it must have changed
 BEYOND_GRID = 1e6  # a fitted number that ends so far outside its grid was on its way to 0 or infinity
 
@@ -51,27 +52,26 @@ def diagnose(trace: Trace, precision: Precision, mismatch: Mismatch, readings: R
     )
 
 
-def faults_shown(trace: Trace) -> list[str]:
-    """The known faults that a correct trace in double precision would expose, however they are made."""
-    learner, double = trace.opened(), Precision.named("double")
+def faults_shown(trace: Trace, relative: float, absolute: float) -> list[str]:
+    """The known faults that a correct trace would expose at these tolerances, however they are made."""
+    learner, rounds = trace.opened(), [each for chunk in trace.chunks() for each in chunk.each()]
     changes = [(mutant.fault, mutant.change) for mutant in mutants(learner)]
     changes += [(each.fault, partial(each.change, 0.5)) for each in families(learner) if each.fault == "learning-rate"]
-    sample, hidden = Sample(trace.chunks(), double), set()
-    for fault, change in changes:
-        if fault not in hidden and _is_hidden(trace, sample, double, change):
-            hidden.add(fault)
-    return sorted({fault for fault, _ in changes} - hidden)
+
+    def is_hidden(change: Change) -> bool:
+        points = played(partial(_changed, trace, change), rounds)
+        agree = (abs(p - each.p) <= relative * abs(each.p) + absolute for p, each in zip(points, rounds, strict=False))
+        return sum(1 for _ in takewhile(np.all, agree)) == len(rounds)
+
+    with np.errstate(all="ignore"):
+        faults = {fault for fault, _ in changes}
+        return sorted(fault for fault in faults if not any(is_hidden(how) for name, how in changes if name == fault))
 
 
-def _is_hidden(trace: Trace, sample: Sample, precision: Precision, change: Change) -> bool:
-    near = sample.holds(partial(_changed, trace, change), trace.rounds, NEAR)
-    return near and first_failure(trace, precision, change) is None
-
-
-def first_failure(trace: Trace, precision: Precision, change: Change | None = None) -> int | None:
-    """The first round that the changed learner does not match."""
+def first_failure(trace: Trace, precision: Precision) -> int | None:
+    """The first round that does not match, by a replay without proofs."""
     try:
-        for replayed in _replays(trace, precision, change, trace.chunks):
+        for replayed in _replays(trace, precision, None, trace.chunks):
             if (failure := _failure_in(replayed)) is not None:
                 return failure
     except CvxbanditsError:
@@ -121,7 +121,7 @@ class _Trials:
     def fixed(self) -> Iterator[Diagnosis]:
         """The faults with no number."""
         trace, named = self.trace, set()
-        allowed = max(self.bound, NEARER * abs(self.declared).max())
+        allowed = np.clip(NEARER * abs(self.declared).max(), self.bound, AMPLIFIED * self.bound)
         for fault, description, change in (*mutants(trace.opened()), *stale_probabilities(trace)):
             if fault not in named and abs(self._glance(change)).max() <= allowed and self._explains(change):
                 named.add(fault)

@@ -15,7 +15,9 @@ from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import FTRL, OMD, Learner
 from cvxbandits.learners.estimators import Observed
 from cvxbandits.learners.templates import MirrorDescent
+from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import Separable, Shannon
 from cvxbandits.rounds import Round
 from cvxbandits.schedules import Function, Rate
 from cvxbandits.solution import Solution
@@ -134,11 +136,13 @@ def _other_templates(learner: Learner) -> Iterator[Mutant]:
     mirror = steps[0].is_mirror or isinstance(learner, MirrorDescent)  # whose first step may only find its start
     description = "FTRL in place of mirror descent" if mirror else "mirror descent in place of FTRL"
     mutant = partial(Mutant, "ftrl-or-mirror", description)
-    yield mutant(lambda twin: _with(twin, engine=_OtherTemplate(mirror)))
     if not mirror:
-        yield mutant(lambda twin: _with(twin, engine=_OtherTemplate(mirror, lagging=True)))
-    elif isinstance(eta, Rate):
-        yield mutant(lambda twin: _with(twin, engine=_OtherTemplate(mirror), eta=replace(eta, shift=eta.shift + 1)))
+        yield mutant(lambda twin: _with(twin, engine=_AsMirrorDescent(lagging=False)))
+        yield mutant(lambda twin: _with(twin, engine=_AsMirrorDescent(lagging=True)))
+        return
+    yield mutant(lambda twin: _with(twin, engine=_AsFTRL()))
+    if isinstance(eta, Rate):
+        yield mutant(lambda twin: _with(twin, engine=_AsFTRL(), eta=replace(eta, shift=eta.shift + 1)))
 
 
 def _floored(floor: float, learner: Learner) -> Learner:
@@ -194,22 +198,40 @@ def _scaled_losses(factor: float, learner: Learner) -> Learner:
     return learner.copy(engine)
 
 
-class _OtherTemplate:
-    """An engine that answers mirror steps as FTRL would, or the reverse, at this round's rate or the `lagging` one."""
+class _AsFTRL:
+    """An engine that answers mirror steps as FTRL would: from the first step's start, on all the losses so far."""
 
-    def __init__(self, mirror: bool, lagging: bool = False) -> None:
-        self.mirror, self.lagging = mirror, lagging
+    def __init__(self) -> None:
+        self.first: Step | None = None
+        self.total: Any = 0.0
+
+    def __call__(self, step: Step) -> Solution:
+        self.first, self.total = self.first or step, self.total + step.losses
+        if not isinstance(step.domain, Simplex):
+            return quick_engine(Step.unchecked(self.total, step.regularizer, step.domain))
+        start = self.first.previous, self.first.log_previous
+        return quick_engine(Step.unchecked(self.total, step.regularizer, step.domain, *start))
+
+
+class _AsMirrorDescent:
+    """An engine that answers FTRL steps as mirror descent would, at this round's rate or the `lagging` one."""
+
+    def __init__(self, lagging: bool) -> None:
+        self.lagging = lagging
         self.last: tuple[Step, Solution] | None = None
 
     def __call__(self, step: Step) -> Solution:
-        posed = kept = Step.unchecked(step.losses, step.regularizer, step.domain)
-        if self.last is not None and self.mirror:
-            posed = kept = Step.unchecked(self.last[0].losses + step.losses, step.regularizer, step.domain)
-        elif self.last is not None:
-            before, solution = self.last
-            point = (None, solution.log_p) if step.regularizer.steep(step.arms).all() else (solution.p, None)
-            posed = Step.unchecked(
-                step.losses - before.losses, (before if self.lagging else step).regularizer, step.domain, *point
-            )
-        self.last = kept, quick_engine(posed)
+        self.last = step, quick_engine(step if self.last is None else self._posed(step, *self.last))
         return self.last[1]
+
+    def _posed(self, step: Step, before: Step, answer: Solution) -> Step:
+        """For one separable term it is posed as FTRL on ℓ − ∇ψ(previous), so that no other kernel is compiled."""
+        losses, term = step.losses - before.losses, (before if self.lagging else step).regularizer
+        if isinstance(term, Shannon):  # p may have underflowed
+            slopes = term.gradient(np.ones(step.arms)) + term.weight * answer.log_p
+        elif isinstance(term, Separable):
+            slopes = term.gradient(answer.p)
+        else:
+            point = (None, answer.log_p) if term.steep(step.arms).all() else (answer.p, None)
+            return Step.unchecked(losses, term, step.domain, *point)
+        return Step.unchecked(losses - slopes, term, step.domain)

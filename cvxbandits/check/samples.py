@@ -8,7 +8,7 @@ import numpy as np
 from cvxbandits.errors import CvxbanditsError
 from cvxbandits.learners import Learner
 from cvxbandits.precision import Precision
-from cvxbandits.rounds import Rounds
+from cvxbandits.rounds import Round, Rounds
 from cvxbandits.validation import Array
 
 FAR = 1e3  # the misfit of a learner that cannot be made, or cannot play the rounds
@@ -17,6 +17,16 @@ SLACK = 30  # importance weights and long sums raise the noise above that of the
 FIRST_MOVES = 8  # changes of p that are enough to fit a few numbers, and to refute most rules
 STRIDE = 8  # rounds between two looks at the bound, since a look takes as long as a round
 SMALL = 1e-3  # of the largest entry; the error of a smaller one is measured against this
+
+
+def played(make: Callable[[], Learner], rounds: list[Round]) -> Iterator[Array]:
+    """The points of a new learner in these rounds, for as long as it can play them."""
+    with suppress(CvxbanditsError):
+        learner = make()
+        for each in rounds:
+            yield each.truth(learner)
+            if each is not rounds[-1]:
+                each.replay(learner)
 
 
 class Sample:
@@ -49,27 +59,18 @@ class Sample:
 
         The replay stops soon after an error above the `bound`. Rounds that were not played are `FAR` off.
         """
-        played = np.full(self.p[:last].shape, np.nan)
-        for index, p in enumerate(self._played(make, last)):
-            played[index] = p
+        points = np.full(self.p[:last].shape, np.nan)
+        for index, p in enumerate(played(make, self.rounds[:last])):
+            points[index] = p
             looks = bound is not None and (index < STRIDE or index % STRIDE == 0)
             if looks and not abs(self._errors(p, index)).max() <= bound:
                 break
-        errors = self._errors(played, slice(last))
+        errors = self._errors(points, slice(last))
         return np.where(np.isfinite(errors), errors, FAR)
 
     def holds(self, make: Callable[[], Learner], last: int, bound: float) -> bool:
         return bool(abs(self.misfit(make, last, bound)).max() <= bound)
 
-    def _played(self, make: Callable[[], Learner], last: int) -> Iterator[Array]:
-        """The learner's points, for as long as it can play."""
-        with suppress(CvxbanditsError):
-            learner = make()
-            for each in self.rounds[:last]:
-                yield each.truth(learner)
-                if each.t < last:
-                    each.replay(learner)
-
-    def _errors(self, played: Array, rows: int | slice) -> Array:
-        errors = np.arcsinh(played / self.blur[rows]) - self._measured[rows]
+    def _errors(self, points: Array, rows: int | slice) -> Array:
+        errors = np.arcsinh(points / self.blur[rows]) - self._measured[rows]
         return np.where(np.isnan(self.p[rows]), 0.0, errors) if self._propensities else errors

@@ -20,7 +20,7 @@ from cvxbandits.learners.base import recorded
 from cvxbandits.precision import Precision
 from cvxbandits.problem.step import FORMAT, Step
 
-ABSOLUTE = 1e-300
+RELATIVE, ABSOLUTE = 1e-9, 1e-300  # the tolerances of an episode
 NEAR_ZERO = 1e-12  # for entries that are differences of numbers near 1
 
 
@@ -98,11 +98,12 @@ def _episode(
         rounds.append({"p": p.tolist(), **recorded(known), **feedback})
         certified = bool(learner.steps())
         learner.update(**feedback)
+    trace = trace_from_records(enumerate([header, *rounds], 1), {})
     return {
         "kind": "episode",
         "id": f"episode/{name}",
-        "flags": [*flags, *faults_shown(trace_from_records(enumerate([header, *rounds], 1), {}))],
-        "tolerance": {"relative": 1e-9, "absolute": absolute},
+        "flags": [*flags, *faults_shown(trace, RELATIVE, absolute)],
+        "tolerance": {"relative": RELATIVE, "absolute": absolute},
         "certified": certified,
         "learner": header,
         "rounds": rounds,

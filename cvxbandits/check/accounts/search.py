@@ -157,6 +157,8 @@ class _Search:
     def _in_place_of(self, declared: Record) -> Iterator[list[Fitted]]:
         """What is nearest to the declared learner comes first. That is the likeliest, and compiles no other kernel."""
         own = self._as_headers(without(declared, *CONVENTIONS)) if declared else []
+        if own and "prior" not in declared and self._is_read(declared):  # a prior would need another kernel
+            own = [without(header, "prior") for header in own]
         for header in own[:1]:
             near = near_forms(header, self.sample.p, rewards=not self.log.rewards)
             yield self._refined([each for each in near if self._holds(each, SLACK * self.sample.explained)], free=[])
@@ -303,11 +305,14 @@ class _Search:
 
     def _is_ruled_out(self, header: Record) -> bool:
         """What is not worth a replay in a report. Each kind of step must be compiled before it is first solved."""
-        if header["learner"] == "tsallis-shannon":  # the oracle is slow, but needs no compiling
-            glance = partial(learner_of, header, engine="oracle")
-            return not self.sample.holds(glance, self.sample.after_moves(1), HOPEFUL * self.sample.explained)
-        was_read = header["learner"] in READ_BACKWARDS and "regularizer" not in header and self._readable >= self.last
-        return was_read or self._projects_in_vain(header)
+        if header["learner"] != "tsallis-shannon":
+            return self._is_read(header) or self._projects_in_vain(header)
+        glance = partial(learner_of, header, engine="oracle")  # which is slow, but compiles nothing
+        return "eta" in header or not self.sample.holds(glance, self.sample.after_moves(1), self.sample.explained)
+
+    def _is_read(self, header: Record) -> bool:
+        """Would working backwards have found it?"""
+        return header["learner"] in READ_BACKWARDS and "regularizer" not in header and self._readable >= self.last
 
     def _projects_in_vain(self, form: Record) -> bool:
         projects = form["learner"] in ("adagrad", "online-newton-step") or "regularizer" in form
