@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 import alternatives
+import explaining
 import fast_steps
 import numpy as np
 from oracle_steps import custom_steps, fives, loss_table, polytope_steps, solving, steps
@@ -59,36 +60,6 @@ def checks(rng, folder):
         if name == "tsallis-inf":
             ratio_row("`cvxbandits check`, start-up included", command("check", path)[0], theirs * 10_000 / 600)
             ratio_row("`cb.bounds`", bounds, theirs * 10_000 / 600)
-
-
-def explanations(rng, folder):
-    heading(
-        "Explaining a trace of 10 arms",
-        "Learner",
-        "A match, 300 rounds",
-        "A mismatch",
-        "Ratio",
-        "`identify`, 1,000 rounds",
-    )
-    for name, term in [
-        ("hedge", {}),
-        ("exp3", {}),
-        ("tsallis-inf", {}),
-        ("prod", {}),
-        ("tsallis-shannon", {"cliques": fives(10)}),
-    ]:
-        eta = {"scale": rng.uniform(0.2, 0.5), "power": -0.5}
-        right, wrong = (
-            cb.learner(name, 10, horizon=1000, eta=eta | {"scale": factor * eta["scale"]}, engine="fast", **term)
-            for factor in (1, 1.5)
-        )
-        trace = cb.simulate(right, cb.Beta(rng.uniform(0.3, 0.7, 10)), 1000, progress=False).trace()
-        trace.save(short := folder / "short.jsonl", 300, overwrite=True)
-        trace.save(long := folder / "long.jsonl", overwrite=True)
-        checking = (lambda learner=learner, path=short: str(cb.check_file(path, learner)) for learner in (right, wrong))
-        match, mismatch, naming = seconds(*checking, partial(cb.identify, long), repeats=2)
-        named = duration(naming) + ("" if cb.identify(long) else ", not found")
-        row(f"`{name}`", duration(match), duration(mismatch), f"{mismatch / match:.1f}", named)
 
 
 def simulating(name, means, rounds, runs=100):
@@ -264,7 +235,6 @@ SECTIONS = {
         polytope_steps,
         certificates,
         checks,
-        explanations,
         simulations,
         rounds,
         commands,
@@ -274,6 +244,7 @@ SECTIONS = {
     )
 }
 SECTIONS |= {f.__name__: f for f in fast_steps.SECTIONS}
+SECTIONS |= {f.__name__: f for f in explaining.SECTIONS}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

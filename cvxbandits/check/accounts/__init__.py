@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from cvxbandits.check.accounts.evidence import MOST_ROUNDS
 from cvxbandits.check.accounts.log import Log
-from cvxbandits.check.accounts.search import MOST_ROUNDS, Refuted, complexity, search
+from cvxbandits.check.accounts.search import Refuted, complexity, search
 from cvxbandits.check.accounts.words import differences, in_words, listed
 from cvxbandits.check.causes import wrong_rate
 from cvxbandits.check.comparison import Mismatch
@@ -123,6 +124,8 @@ def other_account(trace: Trace, mismatch: Mismatch, **options: Any) -> Account |
         declared = learner.to_record() if LEARNERS.get(learner.name) is type(learner) else {}
     except InputError:  # it holds Python code
         declared = {}
+    if declared and trace.rewards == "flag":
+        declared["rewards"] = True
     found, refuted = None, Refuted(declared, mismatch.position, is_sudden(mismatch))
     with suppress(CvxbanditsError):  # rounds that only the declared learner can read have no other account
         found = search(Log(enumerate(trace.records(), 1)), options, refuted)

@@ -97,7 +97,7 @@ def near_forms(header: Record, p: Array, rewards: bool) -> Iterator[Record]:
     if header["learner"] == "tsallis-shannon":
         yield from (each | {"gamma": float(p.min())} for each in (header, without(header, "alpha")))
     if rewards:
-        yield from (without(header, "rewards"), header | {"rewards": True})
+        yield without(header, "rewards") if "rewards" in header else header | {"rewards": True}
 
 
 def domain_of(p: Array, noise: float) -> Record | None:

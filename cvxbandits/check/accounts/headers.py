@@ -23,9 +23,10 @@ SCAN = 3.0 ** np.arange(-6, 5)  # from 1/729 to 81 times a start
 FITTED_PRIOR = 32  # with more arms, the prior stays as the first round shows it
 WORSE = 1.5  # a rounder number or a default may multiply the misfit by this
 NEAR = 1e-3  # a default that starts further off than this is not tried
+DRIFT = 1e-13  # relative; a fit in doubles may move a number so far, to absorb rounding that has built up
 PEAK = 10  # the largest of many errors is at most so many times their root mean square
-EARLY_MOVES = 5
-NEEDED = ("learner", "arms", "first_arm", "experts", "size", "graph", "rewards")
+EARLY_MOVES = 5  # changes of p before which rounding has not built up
+NEEDED = ("learner", "arms", "first_arm", "experts", "size", "graph", "rewards")  # keys that have no default to try
 FEEDBACK = ("importance-weighted", "implicit-exploration", "semi-bandit", "logged")  # they say what the rounds hold
 
 
@@ -53,6 +54,10 @@ def paths(value: Any, path: Path = ()) -> Iterator[Path]:
     elif isinstance(value, dict | list):
         for key, entry in value.items() if isinstance(value, dict) else enumerate(value):
             yield from paths(entry, (*path, key))
+
+
+def numbers_beyond_prior(header: Record) -> int:
+    return sum(path[0] != "prior" for path in paths(header))
 
 
 def value_at(header: Record, path: Path) -> Any:
@@ -162,7 +167,7 @@ class _Tidying:
     def __init__(self, fitter: Fitter, attempt: Attempt) -> None:
         self.fitter, self.header, self.reach = fitter, attempt.header, attempt.reach
         self.early = fitter.sample.after_moves(EARLY_MOVES)
-        self.allowed = WORSE * np.maximum(self._misfits(attempt), fitter.sample.noise)
+        self.allowed = WORSE * np.maximum(self._misfits(attempt), max(fitter.sample.noise, 10 * DRIFT))
 
     def _misfits(self, attempt: Attempt) -> Array:
         """Noise builds up, so the early rounds are held to their own."""
@@ -210,7 +215,8 @@ class _Tidying:
 
     def _near(self, path: Path) -> list[float]:
         """Prod refuses a power above 0, so the fit cannot measure how far a power may move."""
-        value, reach = value_at(self.header, path), max(self.reach[path], NEAR * (path[-1] == "power"))
+        value = value_at(self.header, path)
+        reach = max(self.reach[path], DRIFT * abs(value), NEAR * (path[-1] == "power"))
         declared = [value_at(self.fitter.declared, path)] if path in paths(self.fitter.declared) else []
         return [x for x in dict.fromkeys([*declared, *_roundings(value)]) if abs(x - value) <= reach]
 

@@ -5,33 +5,36 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.accounts import backwards
-from cvxbandits.check.accounts.forms import READ_BACKWARDS, domain_of, forms, near_forms
-from cvxbandits.check.accounts.headers import SIGNED, Attempt, FirstFitter, Fitter, Path, paths, value_at, without
+from cvxbandits.check.accounts.evidence import MOST_ROUNDS, Evidence
+from cvxbandits.check.accounts.forms import near_forms
+from cvxbandits.check.accounts.headers import (
+    SIGNED,
+    Attempt,
+    FirstFitter,
+    Fitter,
+    Path,
+    numbers_beyond_prior,
+    paths,
+    value_at,
+    without,
+)
 from cvxbandits.check.accounts.log import Log
 from cvxbandits.check.judge import judge_trace
 from cvxbandits.check.report import Report
 from cvxbandits.check.samples import FIRST_MOVES, LOOSEST, SLACK, Sample
-from cvxbandits.errors import InputError
 from cvxbandits.formats.jsonl import Record
-from cvxbandits.formats.traces import learner_of
-from cvxbandits.learners import LEARNERS
-from cvxbandits.precision import Precision
 
 MOVES = 80  # changes of p that a form is held to, once it fits the first
-MOST_ROUNDS, MOST_NUMBERS = 3000, 300_000  # in a sample; the check that follows reads every round
 ATTEMPTS = 3  # each takes in the round at which the last one failed
 PLAIN_ENOUGH = 2  # numbers; an account that needs more may be imitating a simpler one
 HOPEFUL = 300  # a form goes on to all the rounds if its misfit on the first is within so many times rounding
 CLOSER = 2  # an account that fits so many times better comes first, even if it has more numbers
-LARGEST_GAMMA, LEAST_Q = 5, 1e-3
+LARGEST_GAMMA, LEAST_Q = 5, 1e-3  # see `_is_sensible`
 FARTHEST = 1e4  # a declared number that shrinks or grows by more is on its way to 0 or infinity
 MOST_ACCOUNTS = 4  # each costs a check
 CONVENTIONS = ("arms", "first_arm", "rewards", "graph")  # the rounds show these
@@ -107,30 +110,15 @@ def complexity(header: Record) -> tuple[int, int]:
 
 
 class _Search:
-    """For one way to number the arms."""
+    """For one way to number the arms. First lines are held to the rounds up to `last`.
+
+    `held` counts the rounds before a sudden failure of the refuted learner, if they are enough to settle its numbers.
+    """
 
     def __init__(self, log: Log, convention: Record, refuted: Refuted | None) -> None:
-        self.log, self.refuted = log, refuted
-        self.base = convention | (
-            log.graph(convention["arms"], convention.get("first_arm", 0)) if log.feedback == "graph" else {}
-        )
-        self._samples: dict[Any, Sample] = {}
+        self.log, self.refuted, self.evidence = log, refuted, Evidence(log, convention)
+        self.sample = self.evidence.sample
         self._tried: list[Attempt] = []
-        reading: Record = {
-            "full": {"learner": "hedge"},
-            "bandit": {"learner": "exp3"},
-            "graph": {"learner": "exp3-set"},
-        }.get(log.feedback, {"learner": "ftrl", "estimator": "semi-bandit"})
-        if "advice" in log.keys and log.feedback == "bandit":
-            reading = {"learner": "exp4", "gamma": 0.5}
-        self._length = max(min(MOST_ROUNDS, MOST_NUMBERS // convention["arms"]), 2 * FIRST_MOVES)
-        trace = log.trace(self.base | reading, self._length)
-        self.precision = Precision.of(chunk.p for chunk in trace.chunks()).coarsest
-        self.plain, self.estimator = not trace.extras, trace.learner.estimator
-        self.logged = trace.extras & {"eta", "gamma"}
-        self.base |= {"experts": trace.learner.parameters["experts"]} if reading["learner"] == "exp4" else {}
-        self.sample = Sample(trace.chunks(), self.precision)
-        self.domain = None if "propensity" in trace.extras else domain_of(self.sample.p, self.sample.explained)
         # A learner that holds for a while and then fails at a stroke has the right numbers. Only its rule can be wrong.
         self.held = 0
         if refuted and refuted.suddenly and refuted.first_bad > self.sample.after_moves(FIRST_MOVES):
@@ -146,29 +134,37 @@ class _Search:
             yield from _grouped(stage)
 
     def _for_any(self) -> Iterator[list[Fitted]]:
-        ready, rest = self._listed()
+        ready, rest = self.evidence.listed()
         yield self._explaining(ready)
-        read = self._explaining([header for twins in self._backwards() for header in twins], scan=False)
+        read = self._explaining(
+            [header for twins in self.evidence.read_backwards(self.last) for header in twins], scan=False
+        )
         plain = _plain_enough(read) if self.sample.noise < LOOSEST else []  # few digits may hide the difference
         yield plain
-        rest = [form for form in rest if not (read and self._projects_in_vain(form))]
+        rest = [form for form in rest if not (read and self.evidence.projects_in_vain(form))]
         yield [each for each in read if each not in plain] + self._explaining(rest)
 
     def _in_place_of(self, declared: Record) -> Iterator[list[Fitted]]:
         """What is nearest to the declared learner comes first. That is the likeliest, and compiles no other kernel."""
-        own = self._as_headers(without(declared, *CONVENTIONS)) if declared else []
-        if own and "prior" not in declared and self._is_read(declared):  # a prior would need another kernel
-            own = [without(header, "prior") for header in own]
-        for header in own[:1]:
+        evidence = self.evidence
+        own = evidence.as_headers(without(declared, *CONVENTIONS)) if declared else []
+        if own and "prior" not in declared and evidence.is_read(declared, self.last):
+            own = [without(header, "prior") for header in own]  # a prior would need another kernel
+        if own:
+            header = without(own[0], "rewards") | ({"rewards": True} if declared.get("rewards") else {})
             near = near_forms(header, self.sample.p, rewards=not self.log.rewards)
             yield self._refined([each for each in near if self._holds(each, SLACK * self.sample.explained)], free=[])
             yield [] if self.held else self._one_number_changed(header)
-        likest = partial(min, key=lambda header: (header["learner"] != declared.get("learner"), complexity(header)))
-        read = self._explaining(list(map(likest, self._backwards())), scan=False)
+
+        def unlikeness(header: Record) -> tuple[bool, tuple[int, int]]:
+            return header["learner"] != declared.get("learner"), complexity(header)
+
+        found = evidence.read_backwards(min(self.held, self.sample.after_moves(MOVES)) or self.last)
+        read = self._explaining([min(twins, key=unlikeness) for twins in found], scan=False)
         yield (plain := _plain_enough(read))
-        ready, rest = ([form for form in listed if not self._is_ruled_out(form)] for listed in self._listed())
+        ready, rest = ([x for x in listed if not evidence.is_ruled_out(x, self.last)] for listed in evidence.listed())
         yield self._explaining(ready)
-        own = [header for header in own if not self.held or "c" in header]
+        own = [header for header in own if not self.held or _shows_late(header)]
         yield [each for each in read if each not in plain] + self._explaining(own + rest)
 
     def nearest(self) -> list[Record]:
@@ -191,31 +187,34 @@ class _Search:
         """Those that explain the sample, once fitted. With `scan`, their numbers are only guesses."""
         hopeful = list(filter(None, map(self._first_look, headers))) if scan else headers
         if self.held:
-            hopeful = [each for each in hopeful if "c" in each or self._holds(each, HOPEFUL * self.sample.explained)]
+            bound = HOPEFUL * self.sample.explained
+            hopeful = [header for header in hopeful if _shows_late(header) or self._holds(header, bound)]
         return self._refined(hopeful)
 
     def _first_look(self, form: Record) -> Record | None:
         """The form fitted to the first rounds, unless those refute it."""
-        if (sample := self._sample_for(form)) is None:
+        if (sample := self.evidence.sample_for(form)) is None:
             return None
         first = FirstFitter(sample, self._first_rounds(sample))
         attempt = min(map(first.fitted, first.starts(form)), key=lambda each: each.misfit)
         self._tried.append(attempt)
         if attempt.misfit > HOPEFUL * sample.explained:
             return None
-        return Fitter(sample, self.last).starts(attempt.header)[0] if "c" in form else attempt.header  # c shows late
+        return Fitter(sample, self.last).starts(attempt.header)[0] if _shows_late(form) else attempt.header
 
     def _first_rounds(self, sample: Sample) -> int:
         return min(sample.after_moves(FIRST_MOVES), self.last)
 
     def _holds(self, header: Record, bound: float) -> bool:
-        return (sample := self._sample_for(header)) is not None and Fitter(sample, self.last).holds(header, bound)
+        return (sample := self.evidence.sample_for(header)) is not None and Fitter(sample, self.last).holds(
+            header, bound
+        )
 
     def _refined(self, headers: list[Record], free: list[Path] | None = None) -> list[Fitted]:
         """Each is fitted to all the rounds, and tidied if it then explains them."""
         found = []
         for header in headers:
-            if (sample := self._sample_for(header)) is None:
+            if (sample := self.evidence.sample_for(header)) is None:
                 continue
             fitter = Fitter(sample, self.last, self.refuted.header if self.refuted else None)
             self._tried.append(attempt := fitter.fitted(header, free))
@@ -226,7 +225,7 @@ class _Search:
 
     def _one_number_changed(self, header: Record) -> list[Fitted]:
         """The declared learner, where that explains the sample. Its numbers may trade off, so each is tried alone."""
-        if (sample := self._sample_for(header)) is None:
+        if (sample := self.evidence.sample_for(header)) is None:
             return []
         first = Fitter(sample, self._first_rounds(sample))
         for path in sorted(first.free(header), key=lambda path: path[0] != "eta"):
@@ -239,106 +238,10 @@ class _Search:
                 return found
         return []
 
-    def _sample_for(self, header: Record) -> Sample | None:
-        """The rounds as this learner reads them, unless it cannot."""
-        with suppress(InputError):
-            learner = learner_of(header, engine="fast")
-            key = (
-                learner.loss_range,
-                learner.takes,
-                learner.domain.name,
-                header.get("rewards"),
-                learner.estimator.feedback,
-            )
-            if self.plain and not (self.log.rewards or header.get("rewards")) and learner.feedback == self.log.feedback:
-                return None if "advice" in learner.takes else self.sample
-            if key not in self._samples:
-                self._samples[key] = Sample(self.log.trace(header, self._length).chunks(), self.precision)
-            return self._samples[key]
-        return None
 
-    @cached_property
-    def _readable(self) -> int:
-        """The number of rounds, from the first, that can be read backwards."""
-        if not self.plain or not (self.domain is None or self.domain["name"] == "simplex"):
-            return 0
-        usable = np.isfinite(self.sample.p).all(axis=1)
-        if self.log.feedback != "full":
-            usable &= [bool(np.all(each.p[each.arm] > 0)) for each in self.sample.rounds]
-        return int(np.argmin(np.append(usable, False)))
-
-    def _backwards(self) -> Iterator[list[Record]]:
-        wanted = min(self.held, self.sample.after_moves(MOVES)) or self.last
-        if (last := min(wanted, self._readable)) > 1:
-            base = self.base | ({"domain": self.domain} if self.domain else {})
-            rewards = self.log.rewards and self.log.feedback != "semi-bandit"
-            yield from backwards.accounts(self.sample, last, self.estimator, base, rewards)
-
-    def _listed(self) -> tuple[list[Record], list[Record]]:
-        """The forms that are ready, and those with numbers to fit."""
-        listed = [
-            header
-            for form in forms(self.log.feedback, self.domain, self.log.rounds)
-            if not self._is_impossible(form)
-            for header in self._as_headers(form)
-        ]
-        ready = [header for header in listed if not _numbers_beyond_prior(header)]
-        return ready, [header for header in listed if header not in ready]
-
-    def _as_headers(self, form: Record) -> list[Record]:
-        """With what the rounds show: the conventions, a prior, logged numbers, and losses or rewards."""
-        name, first = form["learner"], self.sample.p[0]
-        weighted = (
-            self.domain is None
-            and not {"awake", "hint", "advice"} & self.log.keys
-            and np.ptp(first) > self.sample.explained * first.max()
-        )
-        prior = {"prior": first.tolist()} if weighted and first.min() > 0 and name != "tsallis-shannon" else {}
-        logged = dict.fromkeys(self.logged & LEARNERS[name].takes & form.keys(), "logged")
-        header = {"learner": name} | without(self.base, *["graph"] * ("cliques" in form)) | form | logged
-        return [header | without(prior, *form) | flag for flag in self._reward_flags]
-
-    def _is_impossible(self, form: Record) -> bool:
-        if form["learner"] == "delayed-tsallis":
-            return "delay" not in self.log.keys  # it is then Tsallis-INF
-        return form["learner"] in ("regret-matching", "ml-poly") and not self._reaches_zero
-
-    def _is_ruled_out(self, header: Record) -> bool:
-        """What is not worth a replay in a report. Each kind of step must be compiled before it is first solved."""
-        if header["learner"] != "tsallis-shannon":
-            return self._is_read(header) or self._projects_in_vain(header)
-        glance = partial(learner_of, header, engine="oracle")  # which is slow, but compiles nothing
-        return "eta" in header or not self.sample.holds(glance, self.sample.after_moves(1), self.sample.explained)
-
-    def _is_read(self, header: Record) -> bool:
-        """Would working backwards have found it?"""
-        return header["learner"] in READ_BACKWARDS and "regularizer" not in header and self._readable >= self.last
-
-    def _projects_in_vain(self, form: Record) -> bool:
-        projects = form["learner"] in ("adagrad", "online-newton-step") or "regularizer" in form
-        return projects and not self._reaches_zero
-
-    @cached_property
-    def _reaches_zero(self) -> bool:
-        """Does an entry drop to 0 from well above the rounding? Exponential weights only fade away."""
-        p, visible = self.sample.p, self.sample.explained * self.sample.blur
-        return self.domain is not None or bool((p[0] <= 0).any() or ((p[1:] <= 0) & (p > visible)[:-1]).any())
-
-    @cached_property
-    def _reward_flags(self) -> list[Record]:
-        """What the file calls losses are rewards if p moves towards them. Both ways are tried unless that is plain."""
-        if self.log.rewards:
-            return [{}]
-        rounds, moves = self.sample.rounds[:-1], np.nan_to_num(np.diff(self.sample.p, axis=0))
-        if self.log.feedback == "bandit":
-            losses = np.array([each.losses for each in rounds])
-            moves = np.array([move[each.arm] for move, each in zip(moves, rounds, strict=True)])
-        else:
-            losses = np.array([each.losses - np.nanmean(each.losses) * (self.domain is None) for each in rounds])
-        moves = np.sign(moves) * np.sqrt(abs(moves))  # so that a few large ones do not decide
-        correlation = np.corrcoef(np.nan_to_num(losses).ravel(), moves.ravel())[0, 1] if moves.size > 2 else 0
-        plain = abs(correlation) > 0.3 and moves.size > 20
-        return [{"rewards": True}] if plain and correlation > 0 else [{}] if plain else [{}, {"rewards": True}]
+def _shows_late(header: Record) -> bool:
+    """Exp3++'s constant c has no effect in the first rounds."""
+    return "c" in header
 
 
 def _is_sensible(header: Record) -> bool:
@@ -348,12 +251,8 @@ def _is_sensible(header: Record) -> bool:
     return (gamma == "logged" or gamma <= LARGEST_GAMMA) and term.get("q", 1) >= LEAST_Q
 
 
-def _numbers_beyond_prior(header: Record) -> int:
-    return sum(path[0] != "prior" for path in paths(header))
-
-
 def _plain_enough(found: list[Fitted]) -> list[Fitted]:
-    return [each for each in found if _numbers_beyond_prior(each.tidied) <= PLAIN_ENOUGH and each.misfit <= 1]
+    return [each for each in found if numbers_beyond_prior(each.tidied) <= PLAIN_ENOUGH and each.misfit <= 1]
 
 
 def _grouped(found: list[Fitted]) -> Iterator[list[Record]]:

@@ -1,0 +1,126 @@
+"""An explanation does little work, and loses nothing by that."""
+
+import numpy as np
+import pytest
+from naive import NAIVE
+from programs import Program
+from runs import played
+from scipy.optimize import least_squares
+from scipy.special import softmax
+from suspects import Suspect, play, random_losses
+
+import cvxbandits as cb
+from cvxbandits.check.least_squares import fit
+
+FALLING = {"scale": 0.6, "power": -0.5}
+CLIQUES = [[0, 1], [2, 3]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_fit_agrees_with_scipy(seed):
+    rng, t = np.random.default_rng(seed), np.arange(1.0, 40)
+    data = np.exp(rng.normal()) * t ** rng.uniform(-1, 0) + 1e-6 * rng.normal(size=len(t))
+
+    def residuals(rows):
+        return np.exp(rows[:, :1]) * t ** rows[:, 1:] - data
+
+    expected = least_squares(lambda x: residuals(x[None])[0], np.zeros(2), xtol=1e-15, ftol=1e-15, gtol=1e-15).x
+    found = fit(residuals, np.zeros(2), noise=1e-6, goal=3e-5)
+    assert found.x == pytest.approx(expected, abs=1e-7)
+    assert (found.reach < 1e-4).all()
+
+
+def test_a_fit_gives_up_on_noise_at_once():
+    data, calls = np.random.default_rng(0).normal(size=1000), []
+    assert fit(lambda rows: calls.append(rows) or rows - data, np.zeros(1), noise=1e-14, goal=1e-9).misfit > 0.9
+    assert len(calls) == 2  # the start, and its Jacobian
+
+
+def test_residuals_that_are_stuck_at_a_bound_do_not_stop_a_fit():
+    def residuals(rows):
+        return np.hstack([0.01 * (rows - 2), np.maximum(rows - 1, 0) - 1])
+
+    assert fit(residuals, np.zeros(1), noise=1e-14, goal=1e-9).x == pytest.approx([2], rel=1e-12)
+
+
+def on_cliques(rounds, **parameters):
+    program, rng, records = (
+        NAIVE["tsallis-shannon"](arms=4, cliques=CLIQUES, **parameters),
+        np.random.default_rng(0),
+        [],
+    )
+    for losses in random_losses(1, rounds, 4):
+        p = program.probabilities()
+        arm = int(rng.choice(4, p=p / p.sum()))
+        records.append(
+            {"p": p, "arm": arm, "losses": [x if k // 2 == arm // 2 else None for k, x in enumerate(losses)]}
+        )
+        program.update(arm=arm, losses=losses)
+    return records
+
+
+def test_tsallis_shannon_at_a_rate_of_its_own():
+    rounds = on_cliques(25, horizon=25, eta=FALLING)
+    found = cb.identify(rounds).learner
+    assert (found["learner"], found["eta"], found["horizon"]) == ("tsallis-shannon", FALLING, 25)
+    account = cb.check_rounds(cb.TsallisShannonFTRL(4, CLIQUES, horizon=25), rounds).account
+    assert account.learner == {
+        "learner": "tsallis-shannon",
+        "arms": 4,
+        "cliques": CLIQUES,
+        "eta": FALLING,
+        "horizon": 25,
+    }
+    assert list(account.differences) == ["rate"]
+
+
+def test_another_account_is_found_after_hundreds_of_right_rounds():
+    """Lazy and greedy gradient descent agree until an entry that has reached 0 comes back."""
+    header = {"learner": "omd", "arms": 3, "regularizer": [{"name": "euclidean"}], "eta": 0.004}
+    program, rounds = Program(header), []
+    for t, losses in enumerate(np.random.default_rng(0).random((460, 3)) / 4):
+        losses[0 if t < 420 else 1] += 0.4
+        rounds.append({"p": program.probabilities(), "losses": losses})
+        program.update(losses=losses)
+    report = cb.check_rounds(cb.FTRL(3, cb.Euclidean(), eta=0.004), rounds)
+    assert (report.first_mismatch, report.account.learner) == (422, header)
+
+
+@pytest.mark.parametrize("tolerance", [None, 1e-7])
+def test_the_readings_span_the_chunks_of_a_trace(tolerance):
+    """With 100 arms a chunk has 200 rounds. From round 430 on, the rate is doubled."""
+    losses, t = np.random.default_rng(0).random((620, 100)), np.arange(1, 621)
+    rates = np.where(t < 430, 0.1, 0.2)
+    p = softmax(-rates[:, None] * (losses.cumsum(axis=0) - losses), axis=1)
+    rounds = [{"p": row, "losses": seen} for row, seen in zip(p, losses, strict=True)]
+    readings = cb.check_rounds(cb.Hedge(100, eta=0.1), rounds, tolerance=tolerance).readings
+    assert readings.positions.tolist() == list(range(230, 621))
+    assert readings.implied["rate"] == pytest.approx(rates[229:])
+
+
+def refuse(*_):
+    raise AssertionError("this would be slow to compile")
+
+
+@pytest.mark.parametrize("name", ["hedge", "exp3", "tsallis-inf"])
+def test_a_closed_form_is_explained_without_the_general_kernel(name, monkeypatch):
+    monkeypatch.setattr("cvxbandits.solvers.fast.solve_general", refuse)
+    header, rng = {"learner": name, "arms": 4, "eta": FALLING}, np.random.default_rng(0)
+    rounds = play(Suspect(header, "ftrl-or-mirror" if name != "tsallis-inf" else "clock", 1), random_losses(1, 40, 4))
+    assert cb.check_rounds(cb.learner(name, 4, eta=FALLING), rounds).account
+    noise = [each | {"p": rng.dirichlet([9] * 4)} for each in rounds]
+    assert cb.check_rounds(cb.learner(name, 4, eta=FALLING), noise, sampled=False).account is None
+
+
+def test_steps_are_explained_without_the_fast_engine(monkeypatch):
+    monkeypatch.setattr("cvxbandits.engines._fast", refuse)
+    losses = np.array([0, 1, 0.3, 2])
+    weights = (losses / 2 + 1) ** -2
+    (diagnosis,) = cb.check_step(cb.Step(losses, cb.Tsallis()), weights / weights.sum()).diagnoses
+    assert diagnosis.fault == "divide-by-sum"
+
+
+def test_a_prior_under_exploration_is_found_by_replay():
+    """Delays keep the rounds from being read backwards."""
+    header = {"learner": "exp3", "arms": 4, "eta": 0.07, "mixing": 0.2, "prior": [1, 2, 3, 4]}
+    assert cb.identify(played(Program(header), ["delay"], 50, 0)).learner == header
