@@ -13,7 +13,7 @@ import numpy as np
 from cvxbandits.check import causes
 from cvxbandits.check.comparison import Mismatch
 from cvxbandits.check.least_squares import fit, size_of
-from cvxbandits.check.mutants import Family, families, mutants, stale_probabilities
+from cvxbandits.check.mutants import Family, extremes, families, mutants, stale_probabilities
 from cvxbandits.check.ranges import range_faults
 from cvxbandits.check.readings import Readings
 from cvxbandits.check.replay import Change, Replay, Replayed
@@ -171,15 +171,11 @@ class _Trials:
 
     def _limit_starts(self, family: Family) -> dict[float, float]:
         """A limit lies just inside an estimate that came before the mismatch. The grid ends where it does nothing."""
-        estimator, values = self.trace.learner.estimator, []
-        for each in self.sample.rounds[: self.mismatch.position - 1]:
-            if each.t + each.delay == self.mismatch.position - 1:
-                seen = estimator.seen(each.arm)
-                chances = np.atleast_1d(estimator.chance(each.p, each.arm))[... if seen is None else seen]
-                losses = np.atleast_1d(each.losses)[... if seen is None else seen]
-                estimates = [np.max(abs(x) / chances, initial=0) for x in (losses, 1 - losses)]
-                values += [(1 + INSIDE) * chances.min(initial=1), *((1 - INSIDE) * x for x in estimates)]
-        plausible = [float(x) for x in values if family.grid.min() / BEYOND_GRID < x < family.grid.max() * BEYOND_GRID]
+        values, before = [], self.mismatch.position - 1
+        for each in (each for each in self.sample.rounds[:before] if each.t + each.delay == before):
+            chance, estimate = extremes(self.trace.learner.estimator, each)
+            values += [(1 + INSIDE) * chance, (1 - INSIDE) * estimate]
+        plausible = [x for x in values if family.grid.min() / BEYOND_GRID < x < family.grid.max() * BEYOND_GRID]
         grid, unchanged = family.grid[::-1].tolist() * (self.last <= EARLY), size_of(self.declared)
         starts = [pair for pair in self._scored(family, plausible) if pair[1] != unchanged]
         return dict([*starts, *takewhile(lambda pair: pair[1] != unchanged, self._scored(family, grid))])

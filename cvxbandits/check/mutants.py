@@ -13,7 +13,7 @@ from cvxbandits.engines import quick_engine
 from cvxbandits.errors import InputError
 from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import FTRL, OMD, Learner
-from cvxbandits.learners.estimators import Observed
+from cvxbandits.learners.estimators import Estimator, Observed
 from cvxbandits.learners.templates import MirrorDescent
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
@@ -78,6 +78,20 @@ def families(learner: Learner) -> Iterator[Family]:
         yield Family(fault, clipped + "a probability is raised to at least {}", _floored, FLOORS)
         yield Family(fault, clipped + "an estimate is cut off at {}", _cut_off, 1 / FLOORS)
         yield Family(fault, clipped + "{} is added to the probability", _padded, FLOORS)
+
+
+def extremes(estimator: Estimator, each: Round) -> tuple[float, float]:
+    """The least chance that this round's estimate divides by, and its largest entry. A limit acts on these first."""
+    watched, chances = copy.copy(estimator := estimator.given(each.known)), []
+
+    def chance(p: Array, arm: Any) -> Any:
+        chances.append(estimator.chance(p, arm))
+        return chances[-1]
+
+    watched.chance = chance  # type: ignore[method-assign]
+    estimate, seen = watched.estimate(each.losses, each.arm, each.p, each.t), estimator.seen(each.arm)
+    least = np.min([x if seen is None else np.min(x, where=seen, initial=1) for x in chances], initial=1)
+    return float(least), float(abs(estimate).max())
 
 
 def _clocks(learner: Learner) -> Iterator[Mutant]:

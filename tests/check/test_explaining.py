@@ -124,3 +124,13 @@ def test_a_prior_under_exploration_is_found_by_replay():
     """Delays keep the rounds from being read backwards."""
     header = {"learner": "exp3", "arms": 4, "eta": 0.07, "mixing": 0.2, "prior": [1, 2, 3, 4]}
     assert cb.identify(played(Program(header), ["delay"], 50, 0)).learner == header
+
+
+def test_a_cap_on_the_estimates_of_exp3_ix_is_named():
+    rng, total, rounds = np.random.default_rng(0), np.zeros(4), []
+    for losses in random_losses(1, 120, 4):
+        arm = int(rng.choice(4, p=(p := softmax(-0.2 * total))))
+        rounds.append({"p": p, "arm": arm, "loss": losses[arm]})
+        total[arm] += min(losses[arm] / (p[arm] + 0.05), 1.7)
+    (diagnosis,) = cb.check_rounds(cb.learner("exp3-ix", 4, eta=0.2, gamma=0.05), rounds).diagnoses
+    assert (diagnosis.fault, diagnosis.value) == ("clipped-importance-weight", pytest.approx(1.7))
