@@ -9,6 +9,8 @@ from random_separable import layered_mdp as random_mdp
 import cvxbandits as cb
 from cvxbandits.errors import BeyondDoublesError
 
+HYBRID = cb.Tsallis(0.5, 0.25) + cb.ComplementShannon()
+
 
 def fast(step):
     return cb.solve(step, "fast").p
@@ -90,8 +92,24 @@ def test_paths_whose_flow_has_underflowed():
 
 
 def test_the_hybrid_regularizer_on_paths():
-    hybrid = cb.Tsallis(0.5, 0.25) + cb.ComplementShannon()
-    assert_agree(cb.Step(20 * np.random.default_rng(0).random(12), hybrid, cb.Polytope(*grid_flows(3))))
+    assert_agree(cb.Step(20 * np.random.default_rng(0).random(12), HYBRID, cb.Polytope(*grid_flows(3))))
+
+
+def test_the_hybrid_regularizer_where_many_arms_pass_one_half():
+    rng = np.random.default_rng(1)
+    for _ in range(4):
+        domain = random_mdp(rng, 4, 4, 2).domain
+        assert_agree(cb.Step(15.0 * rng.integers(0, 3, domain.arms), HYBRID, domain))
+
+
+def test_a_huge_loss_on_an_edge_that_the_capacities_force_to_be_used():
+    domain = cb.Polytope(*grid_flows(2), np.eye(4), np.full(4, 0.75))
+    p = fast(cb.Step([1e13, 0.014, 0.2067678, 0.2239612], HYBRID, domain))
+    np.testing.assert_allclose(p, [0.25, 0.75, 0.25, 0.75], rtol=1e-11)
+
+
+def test_losses_of_every_size_on_paths():
+    assert_agree(cb.Step(10 ** np.random.default_rng(0).uniform(-1, 12, 12), cb.Shannon(), cb.Polytope(*grid_flows(3))))
 
 
 def test_capacities_that_leave_one_tiny_flow_are_solved_or_refused():

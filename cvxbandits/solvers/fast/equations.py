@@ -5,10 +5,11 @@ decided by differences of those equations, which rounding would swamp. Solving f
 differences beforehand, and leaves each equation with terms no larger than its own variable.
 """
 
-from functools import lru_cache
+import threading
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from cvxbandits.problem.domains import Polytope
 from cvxbandits.solvers.fast.arithmetic import allocating_kernel, kernel, plain_kernel
@@ -29,7 +30,7 @@ class Equations(NamedTuple):
     reach: Array  # for each row, the end of the band of AAᵀ
 
 
-@lru_cache(maxsize=16)
+@cached(LRUCache(maxsize=16), key=lambda domain: domain.key, lock=threading.Lock())
 def equations_of(domain: Polytope) -> tuple[Equations, Array]:
     """The equations, in an order that keeps the band narrow, and a point inside. It is 0 where the domain holds it."""
     from scipy import sparse

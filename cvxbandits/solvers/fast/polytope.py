@@ -1,13 +1,14 @@
 """Steep separable terms on a polytope, by Newton's method on the multipliers of its equations.
 
 Each arm's derivative g must equal its price, which is Aᵀy less its cost, and each equation's residual must be 0. The
-arms and the multipliers y take one step together, which is halved until no residual is large.
+arms and the multipliers y take one step together, which is halved until no residual is large. While that leaves only
+small steps, they aim at a share of each arm's shortfall, the `pull`, and at the whole of each residual.
 
 An inequality has a slack s ≥ 0 with a price −z ≤ 0, and s·z is driven to 0 as in an interior-point method.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,6 +47,8 @@ SINGULAR = 1e-6  # a pivot below this share of its diagonal entry calls for equa
 TRIALS = 3  # of random errors. One may miss the worst direction by a factor of 100 once in 100 times, but not all.
 MARGIN = 3.0  # the errors that they cause are multiplied by this, since the true signs may line up better
 CENTRING = 0.2  # the most that is kept of the mean s·z in one step
+PULL_GROWTH = 8.0  # a step aims this many times as far as the last one got, so 1e12 takes a dozen steps
+FIRST_GAP = 1000.0  # in u: a longer way does not count towards the first s·z, which every z would have to lose again
 BLOCKED = 0.5  # a step that is cut below this share calls for more centring
 PROGRESS = 0.25  # beyond the radius, a step must bring this share of the fall in the residual that it promises
 OVERFLOWING_STEP = 100  # after an overflow, a step in u is cut to this, whose exponential is a double
@@ -140,7 +143,7 @@ def _start(
         raise_price(arm, -losses[i], 0.0)
         if not math.isnan(arm.u):
             differentiate(arm, work.atoms, work.weights, None)
-            gap += abs(arm.offset) * (arm.slope + abs(shortfall(arm))) / work.arms
+            gap += abs(arm.offset) * (arm.slope + min(abs(shortfall(arm)), FIRST_GAP * arm.slope)) / work.arms
     for j in range(work.arms, len(inside)):
         slack = work.variables[j]
         slack.slope = gap / slack.offset
@@ -150,14 +153,15 @@ def _start(
 @allocating_kernel
 def _newton(work: Work, original: Equations, radius: float) -> bool:
     """Leave the answer in `work`, and say whether it is accurate. No step may leave a residual above `radius`."""
-    equations, new_basis, length, share, doubts = original, False, np.inf, 1.0, 0
+    equations, new_basis, length, taken, doubts = original, False, np.inf, 1.0, 0
     residual = balance(work.sides, work.variables, equations)
     for _ in range(MOST_STEPS):
-        _aim_slacks(work, min(CENTRING, max(length, SHORT_STEP)) if share > BLOCKED else 1 - share)
-        needs_basis = _linearise(work, equations) < SINGULAR and not new_basis
+        _aim_slacks(work, min(CENTRING, max(length, SHORT_STEP)) if taken > BLOCKED else 1 - taken)
+        pull = min(1.0, PULL_GROWTH * taken)
+        needs_basis = _linearise(work, equations, pull) < SINGULAR and not new_basis
         if not needs_basis:
-            length = _direction(work, equations)
-            if length < SHORT_STEP and _slacks_settled(work):
+            length = _direction(work, equations, pull)
+            if pull == 1 and length < SHORT_STEP and _slacks_settled(work):
                 if _accurate(work, equations):
                     return True
                 doubts += 1
@@ -168,7 +172,7 @@ def _newton(work: Work, original: Equations, radius: float) -> bool:
             residual, stuck = balance(work.sides, work.variables, equations), not new_basis
         else:
             residual, share = _advance(work, equations, residual, radius, length)
-            new_basis, stuck = False, not share
+            new_basis, stuck, taken = False, not share, pull * share
         if stuck or doubts > (MOST_DOUBTS_WITH_SLACKS if work.arms < len(work.variables) else MOST_DOUBTS):
             break
     return False
@@ -193,7 +197,7 @@ def _aim_slacks(work: Work, centring: float) -> None:
 
 
 @plain_kernel
-def _linearise(work: Work, equations: Equations) -> float:
+def _linearise(work: Work, equations: Equations, pull: float) -> float:
     """Factorise the residuals' Jacobian in the multipliers, and leave the right-hand side in `work.multipliers`."""
     starts, entries, reach = equations
     first = 0
@@ -207,7 +211,7 @@ def _linearise(work: Work, equations: Equations) -> float:
         variable, column = work.variables[j], entries[starts[j] : starts[j + 1]]
         for entry in column:
             rate, line = influence(work.sides, variable, entry) / variable.slope, work.jacobian[entry.row]
-            work.multipliers[entry.row] -= rate * shortfall(variable)
+            work.multipliers[entry.row] -= rate * shortfall(variable) * (pull if j < work.arms else 1.0)
             for other in column:
                 line[np.uint64(other.row)] += rate * other.value
     return band.factorise(work.jacobian, reach, work.rise)
@@ -222,7 +226,7 @@ def _price_change(multipliers: Array, equations: Equations, j: int) -> float:
 
 
 @plain_kernel
-def _direction(work: Work, equations: Equations) -> float:
+def _direction(work: Work, equations: Equations, pull: float) -> float:
     """Find Newton's step, and return the longest that an arm takes."""
     band.solve(work.jacobian, equations.reach, work.multipliers)
     length = 0.0
@@ -230,7 +234,8 @@ def _direction(work: Work, equations: Equations) -> float:
         variable = work.variables[j]
         work.start[j], work.rise[j], work.tangent[j] = variable.u, _price_change(work.multipliers, equations, j), 0.0
         if not math.isnan(variable.u):
-            step = work.tangent[j] = (shortfall(variable) + work.rise[j]) / variable.slope
+            missing = shortfall(variable) * (pull if j < work.arms else 1.0)
+            step = work.tangent[j] = (missing + work.rise[j]) / variable.slope
             if not abs(step) < np.inf:
                 return np.inf
             length = max(length, abs(step) - RESOLVED * abs(variable.u)) if j < work.arms else length
@@ -258,6 +263,7 @@ def _advance(work: Work, equations: Equations, residual: float, radius: float, l
     share, variables, to_boundary = 1.0, work.variables, max(TO_BOUNDARY, 1 - max(length, SHORT_STEP))
     for j in range(work.arms, len(variables)):
         share = min(share, to_boundary / max(-work.tangent[j], -_dual_change(work, j), to_boundary))
+    crossed = False
     for _ in range(MOST_HALVINGS if length < np.inf else 0):
         for j in range(len(variables)):
             step, variable = share * work.tangent[j], variables[j]
@@ -267,6 +273,7 @@ def _advance(work: Work, equations: Equations, residual: float, radius: float, l
                 step = along_power_law(step, variable.bend)
             if not math.isnan(variable.u):
                 move(variable, work.start[j] + step)
+                crossed |= _keep_base(variable, work.start[j])
         reached = balance(work.sides, work.variables, equations)
         if reached <= max(radius, (1 - PROGRESS * share) * residual):
             break
@@ -278,6 +285,8 @@ def _advance(work: Work, equations: Equations, residual: float, radius: float, l
         if math.isnan(variable.u):
             continue
         if j < work.arms:
+            if crossed:
+                move(variable, variable.u)
             differentiate(variable, work.atoms, work.weights, None)
         else:
             variable.slope *= 1 + share * _dual_change(work, j)
@@ -286,7 +295,17 @@ def _advance(work: Work, equations: Equations, residual: float, radius: float, l
             product = entry.value * change
             raise_price(variable, product, fma(entry.value, change, -product) + entry.low * change)
             variable.price_error += WIDE_ROUNDINGS * (abs(product) + abs(variable.price))
-    return reached, share
+    return balance(work.sides, variables, equations) if crossed else reached, share
+
+
+@inner_kernel
+def _keep_base(arm: Any, start: float) -> bool:
+    """Measure the arm from the same end as at `start`, so that no residual jumps. Says whether that is the far end."""
+    base = arm.right if start > 0 and arm.right < np.inf else arm.left
+    if base == arm.base:
+        return False
+    arm.base, arm.offset, arm.log_offset = base, (arm.base - base) + arm.offset, np.nan
+    return True
 
 
 @inner_kernel
@@ -294,6 +313,15 @@ def _random(seed: int) -> float:
     """A number of either sign and of a size from ½ to 3/2, which looks random and is the same on every run."""
     uniform = (seed * seed * 2654435761 + seed * 40503) % 1000003 / 1000003 * 2 - 1
     return uniform + math.copysign(0.5, uniform)
+
+
+@inner_kernel
+def _price_error(work: Work, equations: Equations, j: int) -> float:
+    """It includes the rounding of the last step, which may be short only because large multipliers cancel."""
+    size = abs(shortfall(work.variables[j]))
+    for entry in equations.entries[equations.starts[j] : equations.starts[j + 1]]:
+        size += abs(entry.value * work.multipliers[entry.row])
+    return work.variables[j].price_error + 2 * ROUNDING * size
 
 
 @plain_kernel
@@ -308,18 +336,20 @@ def _accurate(work: Work, equations: Equations) -> bool:
         for j in range(size):
             variable, step = variables[j], work.tangent[j]
             if j < work.arms:
-                error = (variable.g_error + variable.price_error) / variable.slope + step * step
+                error = (variable.g_error + _price_error(work, equations, j)) / variable.slope + step * step
             else:
                 # What is left of s or of z counts in full, since even a tiny s may be more than the arms beside it.
                 error = abs(step) + abs((1 + step) * (1 + _dual_change(work, j)))
-                error += variable.price_error / variable.slope
+                error += _price_error(work, equations, j) / variable.slope
             for entry in equations.entries[equations.starts[j] : equations.starts[j + 1]]:
                 errors[entry.row] += influence(work.sides, variable, entry) * error * _random(seed + j)
         band.solve(work.jacobian, equations.reach, errors)
         for i in range(work.arms):
             arm = variables[i]
             if not math.isnan(arm.u):
-                error = MARGIN * abs(_price_change(errors, equations, i)) + arm.g_error + arm.price_error
+                error = (
+                    MARGIN * abs(_price_change(errors, equations, i)) + arm.g_error + _price_error(work, equations, i)
+                )
                 arm.step = work.tangent[i]
                 if not accurate(arm, error / arm.slope):
                     return False
