@@ -16,10 +16,18 @@ from timing import compared, duration, row, seconds
 import cvxbandits as cb
 
 sys.path.append(str(Path(__file__).parents[1]))
-from random_separable import SHAPES, custom, layered_mdp, random_polytope
+from random_separable import custom, layered_mdp, random_polytope
 
 ROWS = 100  # of a batch
 WEIGHT = 10
+FORMULAS = {
+    "entropy": "p ln p",
+    "roots": "−√p",
+    "binary": "p ln p + (1 − p) ln(1 − p)",
+    "shifted": "−ln(p + 0.01)",
+    "sparse": "p^1.5",
+    "square": "(p − 0.1)²",
+}
 
 
 def _ratio_row(work, ours, theirs, target):
@@ -52,8 +60,8 @@ def custom_rows(rng, folder):
     compared(f"A custom term on the fast engine, for each of {ROWS} rows", "plain cvxpy")
     for arms in (10, 100):
         add = partial(_beside_cvxpy, rng, arms=arms, domain=None, target=0.05)
-        for name in ("entropy", "roots", "binary", "shifted", "sparse", "square"):
-            add(f"`{SHAPES[name](cp.Variable(arms, name='p'))}`"[:60], regularizer=custom(name, WEIGHT))
+        for name, formula in FORMULAS.items():
+            add(f"Σ {formula}", regularizer=custom(name, WEIGHT))
         add("Custom entropy, a mirror step", regularizer=custom("entropy", WEIGHT), mirror=True)
         add("Custom roots with `Shannon`", regularizer=custom("roots", WEIGHT) + cb.Shannon(rng.uniform(1, 9, arms)))
 
