@@ -58,7 +58,7 @@ def _finite_part(step: Step) -> tuple[StandardForm, list[Tape]]:
     bounds = step.bounds()
     if not tapes and all(map(np.array_equal, bounds, step.domain.bounds(step.arms))):
         return step.domain.standard_form(step.arms), []
-    return _cut_down(step.domain, *(tuple(bound.tolist()) for bound in bounds), tapes)
+    return _cut_down(step.domain, tuple(bounds[0].tolist()), tuple(bounds[1].tolist()), tapes)
 
 
 def _with_parts(form: StandardForm, split: Array) -> StandardForm:

@@ -81,7 +81,7 @@ class Polytope(Domain):
     def _form(self) -> StandardForm:
         return self._reduced()[1]
 
-    @cached(LRUCache(maxsize=8), key=lambda self: self.key, lock=threading.Lock())
+    @cached(LRUCache(maxsize=8), lock=threading.Lock())
     def _reduced(self) -> tuple[Reduction, StandardForm]:
         """This is costly, so equal polytopes share it. A file of steps makes a new one on each line."""
         from cvxbandits.problem.balls import fractions, rationals  # loads python-flint
@@ -145,6 +145,12 @@ class Polytope(Domain):
         if held.any() or not table.kept.any():
             equal = np.vstack([equal, np.append(held, 0)])
         return Polytope(equal[:, :-1], equal[:, -1], at_most[:, :-1], at_most[:, -1]).as_read()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Polytope) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Polytope:
         return self  # it never changes, and its reduction is costly

@@ -44,11 +44,16 @@ class Cones:
 
     def structure(self, term: Term) -> Hashable:
         """Equal for terms whose cones differ only in the values of their parameters."""
-        return type(term), term.signature(), np.asarray(self._shape(term).weight).tobytes()
+        weights = None if type(term.weight) is float else np.asarray(self._shape(term).weight).tobytes()
+        return type(term), term.signature(), weights
 
     def coefficients(self, term: Any, frame: Frame, model: Array) -> Coefficients:
         """What the term adds to the costs, and the values of its parameters. `model` is where it is modelled."""
-        return 0.0, {"weight": np.array([np.max(term.weight) / frame.unit]), "base": frame.base, "span": frame.span}
+        return 0.0, {
+            "weight": np.array([np.asarray(term.weight).max() / frame.unit]),
+            "base": frame.base,
+            "span": frame.span,
+        }
 
     def cones(self, term: Any, given: Given, xi: cp.Variable, x: cp.Expression, power_cones: bool) -> Posed:
         """The term's part of the objective, and the cones that define it."""

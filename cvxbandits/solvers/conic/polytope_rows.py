@@ -1,11 +1,9 @@
 """A polytope's rows as the conic solver gets them, worked out once for the domain."""
 
-import threading
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache, cached
 from scipy import sparse
 
 from cvxbandits.problem.domains import Polytope
@@ -53,6 +51,6 @@ class PolytopeRows:
         return y[self._places]
 
 
-@cached(LRUCache(maxsize=8), key=lambda domain: domain.key, lock=threading.Lock())
+@lru_cache(maxsize=8)
 def polytope_rows(domain: Polytope) -> PolytopeRows:
     return PolytopeRows(domain)

@@ -38,7 +38,7 @@ class Rows:
 
     def residuals(self, arms: Arms) -> "Residuals":
         """Consecutive steps mostly share these, since they depend only on where each arm is measured from."""
-        key, latest = (arms.steep, arms.side.tobytes(), arms.sign.tobytes(), arms.anchors().tobytes()), self._latest
+        key, latest = (arms.steep, arms.side.tobytes(), arms.sign.tobytes(), arms.origin.tobytes()), self._latest
         if key != latest[0]:
             latest = self._latest = key, (LogRatios if arms.steep else Residuals)(self, arms)
         return latest[1]

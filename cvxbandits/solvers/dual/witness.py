@@ -50,7 +50,7 @@ def _multipliers(step: Step, equations: Equations, newton: Newton) -> tuple[Equa
 def _first_witness(equations: Equations, newton: Newton) -> tuple[Witness, Array]:
     """The witness, and each arm's distance from its origin."""
     arms, slacks = newton.arms, len(newton.slack_rows)
-    side, log_z, x = arms.side, arms.log_z, None
+    side, log_z = arms.side, arms.log_z
     ctx.prec = BITS
     if arms.shifted:
         depths = np.where((side == 0) & (arms.origin != 0), np.log2(abs(arms.origin)) - log_z / np.log(2), 0)

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxbandits.problem.balls import around
-from cvxbandits.problem.terms.base import like, total
+from cvxbandits.problem.terms.base import like
 from cvxbandits.problem.terms.custom.atoms import Atom, Power, lifted
 from cvxbandits.problem.terms.custom.tape import Affine, Tape
 from cvxbandits.validation import Array
 
-Jet = list[Any]  # a value and its first two derivatives in the arm. None stands for one that is 0 or is not needed.
+Jet = tuple[Any, Any, Any]  # a value and two derivatives in the arm. None stands for one that is 0 or is not needed.
 
 
 class Function(NamedTuple):
@@ -97,13 +97,13 @@ class Group:
         self.is_parabola = squares and self.nested <= {0}
 
     def derivatives(self, p: Array, orders: tuple[int, ...], checked: bool) -> list[Array]:
-        jets: list[Jet] = [[p, 1, None]]
+        jets: list[Jet] = [(p, 1, None)]
         for slot, (atom, forms) in enumerate(self.atoms, 1):
             wanted = (0, 1, 2) if slot in self.nested else orders
-            jets.append(_chain_rule(atom, [[form.at(jets, order) for order in range(3)] for form in forms], wanted))
+            jets.append(_chain_rule(atom, [form.jet(jets) for form in forms], wanted))
         results = [_filled(self.result.at(jets, order), p) for order in orders]
         for margin in self.margins if checked else []:
-            if not (inside := margin.at(jets, 0) >= like(p, 0.0)).all():
+            if np.count_nonzero(inside := margin.at(jets, 0) >= like(p, 0.0)) < p.size:
                 results = [np.where(inside, result, like(p, np.nan)) for result in results]
         return results
 
@@ -114,15 +114,18 @@ class Forms:
     def __init__(self, forms: tuple[Affine, ...]) -> None:
         self.constant = Constants([form.constant for form in forms])
         self.coefficients = {k: Constants([form.coefficients[k] for form in forms]) for k in forms[0].coefficients}
+        self.is_arm = all(form == (0, {0: 1}) for form in forms)
+
+    def jet(self, jets: list[Jet]) -> Jet:
+        return jets[0] if self.is_arm else (self.at(jets, 0), self.at(jets, 1), self.at(jets, 2))
 
     def at(self, jets: list[Jet], order: int) -> Any:
-        p, parts = jets[0][0], []
+        p = jets[0][0]
+        value = self.constant.like(p) if order == 0 and (self.constant.common != 0 or not self.coefficients) else None
         for slot, factor in self.coefficients.items():
             if (part := jets[slot][order]) is not None:
-                parts.append(part if factor.common == 1 else _times(factor.like(p), part))
-        if order == 0 and (self.constant.common != 0 or not parts):
-            parts.append(self.constant.like(p))
-        return total(_filled(part, p) if len(parts) > 1 else part for part in parts) if parts else None
+                value = _plus(value, part if factor.common == 1 else _times(factor.like(p), part))
+        return value
 
 
 class Constants:
@@ -130,11 +133,11 @@ class Constants:
 
     def __init__(self, values: list[Any]) -> None:
         self.common = values[0] if len(set(values)) == 1 else None
-        self.exact = np.array(values)
-        self.doubles = self.exact.astype(float)
+        self._exact = np.array(values)
+        self._doubles = self._exact.astype(float)
 
     def like(self, p: Array) -> Array:
-        return around(self.exact) if p.dtype == object else self.doubles
+        return around(self._exact) if p.dtype == object else self._doubles
 
 
 def _chain_rule(atom: Atom, arguments: list[Jet], orders: tuple[int, ...]) -> Jet:
@@ -142,17 +145,23 @@ def _chain_rule(atom: Atom, arguments: list[Jet], orders: tuple[int, ...]) -> Je
     z, slopes, bends = zip(*arguments, strict=True)
     bent = any(bend is not None for bend in bends)
     partials = dict(enumerate(atom.partials(z))) if 1 in orders or bent else {}
-    jet = [atom.value(z) if 0 in orders else None, _dot(partials, slopes) if 1 in orders else None, None]
-    if 2 in orders:
-        along = [(size, _dot(vector, slopes)) for size, vector in atom.pieces(z)]
-        parts = [_times(_times(size, slope), slope) for size, slope in along if slope is not None]
-        jet[2] = total([*parts, _dot(partials, bends)] if bent else parts)
-    return jet
+    second = _dot(partials, bends) if bent else None
+    for size, vector in atom.pieces(z) if 2 in orders else []:
+        if (slope := _dot(vector, slopes)) is not None:
+            second = _plus(second, _times(_times(size, slope), slope))
+    return atom.value(z) if 0 in orders else None, _dot(partials, slopes), second
 
 
 def _dot(vector: dict[int, Any], derivatives: tuple[Any, ...]) -> Any:
-    parts = [_times(entry, derivatives[k]) for k, entry in vector.items() if derivatives[k] is not None]
-    return total(parts) if parts else None
+    result = None
+    for k, entry in vector.items():
+        if derivatives[k] is not None:
+            result = _plus(result, _times(entry, derivatives[k]))
+    return result
+
+
+def _plus(a: Any, b: Any) -> Any:
+    return b if a is None else a + b
 
 
 def _times(a: Any, b: Any) -> Any:
