@@ -129,7 +129,7 @@ def _from_nested(step: Step, p: Array) -> Iterator[Record]:
     for short, over, _ in nested.witnesses(step, p, ctx.prec) if nested.applies(step) else []:
         if rising.enclose(step, short, over) is None:
             continue
-        wanted = ctx.prec + nested.SUNK_BITS * any(term.cap < np.inf for term in step.penalty.terms)
+        wanted = ctx.prec + nested.NEGLIGIBLE_BITS * any(term.cap < np.inf for term in step.penalty.terms)
         if isinstance(step.domain, Simplex):
             points = (np.clip(rationals(point), *_halfway(p)) for point in (over.low, short.high))  # for a tie
             yield from _brackets(next(points), next(points), wanted)

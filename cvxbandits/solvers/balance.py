@@ -10,6 +10,8 @@ import numpy as np
 from cvxbandits.validation import Array
 
 MOST_ITERATIONS = 40  # in each stage
+MOST_STAGES = 300  # each is up to three times the last, so this covers every size of pull with room for failures
+ON_THE_WAY, AT_THE_END = 0.05, 1e-9  # how nearly each row's two sides must agree; Newton's method does the rest
 
 
 def balanced(table: Array, basis: list[int], logs: Array, pulls: Array, compliance: Array) -> Array | None:
@@ -17,10 +19,10 @@ def balanced(table: Array, basis: list[int], logs: Array, pulls: Array, complian
     logs, pulls, compliance = (np.append(vector, 0.0) for vector in (logs, pulls, compliance))  # the constant is e⁰
     # The pulls are applied in growing stages, each starting along the line of the last.
     done, stage, slope = 0.0, 1 / max(np.abs(pulls).max(), 1.0), pulls
-    for _ in range(300):
+    for _ in range(MOST_STAGES):
         stage = min(stage, 1 - done)
         last = done + stage >= 1
-        moved = _settled(table, basis, logs + stage * slope, compliance, 1e-9 if last else 0.05)
+        moved = _settled(table, basis, logs + stage * slope, compliance, AT_THE_END if last else ON_THE_WAY)
         if moved is None:
             stage /= 4
         elif last:

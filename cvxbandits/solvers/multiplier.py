@@ -21,8 +21,15 @@ BITS = 128  # a point that is right to 13 digits gives an enclosure of 26
 TINY = -690.0  # below e^TINY a double starts to lose digits
 UNDERFLOW = -780.0  # e^UNDERFLOW rounds to 0, so well below it an upper bound on p is enough
 ON_BOUND = 1e-12  # relative; exp(ln p) is within this of p
-MOST_ITERATIONS = 80
-MOST_WEIGHTS = 50  # of a Euclidean term: each distinct weight lengthens the exact multiplier's denominator
+MOST_ITERATIONS = 80  # enough for bisection to reach the last digit of a double
+NEARLY = 1e-3  # once the arms move by less than this in ln p, the multiplier may move too
+SETTLED = 1e-8  # Newton's step from here is exact in doubles, so the sign of the excess can be trusted
+LAST_STEP = 1e-7  # in ln p; it leaves an error of its square
+DIGITS = 1e-13  # relative: what doubles make of p, after a logarithm and an exponential
+BALL_ROUNDING = 1e-30  # relative: well above what `BITS` bits leave after a long sum
+SUM_ROUNDING = 1e-15  # of the total
+NO_FREE_MASS = 1e-9  # of the total; with less on the free arms, the bounds alone make it up
+FIRST_FALL = 50  # in ln p: how far an arm with several terms may fall at first, since another may take over on the way
 
 
 class Estimate(NamedTuple):
@@ -59,46 +66,55 @@ def newton(step: Step, start: Array) -> Estimate | None:
     domain, top = step.domain, ceiling(step)
     floor, cap = np.log(domain.bounds(step.arms)[0]), np.log(top)
     log_p = np.minimum(np.maximum(np.log(np.where(start > 0, start, top)), floor), cap)
-    costs = rough_costs(step)
-    multiplier, low, high = 0.0, -np.inf, 0.0
-    if isinstance(domain, Simplex):
-        at_top = _slopes(step, cap)[0]
-        marginal = marginal_arm(step, costs + at_top, top)
-        costs = rough_costs(step, step.losses[marginal]) if domain.capped else costs
-        costs = costs - (costs[marginal] + at_top[marginal])  # now λ ≤ 0, since λ = 0 fills the total
     gradient, e, exponent = _slopes(step, log_p)
-    if isinstance(domain, Simplex) and log_p[marginal] > floor[marginal] + 1e-3:
-        multiplier = min(costs[marginal] + gradient[marginal], 0.0)
-    close = 1e-7 if isinstance(domain, Simplex) and domain.plain else 1e-13  # a last step must cross no bound
+    costs, multiplier = _first_multiplier(step, top, gradient, log_p > floor + NEARLY)
+    low, high = -np.inf, 0.0
+    close = LAST_STEP if isinstance(domain, Simplex) and domain.plain else DIGITS  # a last step must cross no bound
     for _ in range(MOST_ITERATIONS):
-        # Follow the local law e ∝ p^exponent to where φ = λ.
-        pull = (multiplier - costs - gradient) / e
-        move = pull if exponent is None else np.log1p(np.maximum(exponent * pull, 1e-12 - 1)) / exponent
-        if isinstance(exponent, np.ndarray):  # fall in stages, since another term may take over on the way
-            move = np.maximum(move, -50 - 2 * abs(log_p))
-        wanted, before = log_p + move, log_p
+        wanted, before = log_p + _moves(log_p, (multiplier - costs - gradient) / e, exponent), log_p
         log_p = np.minimum(np.maximum(wanted, floor), cap)
-        free = abs(wanted - log_p) < 1e-11
+        free = abs(wanted - log_p) < 10 * ON_BOUND
         gradient, e, exponent = _slopes(step, log_p)
         unsettled = (abs(log_p - before) / np.maximum(abs(log_p), 1)).max()
-        exact = exponent is None or (type(exponent) is float and unsettled < 1)  # one term is its own local law
-        change, p = 0.0, np.exp(log_p)
-        if isinstance(domain, Simplex):
-            excess = p.sum() - domain.total
-            if abs(excess) > 1e-15 * domain.total:
-                change = -excess / (p / e).dot(free)
-            elif not free.dot(p) > 1e-9 * domain.total:  # the bounds alone make up the total
-                change = high - multiplier
+        if exponent is None or (type(exponent) is float and unsettled < 1):  # one term is its own local law
+            unsettled = 0.0
+        change = _change(domain.total, np.exp(log_p), e, free, high - multiplier) if isinstance(domain, Simplex) else 0
         last = change / e * free
-        if (exact or unsettled < 1e-8) and abs(last).max() < close and (change == 0 or free.any()):
+        if unsettled < SETTLED and abs(last).max() < close and (change == 0 or free.any()):
             return Estimate(log_p + last, _slopes(step, log_p + last)[1], free)
-        if change and (exact or unsettled < 1e-3):
-            if exact or unsettled < 1e-8:
+        if change and unsettled < NEARLY:
+            if unsettled < SETTLED:
                 low, high = (multiplier, high) if change > 0 else (low, multiplier)
-            multiplier = min(multiplier + change, high)
-            if not low < multiplier:
+            if not low < (multiplier := min(multiplier + change, high)):
                 multiplier = (low + high) / 2 if low > -np.inf else 2 * high - e.min()
     return None
+
+
+def _first_multiplier(step: Step, top: Array, gradient: Array, off_floor: Array) -> tuple[Array, float]:
+    """The costs and a guess at λ. On the simplex they are shifted so that λ = 0 fills the total, and so λ ≤ 0."""
+    costs = rough_costs(step)
+    if not isinstance(step.domain, Simplex):
+        return costs, 0.0
+    at_top = _slopes(step, np.log(top))[0]
+    marginal = marginal_arm(step, costs + at_top, top)
+    costs = rough_costs(step, step.losses[marginal]) if step.domain.capped else costs
+    costs = costs - (costs[marginal] + at_top[marginal])
+    return costs, min(costs[marginal] + gradient[marginal], 0.0) if off_floor[marginal] else 0.0
+
+
+def _moves(log_p: Array, pulls: Array, exponent: Any) -> Array:
+    """The changes in ln p that make φ = λ under the local law e ∝ p^exponent. `pulls` are Newton's."""
+    if exponent is None:
+        return pulls
+    moves = np.log1p(np.maximum(exponent * pulls, ON_BOUND - 1)) / exponent
+    return np.maximum(moves, -FIRST_FALL - 2 * abs(log_p)) if isinstance(exponent, np.ndarray) else moves
+
+
+def _change(total: float, p: Array, e: Array, free: Array, most: float) -> float:
+    """Newton's change in λ. If the bounds alone make up the total, λ rises by the `most` that it may."""
+    if abs(excess := p.sum() - total) > SUM_ROUNDING * total:
+        return -excess / (p / e).dot(free)
+    return 0.0 if free.dot(p) > NO_FREE_MASS * total else most
 
 
 def _slopes(step: Step, log_p: Array) -> tuple[Array, Array, Any]:
@@ -109,7 +125,7 @@ def _slopes(step: Step, log_p: Array) -> tuple[Array, Array, Any]:
     gradients, stiffnesses = zip(*(log_derivatives(term, log_p) for term in terms), strict=True)
     e = total(stiffnesses)
     exponent = total((term.q - 1) * part for term, part in zip(terms, stiffnesses, strict=True)) / e
-    return total(gradients), e, np.where(abs(exponent) < 1e-200, -1e-200, exponent)
+    return total(gradients), e, np.where(abs(exponent) < 1e-200, -1e-200, exponent)  # it is a divisor
 
 
 def bracket(step: Step, estimate: Estimate) -> Bracket:
@@ -135,10 +151,10 @@ def bracket(step: Step, estimate: Estimate) -> Bracket:
             free[pivot] = True
             weights = compliance * free
             centre = _crossing(slopes, weights, float(tangents.excess))
-    theta = 4 * float((abs(centre - slopes) / stiffness * free).max()) + 1e-13  # the least covers p's own rounding
+    theta = 4 * float((abs(centre - slopes) / stiffness * free).max()) + DIGITS  # the least covers p's own rounding
     margin = 0.0
     if on_simplex:
-        rounding = 1e-30 * (abs(float(tangents.origin)) + abs(step.domain.total) / weights.sum())  # type: ignore[attr-defined]
+        rounding = BALL_ROUNDING * (abs(float(tangents.origin)) + abs(step.domain.total) / weights.sum())  # type: ignore[attr-defined]
         margin = 8 * theta * (abs(centre) + abs(slopes).dot(weights) / weights.sum()) + rounding
     return Bracket(tangents, theta, arb(centre - margin), arb(centre + margin))
 

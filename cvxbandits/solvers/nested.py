@@ -21,8 +21,8 @@ from cvxbandits.solvers.refine import UNBOUNDED
 from cvxbandits.solvers.roots import INFINITY, positive_root
 from cvxbandits.validation import Array
 
-SUNK_BITS = 1200
-SUNK = arb(2) ** -SUNK_BITS  # far below the least double
+NEGLIGIBLE_BITS = 1200
+NEGLIGIBLE = arb(2) ** -NEGLIGIBLE_BITS  # far below the least double
 BEYOND = arb(2) ** 1025  # no double is this large
 GUARD_BITS = 64  # a witness keeps this many bits clear of the rounding
 MOST_BITS = 40_000  # enough to tell a slope at 0 from that at the least double, for the largest q
@@ -59,7 +59,7 @@ def witnesses(step: Step, start: Array, bits: int) -> Iterator[Witness]:
         if np.isinf(start).any():
             raise InputError(UNBOUNDED)
         yield witness
-        bits = max(2 * bits, bits + SUNK_BITS)  # what is left undecided is mostly whether an entry rounds to 0
+        bits = max(2 * bits, bits + NEGLIGIBLE_BITS)  # what is left undecided is mostly whether an entry rounds to 0
 
 
 def _arms(step: Step, start: Array) -> list[Arm]:
@@ -96,9 +96,9 @@ def _weight(arm: Arm) -> arb:
 def _end(arm: Arm, answer: Answer, side: int) -> arb:
     """The answer as an exact number. An offset too small to matter gives way to one further to this side."""
     origin, offset, _ = answer
-    sunk = min(SUNK, arb(2) ** (-ctx.prec - GUARD_BITS))
-    if 0 < abs(offset) < sunk:
-        offset = side * sunk if offset * side > 0 else ZERO
+    least = min(NEGLIGIBLE, arb(2) ** (-ctx.prec - GUARD_BITS))
+    if 0 < abs(offset) < least:
+        offset = side * least if offset * side > 0 else ZERO
     with precision(ctx.prec + EXACT_BITS):
         return min(max((origin + offset).mid(), arm.knots[0].p), arm.knots[-1].p)
 
@@ -116,9 +116,9 @@ def _on_simplex(arms: list[Arm], total: arb) -> Witness | None:
     price = low = high = _price(arms, total)
     answers = [arm.answer(price) for arm in arms]
     margin, offsets = _margin(arms, answers, price), [abs(answer.offset) for answer in answers]
-    if max(offsets) < SUNK * 2**40 and any(answer.origin != 0 != answer.offset for answer in answers):
-        with precision(EXACT_BITS):  # every arm has sunk towards 0 or 1, so prices that tell must be far apart
-            totals = total - SUNK * 2**60, total + SUNK * 2**60
+    if max(offsets) < NEGLIGIBLE * 2**40 and any(answer.origin != 0 != answer.offset for answer in answers):
+        with precision(EXACT_BITS):  # every arm is negligibly far from 0 or 1, so prices that tell must be far apart
+            totals = total - NEGLIGIBLE * 2**60, total + NEGLIGIBLE * 2**60
         low, high = (_price(arms, each) for each in totals)
     short, over = (_claim(arms, each.mid(), margin) for each in (low - 2 * margin, high + 2 * margin))
     return Witness(short, over, answers)
@@ -203,7 +203,7 @@ def _on_ball(arms: list[Arm], radius: arb) -> Witness:
         change = 4 * margin * (moves[0] / moves[1] if moves[1] > 0 else 1 / radius)
     shrinks = dict.fromkeys([(shrink + change).mid(), (shrink - change).mid().max(ZERO)])
     claims = [_claim(arms, ZERO, margin, each) for each in shrinks]
-    tiny = min(SUNK, arb(2) ** (-3 * ctx.prec // 4))  # it shows in a slope, and its square does not in the norm
+    tiny = min(NEGLIGIBLE, arb(2) ** (-3 * ctx.prec // 4))  # it shows in a slope, and its square does not in the norm
     for j, arm in enumerate(arms):
         for claim in claims if answers[j].p == 0 else []:  # then it is 0 whatever the multiplier
             claim.low[j], claim.high[j] = max(-tiny, arm.knots[0].p), min(tiny, arm.knots[-1].p)

@@ -21,7 +21,12 @@ from cvxbandits.solvers.rough import rough_costs
 from cvxbandits.validation import Array
 
 LEAST_P = 1e-14  # a smaller p is lost in the rounding of the sum
-BITS = 320
+BITS = 320  # enough to hold an arm REACH³ off its bound
+MOST_ITERATIONS = 15  # from a conic solver's answer it takes about four
+LONGEST_RISE = 3  # in ln p; Newton's model is no guide beyond it
+ROUGHLY = 1e-2  # after a relative step this small, the multiplier shows which bounds should let go
+SAME_HESSIAN = 1e-4  # after one this small, the last factorisation still gains four digits a step
+SETTLED = 1e-10  # and after one this small, only rounding is left
 CORRECTIONS = 2  # cancellation can leave doubles with 12 digits, and then one correction may not decide the rounding
 REACH = 2.0**-70  # wider than the error after a correction, and well inside the rounding of the least p that matters
 NEAR_BOUND = 1e-3  # a conic solver leaves an arm about this far, relatively, from the bound that holds it
@@ -33,46 +38,43 @@ def applies(step: Step) -> bool:
 
 def witnesses(program: Program, start: Array) -> Iterator[Witness]:
     """Strictly feasible points, the first right to over 20 digits and each better. Call it at `BITS` bits."""
-    step, regularizer = program.step, program.step.penalty
-    domain: Any = step.domain
-    if program.size > step.arms or program.free.size < step.arms:
-        return
+    step: Any = program.step
     lower, upper = program.form.lower.astype(float), program.form.upper.astype(float)
-    costs = rough_costs(step)
-    p = np.minimum(np.maximum(start, np.maximum(lower, 2 * LEAST_P)), upper)
-    side = (p <= lower * (1 + NEAR_BOUND)).astype(int) - (p >= upper * (1 - NEAR_BOUND))  # +1 on a floor, −1 on a cap
-    size = np.inf
-    for _ in range(15):
-        free = side == 0
-        p = np.where(free, p, np.where(side > 0, lower, upper))
-        if not (free.any() and p.min() > LEAST_P):
-            return
-        if size > 1e-4 and (newton := _factorised(regularizer.hessian(p), free)) is None:
-            return
-        assert newton is not None
-        slopes = costs + regularizer.gradient(p)
-        changes, multiplier = newton(slopes, domain.total - p.sum())
-        pulls = changes / p
-        p = p * np.exp(np.minimum(pulls, 3))
-        size = abs(pulls).max()
-        stopped = ((p < lower).astype(int) - (p > upper)) * free
-        released = (side * (slopes + multiplier) < 0) & (size < 1e-2)
-        if released.any() or stopped.any():
-            side, size = np.where(released, 0, side + stopped), np.inf
-        elif size < 1e-10:
-            break
-    else:
+    if not program.size == program.free.size == step.arms or (found := _in_doubles(step, lower, upper, start)) is None:
         return
-
-    if (newton := _factorised(regularizer.hessian(p), free)) is None:
+    p, side = found
+    if (newton := _factorised(step.penalty.hessian(p), side == 0)) is None:
         return
     program.solve_for(np.argsort(-np.minimum(p - lower, upper - p), kind="stable").tolist())
     x = balls(p)
     for _ in range(CORRECTIONS):
         gradient = program.gradient(x)
-        residuals = (gradient - gradient[(p * free).argmax()]).astype(float)
-        x = midpoints(x + newton(residuals, float(domain.total - x.sum()))[0])
+        residuals = (gradient - gradient[(p * (side == 0)).argmax()]).astype(float)
+        x = midpoints(x + newton(residuals, float(step.domain.total - x.sum()))[0])
         yield Witness(midpoints(x + side * REACH**3), np.full(step.arms, ZERO), np.full(step.arms, arb(REACH)))
+
+
+def _in_doubles(step: Any, lower: Array, upper: Array, start: Array) -> tuple[Array, Array] | None:
+    """The minimiser, and each arm's side: 1 on its floor, −1 on its cap, and 0 if it is free."""
+    costs, p = rough_costs(step), np.minimum(np.maximum(start, np.maximum(lower, 2 * LEAST_P)), upper)
+    side, size = (p <= lower * (1 + NEAR_BOUND)).astype(int) - (p >= upper * (1 - NEAR_BOUND)), np.inf
+    for _ in range(MOST_ITERATIONS):
+        free = side == 0
+        p = np.where(free, p, np.where(side > 0, lower, upper))
+        if not (free.any() and p.min() > LEAST_P):
+            break
+        if size > SAME_HESSIAN and (newton := _factorised(step.penalty.hessian(p), free)) is None:
+            break
+        assert newton is not None
+        changes, multiplier = newton(slopes := costs + step.penalty.gradient(p), step.domain.total - p.sum())
+        p, size = p * np.exp(np.minimum(changes / p, LONGEST_RISE)), abs(changes / p).max()
+        stopped = ((p < lower).astype(int) - (p > upper)) * free
+        released = (side * (slopes + multiplier) < 0) & (size < ROUGHLY)
+        if released.any() or stopped.any():
+            side, size = np.where(released, 0, side + stopped), np.inf
+        elif size < SETTLED:
+            return p, side
+    return None
 
 
 def _factorised(hessian: Curvature, free: Array) -> Callable[[Array, float], tuple[Array, float]] | None:

@@ -28,7 +28,7 @@ from cvxbandits.proof import gap, rising, ties
 from cvxbandits.proof.program import Program
 from cvxbandits.proof.straight import Planes, is_straight
 from cvxbandits.solvers import active_set, multiplier, nested, polish, sphere
-from cvxbandits.solvers.refine import MOST_BITS, UNDERFLOW_BITS, Refinement, Stalled
+from cvxbandits.solvers.refine import LOGARITHM_STEPS, MOST_BITS, UNDERFLOW_BITS, Refinement, Stalled
 from cvxbandits.solvers.rounded import NORMAL, Proof, from_fractions, untied
 from cvxbandits.solvers.start import DEEP, NEAR, feasible_near
 from cvxbandits.validation import Array, shown
@@ -37,6 +37,8 @@ FIRST_ATTEMPT = 130  # bits of accuracy in the objective, which is about twice t
 FLAT_BITS = 2000  # at this accuracy even a push or a curvature of 5e-324 would show
 FLAT_STEPS = 100  # without curvature Newton's method gains only a bit or two a step, and would take too long
 GROWTH = 1000  # if no proof is found, and the iterate has grown by this factor, there is no minimiser
+LEAST_BITS = 192  # of precision: twice the 53 of a double, and room for rounding
+LOGARITHM_ERROR = 1e-12  # a step this small leaves ln p right to the 13 digits that are promised
 UNPROVED = "for the unproved conic answer, solve with certify=False"
 
 
@@ -193,28 +195,33 @@ def _by_refinement(step: Step, start: Array) -> Proof:
                 "matrix: its rounded entries make it slightly indefinite, and no other term makes up for that on every "
                 "arm; add a small euclidean term"
             )
-        if not program.free.size:
-            if not program.in_domain(program.lower):
-                raise ProofError("the domain's only point is outside the domain of the custom term")
-            p = program.form.lower[: step.arms].astype(float) + 0.0
-            return Proof(p, np.log(p), step)
-        reason, flat_since = "the certificate accepts no point", np.inf
-        for iterate in iterates(program, start):
-            witness = iterate.witness()
-            enclosure, flat = gap.enclose(program, witness)
-            if enclosure is None:
-                if arms := [arm for arm in flat if arm < step.arms]:
-                    reason = f"the minimiser is not unique, or has no curvature, at arms {shown(arms)}"
-                    reason += ", or is too near the edge of the custom term's domain" * _curved(program)
-                    flat_since = min(flat_since, iterate.steps)
-                    if iterate.accuracy > FLAT_BITS or iterate.steps > flat_since + FLAT_STEPS:
-                        break
-            elif (p := _rounded(program, enclosure, witness)) is not None:
-                return Proof(p, _logarithms(iterate, p), step)
-            else:
-                reason = "a coordinate is too close to halfway between two doubles to round it"
-        iterate.refuse_if_unbounded(GROWTH)
-        raise ProofError(f"{reason} (tried up to {ctx.prec} bits); {UNPROVED}")
+        return _first_accepted(program, start) if program.free.size else _only_point(program)
+
+
+def _only_point(program: Program) -> Proof:
+    if not program.in_domain(program.lower):
+        raise ProofError("the domain's only point is outside the domain of the custom term")
+    p = program.form.lower[: program.arms].astype(float) + 0.0
+    return Proof(p, np.log(p), program.step)
+
+
+def _first_accepted(program: Program, start: Array) -> Proof:
+    """Offer the iterates to the gap certificate. If it rounds none, raise with the last reason."""
+    reason, flat_since = "the certificate accepts no point", np.inf
+    for iterate in iterates(program, start):
+        enclosure, flat = gap.enclose(program, witness := iterate.witness())
+        if enclosure is not None:
+            if (p := _rounded(program, enclosure, witness)) is not None:
+                return Proof(p, _logarithms(iterate, p), program.step)
+            reason = "a coordinate is too close to halfway between two doubles to round it"
+        elif arms := [arm for arm in flat if arm < program.arms]:
+            reason = f"the minimiser is not unique, or has no curvature, at arms {shown(arms)}"
+            reason += ", or is too near the edge of the custom term's domain" * _curved(program)
+            flat_since = min(flat_since, iterate.steps)
+            if iterate.accuracy > FLAT_BITS or iterate.steps > flat_since + FLAT_STEPS:
+                break
+    iterate.refuse_if_unbounded(GROWTH)
+    raise ProofError(f"{reason} (tried up to {ctx.prec} bits); {UNPROVED}")
 
 
 def first_precision(step: Step) -> int:
@@ -223,7 +230,7 @@ def first_precision(step: Step) -> int:
     previous = np.empty(0) if step.previous is None else step.previous
     logs = step.losses if step.log_previous is None else np.append(step.losses, step.log_previous)
     exponents = np.frexp(np.concatenate([[1.0], bounds[np.isfinite(bounds)], logs[abs(logs) > 1], previous]))[1]
-    return 192 + int(np.ptp(exponents))
+    return LEAST_BITS + int(np.ptp(exponents))
 
 
 def iterates(program: Program, start: Array) -> Iterator[Refinement]:
@@ -312,10 +319,10 @@ def _logarithms(iterate: Refinement, p: Array) -> Array:
         log_p[tiny] = np.log(iterate.x[tiny]).astype(float)  # if the rest fails, these are upper bounds
         iterate.release_bounds()
         with suppress(Stalled):
-            for _ in range(200):
+            for _ in range(LOGARITHM_STEPS):
                 iterate.accuracy = 0  # the precision is ample already
                 iterate.advance()
-                if iterate.stride < 1e-12:
+                if iterate.stride < LOGARITHM_ERROR:
                     log_p[tiny] = np.log(iterate.x[tiny]).astype(float)
                     break
     return log_p

@@ -13,6 +13,7 @@ from cvxbandits.solvers.balance import balanced
 from cvxbandits.validation import Array
 
 ENTROPY = 1e-13  # an exponent this near 0 is 0, up to the rounding of its measurement
+NEAR_ENTROPY = 0.1  # with exponents this small, the model of entropy is still a good guide
 FAR = 4  # a pull from which a straight step is no guide at all
 
 
@@ -49,7 +50,7 @@ def needs_balancing(program: Program, x: Array, steep: Array, slopes: Array, sti
     far = steep[abs((slopes / stiffness)[steep].astype(float)) > FAR]
     if not (far.size and np.isfinite((slopes / stiffness)[free].astype(float)).all()):
         return False
-    return bool(abs(exponents(program, x, far, stiffness / x)).max() < 0.1)
+    return bool(abs(exponents(program, x, far, stiffness / x)).max() < NEAR_ENTROPY)
 
 
 def balanced_point(program: Program, x: Array, slopes: Array, stiffness: Array, unit: arb) -> Array | None:
