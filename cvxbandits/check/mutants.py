@@ -17,7 +17,7 @@ from cvxbandits.learners.estimators import Estimator, Observed
 from cvxbandits.learners.templates import MirrorDescent
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import Separable, Shannon
+from cvxbandits.problem.terms import Shannon
 from cvxbandits.rounds import Round
 from cvxbandits.schedules import Function, Rate
 from cvxbandits.solution import Solution
@@ -239,13 +239,16 @@ class _AsMirrorDescent:
         return self.last[1]
 
     def _posed(self, step: Step, before: Step, answer: Solution) -> Step:
-        """For one separable term it is posed as FTRL on ℓ − ∇ψ(previous), so that no other kernel is compiled."""
-        losses, term = step.losses - before.losses, (before if self.lagging else step).regularizer
+        """It is posed as FTRL on ℓ − ∇ψ(previous), so that no other kernel is compiled."""
+        term = (before if self.lagging else step).regularizer
+        posed = Step.unchecked(step.losses - before.losses, term, step.domain)
         if isinstance(term, Shannon):  # p may have underflowed
             slopes = term.gradient(np.ones(step.arms)) + term.weight * answer.log_p
-        elif isinstance(term, Separable):
+        elif posed.is_coordinatewise:
             slopes = term.gradient(answer.p)
         else:
-            point = (None, answer.log_p) if term.steep(step.arms).all() else (answer.p, None)
-            return Step.unchecked(losses, term, step.domain, *point)
-        return Step.unchecked(losses - slopes, term, step.domain)
+            rows = [posed.row(row).regularizer.gradient(answer.p[row]) for row in np.ndindex(step.batch)]
+            slopes = np.reshape(rows, answer.p.shape)
+        if not (slopes < np.inf).all():
+            raise InputError("mirror descent cannot go on from a point at which ψ has no slope")
+        return posed.replaced(losses=posed.losses - slopes)

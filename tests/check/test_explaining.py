@@ -10,7 +10,9 @@ from scipy.special import softmax
 from suspects import Suspect, play, random_losses
 
 import cvxbandits as cb
+from cvxbandits.check import mutants
 from cvxbandits.check.least_squares import fit
+from cvxbandits.engines import quick_engine
 
 FALLING = {"scale": 0.6, "power": -0.5}
 CLIQUES = [[0, 1], [2, 3]]
@@ -134,3 +136,16 @@ def test_a_cap_on_the_estimates_of_exp3_ix_is_named():
         total[arm] += min(losses[arm] / (p[arm] + 0.05), 1.7)
     (diagnosis,) = cb.check_rounds(cb.learner("exp3-ix", 4, eta=0.2, gamma=0.05), rounds).diagnoses
     assert (diagnosis.fault, diagnosis.value) == ("clipped-importance-weight", pytest.approx(1.7))
+
+
+def test_mirror_descent_on_cliques_is_named_without_solving_a_mirror_step(monkeypatch):
+    learner, rounds, before, p = cb.TsallisShannonFTRL(4, CLIQUES, horizon=12), [], None, None
+    for t, losses in enumerate(random_losses(1, 12, 4)):
+        (step,) = learner.steps()
+        posed = step if before is None else cb.Step(step.losses - before.losses, step.regularizer, step.domain, p)
+        p, before, arm = cb.solve(posed).p, step, 2 * (t % 2)
+        rounds.append({"p": p, "arm": arm, "losses": np.where(np.arange(4) // 2 == t % 2, losses, None).tolist()})
+        learner.update(arm=arm, losses=rounds[-1]["losses"], probabilities=p)
+    monkeypatch.setattr(mutants, "quick_engine", lambda step: refuse() if step.is_mirror else quick_engine(step))
+    report = cb.check_rounds(cb.TsallisShannonFTRL(4, CLIQUES, horizon=12), rounds, sampled=False)
+    assert [diagnosis.fault for diagnosis in report.diagnoses] == ["ftrl-or-mirror"]
