@@ -128,3 +128,11 @@ def test_a_term_that_ties_arms_together_is_not_split(function):
 )
 def test_only_plain_squares_are_parabolas(function, expected):
     assert cb.CustomRegularizer(function).is_parabola(3) == expected
+
+
+def test_the_conic_answer_is_close_when_the_minimiser_is_the_origin():
+    """Arm 0 meets its floor with a slope of 0, so a first solve leaves it at the root of the gap."""
+    term = cb.CustomRegularizer(lambda p: cp.quad_over_lin(p, 2 - p[0]) + cp.sum_squares(p), 2)
+    solution = cb.solve(cb.Step([0, 1, 0.3, 0.2], term, cb.Box()))
+    assert solution.p.tolist() == [0] * 4
+    assert abs(solution.conic_p).max() < 5e-4

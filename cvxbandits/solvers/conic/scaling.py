@@ -139,6 +139,8 @@ def _guess(terms: tuple[Term, ...], top: Array, deficit: Array) -> Array:
 
 def frame_at_minimiser(step: Step, p: Array) -> Frame:
     """The best frame, for when the first was not good enough."""
+    if not p.any():  # the origin says nothing about the scale
+        return first_frame(step)
     lower, upper = step.bounds()
     costs = rough_costs(step)
     inward = np.where(p == upper, np.nextafter(p, lower), np.where((p < SMALLEST) & (lower == 0), SMALLEST, p))

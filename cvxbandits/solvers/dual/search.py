@@ -10,6 +10,7 @@ from cvxbandits.proof import dual, parabolas
 from cvxbandits.proof.equations import Equations, equations_of
 from cvxbandits.solvers.dual.exact import exact_multipliers
 from cvxbandits.solvers.dual.newton import Newton, by_continuation
+from cvxbandits.solvers.dual.threads import one_thread
 from cvxbandits.solvers.dual.witness import BITS, enclosures
 from cvxbandits.solvers.rough import cost_offset
 from cvxbandits.solvers.rounded import NORMAL, Proof, from_fractions, untied
@@ -23,12 +24,16 @@ def prove(step: Step, start: Array, multipliers: Array | None) -> Proof | None:
         multipliers = _conic_multipliers(step)
     with precision(BITS):
         equations = equations_of(region_of(step).form)
-        newton: Newton | None = Newton(step, equations, start, multipliers)
-        if not (newton and newton.solve()) and not (newton := by_continuation(step, equations)):
-            return None
-        # Whole coefficients keep fractions short, and make ties common.
-        first, second = (_in_fractions, _in_balls) if equations.is_whole else (_in_balls, _in_fractions)
-        return first(step, equations, newton) or second(step, equations, newton)
+        with one_thread(*equations.doubles.shape):
+            return _settled_and_proved(step, equations, Newton(step, equations, start, multipliers))
+
+
+def _settled_and_proved(step: Step, equations: Equations, from_start: Newton) -> Proof | None:
+    if (newton := from_start if from_start.solve() else by_continuation(step, equations)) is None:
+        return None
+    # Whole coefficients keep fractions short, and make ties common.
+    first, second = (_in_fractions, _in_balls) if equations.is_whole else (_in_balls, _in_fractions)
+    return first(step, equations, newton) or second(step, equations, newton)
 
 
 def _conic_multipliers(step: Step) -> Array | None:
