@@ -20,7 +20,7 @@ from cvxbandits.experiments.job import ARMS, FIRST_EXTRA, LEARNER, LOSSES, Job
 from cvxbandits.learners.base import ANY_FINITE
 from cvxbandits.learners.known import takes_any
 from cvxbandits.rounds import Rounds, Row
-from cvxbandits.solvers.fast.arithmetic import kernel, summing_kernel
+from cvxbandits.solvers.fast.arithmetic import dot, kernel
 from cvxbandits.solvers.fast.draw import draw
 from cvxbandits.validation import Array
 
@@ -210,14 +210,6 @@ def play(job: Job, runs: Sequence[int], progress: Callable[[int], Any] | None = 
     return Part(np.array(runs), batch.measures, batch.probabilities, batch.auditor.audit)
 
 
-@summing_kernel
-def _dot(p: Array, losses: Array) -> float:
-    total = 0.0
-    for i in range(len(p)):
-        total += p[i] * losses[i]
-    return total
-
-
 @kernel
 def _settle(
     p: Array, losses: Array, means: Array, j: int, uniforms: Array, k: int, arms: Array, seen: Array, totals: Array
@@ -225,13 +217,13 @@ def _settle(
     """Draw each run's arm and add up round j of the block. With no `uniforms`, the mixture itself is played."""
     for row in range(len(p)):
         chances, own = p[row], losses[min(row, len(losses) - 1), j]
-        mixed = _dot(chances, own)
+        mixed = dot(chances, own)
         arms[row] = draw(chances, uniforms[k, row]) if len(uniforms) else -1
         seen[row] = own[arms[row]] if len(uniforms) else mixed
         totals[EXPECTED, row] += mixed
         totals[REALISED, row] += seen[row]
         if len(means):
-            totals[PSEUDO, row] += _dot(chances, means[j])
+            totals[PSEUDO, row] += dot(chances, means[j])
 
 
 @kernel
@@ -239,7 +231,7 @@ def _settle_sets(p: Array, losses: Array, means: Array, j: int, chosen: Array, t
     """Add up round j of the block, in which each run has `chosen` a set."""
     for row in range(len(p)):
         own = losses[min(row, len(losses) - 1), j]
-        totals[EXPECTED, row] += _dot(p[row], own)
+        totals[EXPECTED, row] += dot(p[row], own)
         totals[REALISED, row] += own[chosen[row]].sum()
         if len(means):
-            totals[PSEUDO, row] += _dot(p[row], means[j])
+            totals[PSEUDO, row] += dot(p[row], means[j])

@@ -58,6 +58,10 @@ def test_each_row_may_have_its_own_matrix():
     np.testing.assert_allclose(p, np.linalg.solve(matrices, -losses[..., None])[..., 0], rtol=1e-11)
 
 
+def test_a_previous_point_outside_the_domain_beside_a_complement_term():
+    assert_agree(random_wide_step(531))
+
+
 def test_the_square_on_a_box_is_a_clipped_quotient():
     step = cb.Step([[-3, 1, -1], [0, -8, np.inf]], cb.Euclidean([[2, 1, 4], [1, 2, 1]]), cb.Box(0, [1, 9, 9]))
     assert fast(step).tolist() == [[1, 0, 0.25], [0, 4, 0]]

@@ -56,6 +56,14 @@ def pick(rows: Any, row: int) -> Any:
     return rows[min(row, len(rows) - 1)]
 
 
+@compiled(**_PRIVATE, _nrt=False, fastmath={"reassoc"})
+def dot(a: Any, b: Any) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
 @kernel
 def add(high: float, low: float, value: float) -> tuple[float, float]:
     """Add to the unevaluated sum high + low, keeping the rounding error in `low`."""

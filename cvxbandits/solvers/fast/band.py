@@ -3,6 +3,7 @@
 import numpy as np
 
 from cvxbandits.compiling import compiled
+from cvxbandits.solvers.fast.arithmetic import dot
 from cvxbandits.validation import Array
 
 band_kernel = compiled(error_model="numpy", nogil=True, _nrt=False, fastmath={"reassoc", "contract"})
@@ -33,14 +34,6 @@ def solve(factors: Array, reach: Array, x: Array) -> None:
     for k in range(len(reach)):
         while reach[first] <= k:
             first += 1
-        x[k] -= _dot(factors[k, first:k], x[first:k])
+        x[k] -= dot(factors[k, first:k], x[first:k])
     for k in range(len(reach) - 1, -1, -1):
-        x[k] = (x[k] - _dot(factors[k, k + 1 : reach[k]], x[k + 1 : reach[k]])) / factors[k, k]
-
-
-@band_kernel
-def _dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for j in range(len(a)):
-        total += a[j] * b[j]
-    return total
+        x[k] = (x[k] - dot(factors[k, k + 1 : reach[k]], x[k + 1 : reach[k]])) / factors[k, k]

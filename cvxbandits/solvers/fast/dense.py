@@ -174,9 +174,11 @@ def _accept(row: Row, point: Point, grain: float, p: Array) -> bool:
 @allocating_kernel
 def _solve(row: Row, point: Point, radius: float) -> bool:
     """Find the least μ ≥ 0 with ‖p‖ ≤ radius, by Newton's method on 1/‖p‖."""
-    n, p, mirror = len(row.losses), point.p, False
+    n, p, warm = len(row.losses), point.p, False
     for i in range(n):
-        mirror |= point.centre[i].high != 0
+        warm |= point.centre[i].high != 0
+    for q in row.q:  # under any other term, the free arms alone might have to reach a point where it is infinite
+        warm &= q in (2.0, ABSOLUTE)
     for i in range(n):
         start, steep = point.centre[i].high, _weight(row, i, 0.0, 1.0)
         if (steep and start < TINY) or (_weight(row, i, COMPLEMENT, COMPLEMENT) and start >= 1):
@@ -184,7 +186,7 @@ def _solve(row: Row, point: Point, radius: float) -> bool:
         p[i] = wide(min(max(start, row.lower[i]), row.upper[i]))
         point.side[i] = _side(p[i].high, row.upper[i] or -1.0)
         # Most arms that the last step left on a bound stay there, and the fewer are free, the smaller the Hessian.
-        point.free[i] = row.lower[i] < p[i].high < row.upper[i] if mirror else row.lower[i] < row.upper[i]
+        point.free[i] = row.lower[i] < p[i].high < row.upper[i] if warm else row.lower[i] < row.upper[i]
     multiplier, low, high, earlier, last = wide(0), 0.0, np.inf, np.inf, np.inf
     for _ in range(MOST_STEPS):
         found, arms, inverse = _descend(row, point, multiplier)
