@@ -64,9 +64,13 @@ class Comparison(NamedTuple):
 
     @property
     def visible_errors(self) -> Array:
-        """The relative errors, where an entry too small to be resolved counts as the least that is."""
         with np.errstate(over="ignore", invalid="ignore"):
-            errors = np.abs(self.given - self.truth) / np.fmax(np.abs(self.truth), self.resolution / MOST_ERROR)
+            return self.visible(np.abs(self.given - self.truth))
+
+    def visible(self, errors: Array) -> Array:
+        """Errors as fractions of the truth, where an entry too small to be resolved counts as the least that is."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = errors / np.fmax(np.abs(self.truth), self.resolution / MOST_ERROR)
         return np.nan_to_num(errors, nan=np.inf, posinf=np.inf)
 
     @property

@@ -122,7 +122,7 @@ class _Judge:
                 report.verdict = "inconclusive"
                 report.notes.append(f"The replay stopped at a step that cannot be proved: {error}.")
         if report.worst is not None:
-            report.worst = report.worst._replace(truth_error=self.replay.engine.error)
+            report.worst = report.worst._replace(truth_error=self.replay.truth_error)
         if report.mismatches:
             report.verdict = "mismatch"
             return report

@@ -17,6 +17,7 @@ from cvxbandits.rounds import Rounds
 from cvxbandits.validation import Array
 
 Change = Callable[[Learner], Learner]
+MOST_DRIFT = 1e-9  # relative; where the rounding of earlier steps grows past the default tolerance, every bit counts
 
 
 class Replayed(NamedTuple):
@@ -46,6 +47,7 @@ class Replay:
         exactly: bool = False,
     ) -> None:
         self.precision, self.proving, self.tolerance = precision, proving, tolerance
+        self.truth_error = 0.0  # relative; what the truth may be off by where it was only enclosed
         self._trace, self._change, self._large = trace, change, False
         self._users_own = is_users_own(trace.learner)
         too_fine = tolerance is not None and tolerance < 100 * ENCLOSED
@@ -90,8 +92,12 @@ class Replay:
 
     def _proved(self, quick: Replayed, played: Array) -> Replayed:
         rounds, (given, truth, tolerance, _) = quick.rounds, quick.comparison
-        doubtful = (quick.faults > 0) | (abs(given - truth) + ENCLOSED * abs(truth) > tolerance).any(axis=1)
+        drift = self._shadows.drift(played) if self.engine.fed_back else np.zeros(truth.shape)
+        drifts = quick.comparison.visible(drift).max(axis=1)
+        too_near = (abs(given - truth) + ENCLOSED * abs(truth) + drift > tolerance).any(axis=1)
+        doubtful = (quick.faults > 0) | too_near | (drifts > MOST_DRIFT)
         if not doubtful.any() and self.engine.settle():
+            self.truth_error = max(self.truth_error, self.engine.error + float(drifts.max()))
             return quick
         self.engine.active = False
         solved: list[Solved] = []

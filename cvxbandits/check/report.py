@@ -52,11 +52,11 @@ class Worst(NamedTuple):
     error: float
     position: int
     arm: int
-    truth_error: float = 0.0  # a proved bound on that of the truth, where it is not correctly rounded
+    truth_error: float = 0.0  # what the truth may be off by, where it is not correctly rounded
 
     @property
     def digits(self) -> int:
-        return int(np.clip(-np.log10(max(self.error, self.truth_error, 1e-16)), 0, 16))
+        return int(np.clip(-np.log10(max(self.error + self.truth_error, 1e-16)), 0, 16))
 
 
 @dataclass(repr=False)

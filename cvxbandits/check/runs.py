@@ -34,7 +34,7 @@ def merged(runs: Sequence[Trace], reports: Sequence[Report]) -> Report:
         max_relative_error=max(each.max_relative_error for each in [report, *reports]),
         max_absolute_error=max(each.max_absolute_error for each in [report, *reports]),
         widest_tolerance=max(each.widest_tolerance for each in reports),
-        worst=max(worst, key=lambda each: max(each.error, each.truth_error), default=None),
+        worst=max(worst, key=lambda each: each.error + each.truth_error, default=None),
         mismatches=[each._replace(position=each.position + run.offset) for each in report.mismatches],
         notes=notes + report.notes,
     )

@@ -11,7 +11,7 @@ from cvxbandits.check.comparison import MOST_ERROR
 from cvxbandits.check.conditioning import step_tolerance
 from cvxbandits.errors import InputError, located
 from cvxbandits.learners import Learner
-from cvxbandits.precision import ALL_DIGITS, ENOUGH_DIGITS, Precision
+from cvxbandits.precision import ALL_DIGITS, DOUBLE, ENOUGH_DIGITS, Precision
 from cvxbandits.rounds import Round, Rounds
 from cvxbandits.validation import Array
 
@@ -77,7 +77,7 @@ class Shadows:
         """For the rounds from `first`, in which the rows played `played`, of shape (rounds, ROWS, arms)."""
         precision, t = self.precision, first + np.arange(len(truth))[:, None]
         summing = precision.roundoff * (16 * np.sqrt(t + self.batch.arms) + 2 * t * self._repetition)
-        tolerance = SAFETY * np.fmax.reduce(np.abs(played - played[:, :1]), axis=1)
+        tolerance = SAFETY * _spread(played)
         if self.batch.scale_free:  # ten rows cannot take every way through the ties, so after one anything may follow
             split = tolerance.max(axis=1) > SAFETY * max(MOST_ERROR, JUMP * precision.roundoff)
             if self.tie_from is None and split.any():
@@ -85,13 +85,18 @@ class Shadows:
             tolerance = np.where(t >= (self.tie_from or np.inf), 1.0, tolerance)
         if not self.subtracts:  # an error in an exponent grows as a factor
             logs = np.log(np.fmax(played, 1e-300))
-            factors = np.expm1(np.fmin(SAFETY * np.fmax.reduce(np.abs(logs - logs[:, :1]), axis=1), 700))
+            factors = np.expm1(np.fmin(SAFETY * _spread(logs), 700))
             tolerance = np.fmax(tolerance, np.fmin(factors * np.fmax(truth, 1e-300), truth.max(axis=1, keepdims=True)))
         tolerance += (self._solving + summing) * np.abs(truth) + precision.underflow
         tolerance += np.nan_to_num(precision.printing(given))
         if self.subtracts:
             tolerance += precision.roundoff * (64 + 8 * t) * np.abs(truth).max(axis=1, keepdims=True)
         return tolerance
+
+    def drift(self, played: Array) -> Array:
+        """How far the rounding of doubles may have taken row 0 itself: the spread, scaled to that precision."""
+        coarseness = max(self.precision.roundoff, 10.0**-self.precision.digits)
+        return _spread(played) * (2.0**-DOUBLE.bits / coarseness)
 
     def _known_rows(self, key: str, column: Array) -> Array:
         """What was known before play, for each round and row. It is rounded as losses are, and 0 and 1 are exact."""
@@ -152,6 +157,11 @@ class Shadows:
                 self._leanings.clear()
             self._leanings[shape] = np.random.default_rng(1).uniform(-1, 1, shape)
         return self._leanings[shape]
+
+
+def _spread(played: Array) -> Array:
+    """How far the furthest shadow is from row 0, in each round and arm."""
+    return np.fmax.reduce(np.abs(played - played[:, :1]), axis=1)
 
 
 def _solving_error(fresh: Learner, precision: Precision) -> float:

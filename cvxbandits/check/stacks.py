@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from cvxbandits.engines import quick_engine
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import combined
 from cvxbandits.proof.many import applies
 from cvxbandits.solution import Solution
+from cvxbandits.solvers.many import NEGLIGIBLE
 from cvxbandits.validation import Array
 
 
@@ -46,9 +48,13 @@ class Stack:
             self._steps.append(step)
 
     def answers(self) -> tuple[Array, Array]:
-        """p and ln p."""
+        """p and ln p. The engine gives some logarithms only when it is asked, so here it is asked for all at once."""
         p, log_p = (self._rows(self._answers[k::2]) for k in range(2))
-        return p, np.log(p) if log_p is None else log_p
+        if log_p is None:
+            log_p, tiny = np.log(p), abs(p) < NEGLIGIBLE
+            if self.stackable and tiny.any():
+                log_p[tiny] = quick_engine(self.step).log_p[tiny]
+        return p, log_p
 
     @cached_property
     def step(self) -> Step:

@@ -9,7 +9,7 @@ from cvxbandits.engines import quick_engine
 from cvxbandits.formats.traces import Trace
 from cvxbandits.problem.step import Step
 from cvxbandits.solution import Solution
-from cvxbandits.solvers.many import NEGLIGIBLE, enclosures
+from cvxbandits.solvers.many import LOGARITHM_ERROR, NEGLIGIBLE, enclosures
 from cvxbandits.solvers.search import check_size, prove_near
 from cvxbandits.validation import Array
 
@@ -53,6 +53,7 @@ class EnclosingEngine:
 
     def __init__(self, active: bool) -> None:
         self.active, self.used = active, False
+        self.fed_back = False  # has a step started from an earlier answer, so that errors can build up?
         self.error = 0.0  # a proved bound on the relative error of every answer that was settled
         self._stacks: dict[Hashable, Stack] = {}
         self._entries = 0
@@ -65,6 +66,7 @@ class EnclosingEngine:
             if (stack := self._stacks.get(kind := likeness(step, solution))) is None:
                 check_size(step)
                 stack = self._stacks[kind] = Stack(step)
+                self.fed_back |= step.is_mirror
             stack.add(step, solution)
             self._entries += step.losses.size
         return solution
@@ -82,10 +84,12 @@ def _largest_error(stack: Stack) -> float:
     p, log_p = stack.answers()
     errors = np.full(len(p), np.inf)
     if len(p) >= MANY and stack.stackable:
-        errors = np.maximum(*(_relative_errors(p, end) for end in enclosures(stack.step, p)))
+        errors = np.maximum(*(_relative_errors(p, end) for end in enclosures(stack.step, p, log_p)))
     for row in np.flatnonzero(errors > ENCLOSED).tolist():
-        proved, _ = prove_near(stack.row(row), log_p[row], p[row])
-        errors[row] = _relative_errors(p[row], proved) + np.finfo(float).eps
+        proved, logs = prove_near(stack.row(row), log_p[row], p[row])
+        tiny = (proved >= 0) & (proved < NEGLIGIBLE)
+        if np.allclose(log_p[row, tiny], logs[tiny], rtol=LOGARITHM_ERROR, atol=0):
+            errors[row] = _relative_errors(p[row], proved) + np.finfo(float).eps
     errors += _relative_errors(p, np.where(p < 0, p, np.exp(log_p)))  # mirror descent goes on from the logarithms
     return float(errors.max())
 

@@ -35,8 +35,13 @@ class Slopes:
 
     def at(self, x: Array) -> DoubleBalls:
         """At a kink, the middle of the slopes on its two sides."""
-        exact: Any = DoubleBalls(x)
-        parts: list[Any] = [np.sign(x) * term.weight if term.kinked else term.gradient(exact) for term in self.terms]
+        return self._at(DoubleBalls(x), np.sign(x))
+
+    def at_logarithm(self, log_x: Array) -> DoubleBalls:
+        return self._at(np.exp(DoubleBalls(log_x)), 1.0)
+
+    def _at(self, x: Any, sign: Any) -> DoubleBalls:
+        parts: list[Any] = [sign * term.weight if term.kinked else term.gradient(x) for term in self.terms]
         return sum(parts, self.costs)
 
 
@@ -54,9 +59,26 @@ def enclose(slopes: Slopes, short: Claim, over: Claim) -> tuple[Array, Array]:
         proved = (domain.total - sums[0]).positive & (sums[1] - domain.total).positive
     else:
         proved = ((short.multiplier == 0) & (over.multiplier == 0))[..., 0]
-    proved = proved & _holds(slopes, short) & _holds(slopes, over)
+    proved = proved & _holds(slopes, short) & _holds(slopes, over) & _has_common_bounds(slopes)
     ends = np.minimum(short.low, over.low), np.maximum(short.high, over.high)
     return np.where(proved[..., None], ends[0], np.nan), np.where(proved[..., None], ends[1], np.nan)
+
+
+def encloses_logarithms(slopes: Slopes, short: Claim, over: Claim, log_low: Array, log_high: Array) -> Array:
+    """Which entries have their logarithm between these ends, even if they underflow? `enclose` must accept the row."""
+    lower, upper = slopes.step.bounds()
+    above_low = (np.minimum(short.multiplier, over.multiplier) - slopes.at_logarithm(log_low)).positive
+    below_high = (slopes.at_logarithm(log_high) - np.maximum(short.multiplier, over.multiplier)).positive
+    return above_low & below_high & (lower <= 0) & (np.minimum(upper, 1) - np.exp(DoubleBalls(log_high))).positive
+
+
+def _has_common_bounds(slopes: Slopes) -> Array:
+    """A batch's bounds leave out those of a term that has no weight in some row, so are wrong for the others."""
+    common = np.full(len(slopes.step.losses), True)
+    for term in slopes.terms:
+        weighted = np.broadcast_to(term.weight, slopes.step.losses.shape) > 0
+        common &= (weighted == weighted.all(axis=0)).all(axis=-1)
+    return common
 
 
 def _holds(slopes: Slopes, claim: Claim) -> Array:

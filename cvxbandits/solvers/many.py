@@ -6,14 +6,18 @@ from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms.base import total
 from cvxbandits.proof.double_balls import ROUNDOFF
-from cvxbandits.proof.many import Claim, Slopes, enclose
+from cvxbandits.proof.many import Claim, Slopes, enclose, encloses_logarithms
 from cvxbandits.validation import Array
 
 NEGLIGIBLE = 1e-303  # an entry below this is only shown to be that small; every tolerance is wider
+LOGARITHM_ERROR = 1e-13  # relative, in the logarithm of such an entry: the digits that the oracle gives it
 
 
-def enclosures(step: Step, p: Array) -> tuple[Array, Array]:
-    """Proved ends of each minimiser of a batch, from answers p that are right to rounding. NaN where that fails."""
+def enclosures(step: Step, p: Array, log_p: Array) -> tuple[Array, Array]:
+    """Proved ends of each minimiser of a batch, from answers that are right to rounding. NaN where that fails.
+
+    A learner may go on from the logarithm of a negligible entry, so that too must be right, to `LOGARITHM_ERROR`.
+    """
     slopes, (lower, upper), zero = Slopes(step), step.bounds(), abs(p) < NEGLIGIBLE
     x = np.where(zero, NEGLIGIBLE, p)
     at_x, curvature = slopes.at(x), total(term.hessian(x).diagonal for term in slopes.terms)
@@ -35,4 +39,9 @@ def enclosures(step: Step, p: Array) -> tuple[Array, Array]:
         )
         return Claim(multiplier, *(np.clip(end, lower, upper) for end in ends))
 
-    return enclose(slopes, claim(multiplier - margin), claim(multiplier + margin))
+    claims = claim(multiplier - margin), claim(multiplier + margin)
+    low, high = enclose(slopes, *claims)
+    if (underflowed := zero & (log_p > -np.inf)).any():
+        right = encloses_logarithms(slopes, *claims, log_p * (1 + LOGARITHM_ERROR), log_p * (1 - LOGARITHM_ERROR))
+        low[underflowed & ~right] = np.nan
+    return low, high

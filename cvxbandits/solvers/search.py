@@ -74,7 +74,8 @@ def prove_near(step: Step, log_p: Array, p: Array | None = None) -> tuple[Array,
         for index in np.ndindex(step.batch) if step.batch else [()]:
             row, kept = step.row(index).unmasked()
             near = log_p[index][kept]
-            proof = _from_estimate(row, multiplier.estimate_at(row, near)) if multiplier.is_steep(row) else None
+            quick = multiplier.is_steep(row) and near.min() >= multiplier.TINY  # or its logarithms would be passed on
+            proof = _from_estimate(row, multiplier.estimate_at(row, near)) if quick else None
             proof = proof or prove(row, np.exp(near) if p is None else p[index][kept])
             proved[index][kept], logs[index][kept] = proof[:2]
     return proved, logs

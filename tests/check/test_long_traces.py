@@ -81,3 +81,38 @@ def test_faulty_logarithms_of_the_fast_engine_do_not_become_the_truth(monkeypatc
         learner.update(losses)
     monkeypatch.setattr(truth, "quick_engine", tilted)
     assert cb.check_rounds(cb.learner("omd", 5, eta=0.1), rounds).first_mismatch == 2
+
+
+@pytest.mark.parametrize("rounds", [20, ROUNDS])
+def test_nor_do_those_of_entries_that_underflow(rounds, monkeypatch):
+    """Arm 0 leads by 1,000 nats or more, and sleeps in every other round. Then only the others' logarithms count."""
+    right = truth.quick_engine
+
+    def tilted(step):
+        answer = right(step)
+        return cb.Solution(answer.p, answer.log_p + np.where(answer.p == 0, 1e-3 * np.arange(3), 0))
+
+    learner, records = cb.Hedge(3, eta=1000, engine=tilted), []
+    for t in range(rounds):
+        awake = [1 - t % 2, 1, 1]
+        records.append({"awake": awake, "p": learner.probabilities(awake=awake), "losses": [0, 1, 1]})
+        learner.update([0, 1, 1])
+    assert records[1]["p"][1] < 0.4999  # by symmetry it is a half
+    monkeypatch.setattr(truth, "quick_engine", tilted)
+    assert cb.check_rounds(cb.Hedge(3, eta=1000), records).first_mismatch == 2
+
+
+@pytest.mark.parametrize("eta", [1, 1e3, 1e6])
+def test_no_digit_is_vouched_for_that_rounding_in_earlier_steps_could_have_changed(eta, monkeypatch):
+    """Each second loss undoes the one before, so the barrier's large slopes cancel."""
+    learner, rounds = cb.learner("omd", 3, eta=eta, regularizer=cb.LogBarrier(), engine="fast"), []
+    for first in random_losses(1, ROUNDS // 2, 3):
+        for losses in (first, 1 - first):
+            rounds.append({"p": learner.probabilities(), "losses": losses})
+            learner.update(losses)
+    fresh = cb.learner("omd", 3, eta=eta, regularizer=cb.LogBarrier())
+    quick = cb.check_rounds(fresh, rounds)
+    monkeypatch.setattr(judge, "EXACT", ROUNDS)
+    exact = cb.check_rounds(fresh, rounds)
+    assert quick.verdict == exact.verdict
+    assert quick.worst.digits <= exact.worst.digits

@@ -97,10 +97,25 @@ def test_an_enclosure_holds_the_minimiser_whatever_it_starts_from():
     rng, narrow, cases = np.random.default_rng(0), 0, list(enclosed_cases())
     for step, truth in cases:
         for error in (0, 1e-13, 1e-9, 1e-2):
-            low, high = enclosures(step, truth * (1 + error * rng.standard_normal(truth.shape)))
+            p = truth * (1 + error * rng.standard_normal(truth.shape))
+            low, high = enclosures(step, p, np.log(p))
             assert np.isnan(low).all() or ((low <= truth) & (truth <= high)).all()
             narrow += not error and (high - low <= 1e-11 * abs(truth) + 2 * NEGLIGIBLE).all()
     assert narrow > len(cases) / 2 > 50
+
+
+@pytest.mark.parametrize(("error", "right"), [(0, True), (1e-11, False), (-1e-11, False)])
+def test_the_logarithm_of_an_entry_that_underflows_is_proved_too(error, right):
+    step, log_p = cb.Step([[0.0, 5000.0]], cb.Shannon()), np.array([[0, -5000 * (1 + error)]])
+    assert np.isfinite(enclosures(step, np.array([[1.0, 0.0]]), log_p)).all() == right
+
+
+def test_a_barrier_that_only_some_rows_have_still_bounds_them():
+    """The first row's slope x + 1 − 2/x is 0 at 1, and also at −2, where the barrier is not defined."""
+    barrier = cb.Euclidean() + cb.LogBarrier([[2.0], [0.0]])
+    claim = Claim(np.zeros((2, 1)), np.array([[-2.1], [-1.1]]), np.array([[-1.9], [-0.9]]))
+    low, _ = enclose(Slopes(cb.Step([[1.0], [1.0]], barrier, cb.Box(None, None))), claim, claim)
+    assert np.isnan(low[:, 0]).tolist() == [True, False]
 
 
 def claims_around(slopes, short, over, width=1e-9):
