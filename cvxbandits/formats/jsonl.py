@@ -67,7 +67,7 @@ def _spread_records(numbered: Iterable[tuple[int, str]]) -> Iterator[tuple[int, 
         parts.append("\n" * (number - last) + line.rstrip("\r\n"))
         size, last = size + len(line), number
         if size > MAX_LINE_CHARACTERS:
-            raise InputError(f"line {number}: a file this large must have one JSON object a line")
+            raise InputError(f"line {number}: a file this large must have one JSON object per line")
     text = "".join(parts).rstrip()
     if text.lstrip().startswith("["):
         if not text.endswith("]"):

@@ -1,4 +1,4 @@
-"""Tables of numbers with a row a round and a column an arm: losses, forecasts or price relatives."""
+"""Tables of numbers with one row per round and one column per arm: losses, forecasts or price relatives."""
 
 from __future__ import annotations
 
@@ -170,7 +170,7 @@ def _from_array(source: Any, columns: Any, ignore: Any) -> Columns:
         source = np.ma.filled(source.astype(float), np.nan) if source.dtype.kind in "biuf" else source
     values = numbers(source, "table", finite=False)
     if values.ndim != 2:
-        raise InputError(f"table: expected a row a round and a column an arm, got shape {values.shape}")
+        raise InputError(f"table: expected one row per round and one column per arm, got shape {values.shape}")
     table = Table([""] * values.shape[1], [])
     kept = _wanted(table.names, columns, ignore)
     return _built(table, values[:, kept], kept)
