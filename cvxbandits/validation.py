@@ -143,3 +143,8 @@ def arguments_of(function: Callable[..., Any]) -> tuple[list[str], list[str]]:
     """The names of the parameters that a function needs, and of those that it may be given."""
     listed = [p for p in inspect.signature(function).parameters.values() if p.kind is not p.VAR_KEYWORD]
     return [p.name for p in listed if p.default is p.empty], [p.name for p in listed if p.default is not p.empty]
+
+
+def all_nonzero(values: Array) -> bool:
+    """`values.all()`, which on a short array takes four times as long."""
+    return bool(np.count_nonzero(values) == values.size)

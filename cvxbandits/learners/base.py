@@ -110,7 +110,7 @@ class Learner(Stateful, ABC):
 
     @abstractmethod
     def distribution(self) -> Array:
-        """Work out this round's distribution. It is called once a round; users call `probabilities`."""
+        """Work out this round's distribution. It is called once per round; users call `probabilities`."""
 
     @abstractmethod
     def learn(self, losses: Array, p: Array) -> None:

@@ -9,7 +9,7 @@ from cvxbandits.learners.known import WIDE
 from cvxbandits.learners.options import WEIGHTED
 from cvxbandits.learners.templates import ENTROPY
 from cvxbandits.problem.step import Step
-from cvxbandits.validation import Array
+from cvxbandits.validation import Array, all_nonzero
 
 
 class BOA(Learner):
@@ -46,13 +46,15 @@ class BOA(Learner):
         self.corrected_regret = self.variance = self.filled(0.0)
 
     def _rates(self) -> Array:
-        return 1 / np.sqrt(2.2 * np.where(self.variance > 0, self.variance, 1.0))  # at V = 0 no rate is used
+        variance = self.variance if all_nonzero(self.variance) else np.where(self.variance > 0, self.variance, 1.0)
+        return np.reciprocal(np.sqrt(2.2 * variance))  # at V = 0 no rate is used
 
     def distribution(self) -> Array:
-        eta, moved = self._rates(), self.variance > 0
+        eta = self._rates()
         costs = -(np.log(eta if self._prior is None else eta * self._prior) + eta * self.corrected_regret)
-        if moved.all():
+        if all_nonzero(self.variance):
             return self.solve(Step.unchecked(costs, ENTROPY)).p
+        moved = self.variance > 0
         masked = ~moved & moved.any(axis=-1, keepdims=True)
         shares, prior = self.solve(Step.unchecked(np.where(masked, np.inf, costs), ENTROPY)).p, self.prior_weights()
         return np.where(moved, shares * (prior * moved).sum(axis=-1, keepdims=True), prior)

@@ -12,7 +12,7 @@ from cvxbandits.learners.sleeping import exact_regrets
 from cvxbandits.problem.domains import Box
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Euclidean
-from cvxbandits.validation import Array, choice, flag
+from cvxbandits.validation import Array, all_nonzero, choice, flag
 
 ORTHANT, SQUARES = Box(0.0, None), Euclidean()
 
@@ -30,7 +30,7 @@ class _OnOrthant(Learner):
         """The distribution ∝ π∘weights, or the prior π if that is 0."""
         weights = weights if self._prior is None else weights * self._prior
         total = weights.sum(axis=-1, keepdims=True)
-        if total.all():
+        if all_nonzero(total):
             return weights / total
         return np.where(total > 0, weights / np.where(total > 0, total, 1), self.prior_weights())
 
@@ -125,13 +125,16 @@ class MLPoly(_OnOrthant):
 
     def distribution(self) -> Array:
         weight = self.variance + self.offset
-        return self.in_proportion(self.positive_part(self.regret, np.where(weight > 0, weight, 1.0)))  # R = 0 there
+        if not all_nonzero(weight):
+            weight = np.where(weight > 0, weight, 1.0)  # R = 0 there
+        return self.in_proportion(self.positive_part(self.regret, weight))
 
     def learn(self, losses: Array, p: Array) -> None:
         r = self.instant_regrets(p, losses)
-        self.regret, self.variance = self.regret + r, self.variance + r * r
+        squares = r * r
+        self.regret, self.variance = self.regret + r, self.variance + squares
         if self.variant:
-            self.offset = np.maximum(self.offset, (r * r).max(axis=-1, keepdims=True))
+            self.offset = np.maximum(self.offset, squares.max(axis=-1, keepdims=True))
 
     def regret_bound(self, rounds: Any, variance: Any) -> Any:
         return np.sqrt(self.arms * (1 + np.log1p(rounds)) * (1 + variance))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from cvxbandits.solvers.fast.arithmetic import add, kernel
 from cvxbandits.validation import Array
 
 UNDERFLOW = 1e-290  # a weight below this has begun to lose digits
@@ -30,7 +31,27 @@ def with_sleepers(losses: Array, regrets: Array, awake: Array) -> tuple[Array, A
 
 def exact_regrets(p: Array, losses: Array) -> Array:
     """r = p·ℓ − ℓ, measured from the likeliest arm's loss so that nothing large cancels. A tie gives exactly 0."""
-    excess = losses - np.take_along_axis(losses, p.argmax(axis=-1)[..., None], axis=-1)
-    regrets = np.vecdot(p, excess)[..., None] - excess
-    rounding = np.minimum(TIE * np.vecdot(p, abs(losses)), CANCELLED * np.vecdot(p, abs(excess)))
-    return np.where(abs(regrets) <= rounding[..., None], 0.0, regrets)
+    if p.shape != losses.shape:
+        p, losses = (np.array(each) for each in np.broadcast_arrays(p, losses))
+    regrets = np.empty(p.shape)
+    rows = -1, p.shape[-1]
+    _regrets_by_row(p.reshape(rows), losses.reshape(rows), regrets.reshape(rows))
+    return regrets
+
+
+@kernel
+def _regrets_by_row(p: Array, losses: Array, regrets: Array) -> None:
+    for row in range(len(p)):
+        chances, own, likeliest = p[row], losses[row], 0
+        for i in range(len(own)):
+            likeliest = i if chances[i] > chances[likeliest] else likeliest
+        mean = lost = size = spread = 0.0
+        for i in range(len(own)):
+            excess = own[i] - own[likeliest]
+            mean, lost = add(mean, lost, chances[i] * excess)
+            size += chances[i] * abs(own[i])
+            spread += chances[i] * abs(excess)
+        rounding = min(TIE * size, CANCELLED * spread)
+        for i in range(len(own)):
+            regret = mean + lost - (own[i] - own[likeliest])
+            regrets[row, i] = 0.0 if abs(regret) <= rounding else regret
