@@ -78,4 +78,4 @@ class Stack:
             return None
         shape, whole = self._first.losses.shape, np.array(arrays)
         whole = whole.reshape(len(arrays), *[1] * (len(shape) + 1 - whole.ndim), *whole.shape[1:])
-        return np.broadcast_to(whole, (len(arrays), *shape))[:, 0].reshape(-1, shape[-1])
+        return np.array(np.broadcast_to(whole, (len(arrays), *shape))[:, 0], order="C").reshape(-1, shape[-1])

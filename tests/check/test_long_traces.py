@@ -38,6 +38,25 @@ def test_a_correct_trace_needs_hardly_a_proof_of_its_own(header, monkeypatch):
     assert report.worst.digits <= -np.log10(report.worst.truth_error)
 
 
+@pytest.mark.parametrize(
+    "learner",
+    [
+        cb.RegretMatching(5),
+        cb.MLPoly(5),
+        cb.FTRL(5, regularizer=cb.Tsallis(1.5)),
+        cb.OMD(5, regularizer=cb.Euclidean()),
+    ],
+    ids=repr,
+)
+def test_entries_that_are_exactly_zero(learner):
+    player, rounds = learner.copy("fast"), []
+    for losses in random_losses(1, ROUNDS, 5):
+        rounds.append({"p": player.probabilities(), "losses": losses})
+        player.update(losses)
+    assert rounds[-1]["p"].min() == 0
+    assert cb.check_rounds(learner, rounds).verdict == "match"
+
+
 @pytest.mark.parametrize("position", [80, 81, 230])
 @pytest.mark.parametrize("name", ["fixed-share", "tsallis-inf"])
 def test_a_late_fault_is_reported_as_if_every_round_had_been_proved(name, position, monkeypatch):
