@@ -17,7 +17,9 @@ from cvxbandits.validation import arguments_of, keys, shown
 
 
 class Tuned:
-    """For `compare`: the best of the learners `make(**values)`, over every combination of the values in `grid`.
+    """A learner whose parameters `compare` chooses, on other runs than those that it reports.
+
+    `grid` lists the values to try for each parameter. `make(**values)` must return the learner for one combination.
 
     >>> import cvxbandits as cb
     >>> hedge = Tuned(lambda eta: cb.Hedge(2, eta, engine="fast"), {"eta": [0.01, 0.1, 1]})
@@ -33,6 +35,9 @@ class Tuned:
         for point in self.settings:
             with located(with_point("make", point)):
                 self.learners.append(checked_learner(make(**point)))
+
+    def __repr__(self) -> str:
+        return f"Tuned({_name(self)})"
 
 
 Case = tuple[str, Learner | Tuned, Any, dict[str, Any]]  # a label, the learner, its environment and the swept values
@@ -53,10 +58,10 @@ def compare(
     Each `Tuned` learner first plays all its settings under another seed, and only the best is reported. They must all
     have the same number of settings. `tuning` may give:
 
-    runs     of each setting; by default as many as are reported
-    seed     of those runs; by default a million more than the reported one
-    share    of a table's rows that come first and serve for tuning, by default a third; no learner is reported on them
-    measure  whose mean picks the best: "regret", or for forecasts "forecast_loss"
+    runs     how many runs each setting plays; by default as many as are reported
+    seed     the seed of those runs; by default a million more than the reported one
+    share    the part of a table's rows that serves for tuning and is not reported; by default the first third
+    measure  what the choice minimises: "regret", or for forecasts "forecast_loss"
     """
     if not isinstance(learners, Mapping | list | tuple) or not learners:
         raise InputError(f"learners: expected a list of them, or a dict by label, got {shown(learners)}")
@@ -64,6 +69,9 @@ def compare(
         learners = dict(zip(numbered([_name(one) for one in learners]), learners, strict=True))
     environment = as_environment(environment)
     cases: list[Case] = [(str(label), learner, environment, {}) for label, learner in learners.items()]
+    horizons = {one.learners[0].horizon for one in learners.values() if isinstance(one, Tuned)}
+    if rounds is None and environment.rounds is None and len(horizons) > 1:
+        raise InputError("rounds: missing; the tuned learners' horizons differ, and all must get the same budget")
     return _run(cases, rounds, tuning, {"runs": runs, "seed": seed, **options})
 
 

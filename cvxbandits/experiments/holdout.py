@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from cvxbandits.experiments.environments import Environment, Forecasts, LossTable
-from cvxbandits.experiments.environments.extras import Extra, Listed
+from cvxbandits.experiments.environments.extras import Computed, Extra, Listed
 
 
 def is_table(environment: Environment) -> bool:
@@ -32,9 +32,10 @@ def rows_of(environment: Environment, rows: slice) -> Environment:
 
 
 def _extra_rows(extra: Extra, rows: slice) -> Extra:
-    if not isinstance(extra, Listed) or extra.rounds is None:
-        return extra
     part = copy.copy(extra)
-    part.values, part.rounds = extra.values[rows], rows.stop - rows.start
-    part.record = extra.record | {"rows": [rows.start, rows.stop]}
+    if isinstance(part, Computed):
+        part.skipped_rows = rows.start
+    elif isinstance(part, Listed) and part.rounds is not None:
+        part.values, part.rounds = part.values[rows], rows.stop - rows.start
+        part.record = part.record | {"rows": [rows.start, rows.stop]}
     return part

@@ -87,17 +87,13 @@ class Outcome:
         return groups
 
     def _sections(self) -> Iterator[tuple[str, dict[str, list[str]], list[str]]]:
-        """For each environment: a caption, the columns, and notes on guarantees and on choices at a grid's edge."""
+        """For each environment: a caption, the columns, and notes on guarantees and on tunings."""
         for setting, results in self.settings().items():
             rows = [result.cells(any(each.tuning for each in results)) for result in results]
             columns = {key: [row.get(key, "") for row in rows] for row in rows for key in row}
             captions = dict.fromkeys(result.caption() for result in results)
             notes = [f"The guarantee of {r.job.label!r} {r.needs()}." for r in results if r.needs()]
-            notes += [
-                f"{r.job.label!r} did best at {r.tuning.edge_words()} that it tried, so a wider grid may do better."
-                for r in results
-                if r.tuning and r.tuning.edges
-            ]
+            notes += [f"{r.job.label!r} {r.tuning.warning()}" for r in results if r.tuning and r.tuning.warning()]
             yield f"{printable(setting)}: {'; '.join(captions)}", {k: v for k, v in columns.items() if any(v)}, notes
 
     def _tuning_lines(self) -> list[str]:

@@ -29,14 +29,16 @@ def simulate(
 ) -> Result:
     """Play independent copies of the learner, on its own engine, against an environment or a table of losses.
 
-    rounds       by default the table's rows, or else the learner's horizon
-    seed         with a run's index, it fixes that run; the learner's own seed plays no part
+    rounds       the length of a run; by default the table's rows, or else the learner's horizon
+    runs         how many independent games to play
+    seed         fixes all random numbers; the learner's own seed is not used
     checkpoints  the rounds at which regret is kept: how many, a list, "log" or "all"
-    segments     with `distinct`, the comparator; by default the environment's, which is mostly the best arm
-    comparator   a domain whose best point stands in for that; a learner on an unbounded domain needs one
+    segments     measure regret against the best sequence with this many segments, and at most `distinct` arms; by
+                 default the environment decides, and most choose the best single arm
+    comparator   a domain, to measure regret against its best point; a learner on an unbounded domain needs one
     rescale      true or [least, most]: map the losses onto the learner's range; regret keeps their own units
-    audit        in so many rounds, hold one run's steps against the oracle, and raise AuditError if they differ
-    workers      by default as `joblib.parallel_config` says, or else all cores once the work repays starting them
+    audit        how many rounds the oracle solves again; if it disagrees, AuditError is raised
+    workers      how many processes to use; by default as `joblib.parallel_config` says, or all cores for long work
 
     >>> import cvxbandits as cb
     >>> result = simulate(cb.TsallisINF(2, engine="fast"), cb.Bernoulli([0.2, 0.8]), rounds=1000, runs=20)

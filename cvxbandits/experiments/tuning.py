@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from cvxbandits.formats.experiments import short
+from cvxbandits.formats.experiments import short, value_key
+from cvxbandits.problem.domains import Ball, Box, Simplex
 from cvxbandits.schedules import Rate
 from cvxbandits.validation import Array
 
@@ -54,6 +55,12 @@ class Tuning:
         """Such as `the largest eta`."""
         return " and ".join(f"the {end} {key}" for key, end in self.edges.items())
 
+    def warning(self) -> str:
+        """Why the budget may not have found this learner's best, if there is a sign of that."""
+        if len(self.tried) > 1 and (self.scores == self.scores[0]).all():
+            return "had the same scores at all its settings, so they may have no effect."
+        return f"did best at {self.edge_words()} that it tried, so a wider grid may do better." * bool(self.edges)
+
     def method_words(self) -> str:
         settings = f"{len(self.tried):,} setting{'s' * (len(self.tried) > 1)}"
         runs = f"{self.runs:,} run{'s' * (self.runs > 1)} of seed {self.seed}"
@@ -69,13 +76,13 @@ def _flattened(setting: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """With the parts of a record under dotted names, such as `eta.scale`."""
     flat: dict[str, Any] = {}
     for key, value in setting.items():
-        value = value.to_record() if isinstance(value, Rate) else value
+        value = value.to_record() if isinstance(value, Rate | Simplex | Box | Ball) else value
         flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat
 
 
 def _distinct(values: list[Any]) -> list[Any]:
-    return list({float(value) if _is_number(value) else repr(value): value for value in values}.values())
+    return list({value_key(value): value for value in values}.values())
 
 
 def _is_number(value: Any) -> bool:

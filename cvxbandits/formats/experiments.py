@@ -2,11 +2,13 @@
 
 import math
 import tomllib
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from difflib import get_close_matches
 from itertools import product
+from numbers import Real
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from cvxbandits.errors import InputError, located
 from cvxbandits.formats.files import PathLike, text_lines
@@ -93,14 +95,25 @@ def tuning_points(grid: Any, fixed: Mapping[str, Any]) -> list[dict[str, Any]]:
     points = sweep_points(grid, fixed, "tune")
     if not grid:
         raise InputError("tune: expected lists by name, such as eta = [0.1, 0.2], and got none")
-    repeated, count = Counter(map(repr, points)).most_common(1)[0]
-    if count > 1:
-        raise InputError(f"tune: the setting {repeated} stands twice")
+    seen: set[object] = set()
+    for point in points:
+        if (key := value_key(point)) in seen:
+            raise InputError(f"tune: the setting {point} stands twice")
+        seen.add(key)
     return points
 
 
+def value_key(value: Any) -> object:
+    """The same for one value in two spellings, such as 1 and 1.0, or a list and an array."""
+    if isinstance(value, Mapping):
+        return frozenset((key, value_key(part)) for key, part in value.items())
+    if isinstance(value, np.ndarray | list | tuple) and _is_list(value):
+        return tuple(map(value_key, value))
+    return value if isinstance(value, Real) else repr(value)
+
+
 def _is_list(values: Any) -> bool:
-    return hasattr(values, "__len__") and not isinstance(values, str | Mapping)
+    return isinstance(values, Sized) and np.iterable(values) and not isinstance(values, str | Mapping)
 
 
 def with_point(label: str, point: Mapping[str, Any]) -> str:

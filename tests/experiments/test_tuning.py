@@ -92,7 +92,7 @@ def test_a_table_is_tuned_on_its_first_rows_and_reported_on_the_rest():
     assert "on the first 4 rows, which are not reported" in str(both)
 
 
-@pytest.mark.parametrize("kind", ["forecasts", "portfolio", "asleep", "hints", "mdp"])
+@pytest.mark.parametrize("kind", ["forecasts", "portfolio", "asleep", "hints", "function", "mdp"])
 def test_the_parts_of_a_table_are_tables_of_those_rows(kind):
     data = np.random.default_rng(0).uniform(0.5, 1, (10, 7))
     gaps = np.where(np.eye(10, 2, -2) + np.eye(10, 2, -7), np.nan, data[:, :2])
@@ -101,6 +101,9 @@ def test_the_parts_of_a_table_are_tables_of_those_rows(kind):
         "portfolio": lambda rows: cb.Portfolio(data[rows, :2]),
         "asleep": lambda rows: cb.LossTable(gaps[rows], missing="asleep"),
         "hints": lambda rows: cb.LossTable(data[rows, :2]).with_extras(hint=data[rows, 2:4]),
+        "function": lambda rows: cb.LossTable(data[rows, :2]).with_extras(
+            hint=lambda now: data[rows, 2:4][now.round - 1]
+        ),
         "mdp": lambda rows: cb.EpisodicMDP([[[[1, 0], [0, 1]]]], cb.LossTable(data[rows, :6])),
     }[kind]
     whole, measure = make(slice(10)), "forecast_loss" if kind == "forecasts" else "regret"
@@ -137,6 +140,33 @@ def test_an_edge_is_an_end_of_the_values_in_any_order(scales, floors, scale, flo
 def test_a_tie_is_no_reason_to_widen_the_grid():
     tuning = Tuning([{"eta": eta} for eta in (1, 2, 3)], np.zeros((3, 2)), "regret", 1, 0)
     assert (tuning.chosen, tuning.edges) == ({"eta": 2}, {})
+
+
+def test_a_floor_inside_a_domain_has_edges_too():
+    tuning = Tuning([{"on": cb.Simplex(lower=x)} for x in (0.1, 0.2)], np.array([[1.0], [2.0]]), "regret", 1, 0)
+    assert tuning.edges == {"on.lower": "smallest"}
+
+
+def test_settings_that_change_nothing_are_pointed_out():
+    deaf = cb.Tuned(lambda eta: exp3(0.1), {"eta": RATES})
+    printed = str(cb.compare({"deaf": deaf, "sound": cb.Tuned(exp3, {"eta": RATES})}, COINS, 20))
+    assert "'deaf' had the same scores" in printed and "'sound' had" not in printed
+
+
+def test_a_setting_is_repeated_by_its_value_and_not_by_its_spelling():
+    for values in [1, 1.0], [0.5, np.float64(0.5)], [[1, 2], np.array([1.0, 2.0])]:
+        with pytest.raises(cb.InputError, match="stands twice"):
+            cb.Tuned(hedge, {"eta": values})
+    priors = [np.ones(2000), np.where(np.arange(2000) == 999, 2, 1.0)]  # NumPy prints them alike
+    assert len(cb.Tuned(lambda prior: cb.Hedge(2000, prior=prior), {"prior": priors}).learners) == 2
+    with pytest.raises(cb.InputError, match="expected a list"):
+        cb.Tuned(hedge, {"eta": np.array(1.0)})
+
+
+def test_horizons_cannot_make_the_budgets_differ():
+    tuned = [cb.Tuned(lambda horizon: cb.Hedge(2, horizon=horizon), {"horizon": [T]}) for T in (5, 50)]
+    with pytest.raises(cb.InputError, match="same budget"):
+        cb.compare(tuned, COINS)
 
 
 def test_the_outcome_says_what_was_tried_and_chosen():

@@ -113,6 +113,7 @@ class Listed(Extra):
 class Computed(Extra):
     """A user's function of an `Upcoming` round. Each run gets its own copy, so a callable object may remember."""
 
+    skipped_rows = 0  # of a table that is played from a later row; the function is still told the row of the whole
     _copies: list[Callable[[Upcoming], Any]]
 
     def __init__(self, key: str, arms: int, function: Callable[[Upcoming], Any]) -> None:
@@ -126,7 +127,7 @@ class Computed(Extra):
 
     def _one_run(self, run: int, t: Array, losses: Any) -> Array:
         key, values = self.key, []
-        for j, number in enumerate(t.tolist()):
+        for j, number in enumerate((t + self.skipped_rows).tolist()):
             seen = None if losses is None or key == "awake" else losses[j].copy()
             with located(f"round {number}"):
                 answer = _doubles(self._copies[run](Upcoming(number, seen, self.generators[run])), key)
