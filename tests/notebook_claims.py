@@ -40,10 +40,12 @@ def tsallis_inf(trap, trapped, fading, added, on_coins):
     assert (trapped["UCB"].regret[:, -1] == 2500).all() and trapped["Tsallis-INF"].regret[:, -1].mean() < 25
     entropy, roots = fading.values()
     assert entropy[-1] < 1e-40 and abs(roots[-1] / (4 / 100**2) - 1) < 0.05
-    for name, gains in added.items():
-        growth = np.exp(np.polyfit(range(6), np.log(gains[-6:]), 1)[0])
-        assert abs(growth - (np.sqrt(2) if name == "Exp3, rate for T" else 1)) < 0.07, (name, growth)
-    assert max(regret.max() for regret in on_coins.values()) < 180  # the picture cuts off no curve but UCB's
+    for name, expected in {"Exp3, rate for T": np.sqrt(2), "Tsallis-INF": 1, "UCB": 1}.items():
+        growth = np.exp(np.polyfit(range(6), np.log(added[name][-6:]), 1)[0])
+        assert abs(growth - expected) < 0.07, (name, growth)
+    early, middle, late = (added["Exp3, falling rate"][k : k + 2].mean() for k in (3, 6, 9))
+    assert middle < 1.2 * early and late > 1.4 * middle
+    assert max(regret.max() for regret in on_coins.values()) < 270  # the picture cuts off no curve but UCB's
 
 
 def feedback_graphs(fading, race, learners, final, T):

@@ -32,7 +32,11 @@ SLIPS = {
     "past_posteriors": ("np.mean(past, axis=0)", "past[0]", "mismatch"),
     "what_they_ran": ("0.05", "0.06", "mismatch"),
     "projection": ("np.maximum(x - lags, 0)", "np.maximum(1 - lags, 0) / np.maximum(1 - lags, 0).sum()", "sum"),
-    "barrier_step": ("+ 4", "+ 2", "mismatch"),
+    "barrier_step": (
+        "2 / (gap + 2 + np.sqrt(gap**2 + 4))",
+        "(gap + 2 - np.hypot(gap, 2)) / (2 * gap)",
+        "above the tolerance",
+    ),
     "cubic_regularizer": ("-1.5", "-1", "mismatch"),
     "hardest_table": ("* 4 + [[0, 1]] * 2", "* 5", "the worst gives"),
     "best_constant": ("np.e - 2", "0.7", "Yours: refuted"),
