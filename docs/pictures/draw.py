@@ -17,7 +17,7 @@ STYLE = {"axes.spines.top": False, "axes.spines.right": False, "axes.titlesize":
 
 def step():
     """The same losses under three regularizers, on the triangle of distributions over three arms."""
-    figure = Figure(figsize=(9, 3), layout="constrained")
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
     losses, corners = np.array([0.0, 1.0, 2.0]), np.array([[0.5, 0.75**0.5], [0, 0], [1, 0]])
     grid = np.array([(i, j, 90 - i - j) for i in range(1, 89) for j in range(1, 90 - i)]) / 90
     terms = {"Shannon entropy": cb.Shannon(), "Tsallis entropy, q = ½": cb.Tsallis(0.5), "Log-barrier": cb.LogBarrier()}

@@ -16,6 +16,7 @@ REQUEST = re.compile(r"<!-- names of: (.*?) -->")
 SOURCE_LINK = re.compile(r"\[`(\w+)`\]\(\.\./cvxbandits/[\w/]+\.py\)")  # GitHub shows the docstring in its file
 NAME = re.compile(r"<(a|h\d|pre)\b.*?</\1>|<code>(?:cb\.(\w+)|([A-Z]\w+))</code>", re.DOTALL)
 HEADING = re.compile(r'(<h3 id="(cvxbandits\.[\w.]+)".*?>).*?</h3>', re.DOTALL)  # the theme shows only a bare name
+TEST_NAME = re.compile(r"<code>test_\w+</code>")  # long enough to push its table off the page, unless it may break
 placed = set()
 
 
@@ -81,6 +82,7 @@ def on_page_content(content, **_):
         name, value = public()[match[2]]
         return f"{match[1]}{name}{f' <code>{value.name}</code>' if is_learner(value) else ''}</h3>"
 
+    content = TEST_NAME.sub(lambda name: name[0].replace("_", "_<wbr>"), content)
     return NAME.sub(linked, HEADING.sub(headed, content))
 
 
