@@ -7,6 +7,7 @@ An arm that may pass through a kink of |p| is written as p = a − b, with two m
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable
 from fractions import Fraction
 from functools import lru_cache
@@ -110,10 +111,13 @@ def _cut_down(
                 lower[arm] = max(lower[arm], _short(edge))
             else:
                 upper[arm] = min(upper[arm], _short(edge))
+            if abs(edge) > sys.float_info.max and edge in (lower[arm], upper[arm]):
+                raise UnsupportedError(f"regularizer: the custom term bounds arm {arm} beyond the range of doubles")
             if lower[arm] > upper[arm]:
                 limits = f"at least {float(lower[arm])!r} and at most {float(upper[arm])!r}"
                 raise InputError(f"{EMPTY}: arm {arm} would have to be {limits}")
-    rows = [margin for margin in margins.values() if not _always_holds(margin, lower, upper)]
+    others = (margin for margin in margins.values() if len(margin.coefficients) != 1)
+    rows = [margin for margin in others if not _always_holds(margin, lower, upper)]
     try:
         form = _with(domain, given, np.array(lower), np.array(upper), rows)
     except UnsupportedError:

@@ -108,10 +108,13 @@ class Answers:
         return self._with_slacks(self.base + moves)
 
     def _is_inside(self) -> bool:
-        """The other arms have slopes only where the terms are finite, but a fixed arm needs a test of its own."""
+        """The other arms have slopes only where the terms are finite, but a fixed arm needs a test of its own.
+
+        Its margins must be positive, since a logarithm is infinite at 0.
+        """
         (_, _, lower, upper), free = self.equations.balls, self.free
         tapes = region_of(self.step).tapes if np.count_nonzero(self.equations.fixed) else []
-        in_domain = all(margin >= 0 for tape in tapes for margin in tape.curved_margins(self.base))
+        in_domain = all(margin > 0 for tape in tapes for margin in tape.curved_margins(self.base))
         between = (lower[free] < self.box[free]) & (self.box[free] < upper[free])
         return in_domain and bool(between.all()) and all(map(arb.is_finite, self.base))
 

@@ -1,5 +1,8 @@
 """Newton's method on the multipliers gives the answers of the general refinement, and seldom leaves a step to it."""
 
+import copy
+from fractions import Fraction
+
 import cvxpy as cp
 import mpmath as mp
 import numpy as np
@@ -102,6 +105,68 @@ def test_equal_polytopes_share_their_reduction():
     assert first.reduction is second.reduction
     assert cb.Polytope(rows["A_eq"], 2 * rows["b_eq"]).reduction is not first.reduction
     assert cb.Polytope([[1, 1]], [1]).reduction is not cb.Polytope(A_ub=[[1, 1]], b_ub=[1]).reduction
+
+
+def test_equal_expressions_share_their_reading():
+    def reading(exponent):
+        return cb.CustomRegularizer(lambda p: cp.sum(p**exponent)).reading(3)
+
+    assert reading(1.5) is reading(1.5)
+    assert reading(4 / 3) is not reading(Fraction(4, 3))  # although cvxpy takes one for the other
+
+
+def test_a_copied_reading_follows_its_own_tape():
+    entropy, squares = (cb.CustomRegularizer(FUNCTIONS[name]).reading(2) for name in ("entropy", "squares"))
+    assert entropy.by_arm
+    changed = copy.copy(entropy)
+    changed.tape = squares.tape
+    assert changed.by_arm.derivatives(np.ones(2))[0].tolist() == [1.5, 1.5]
+
+
+def test_masked_arms_leave_a_term_separable(monkeypatch):
+    term = cb.CustomRegularizer(lambda p: cp.exp(p[1]) - cp.sum(cp.entr(p)))
+    with mp.workdps(50):
+        small = 1 / (1 + mp.e)
+        assert quickly(cb.Step([0, np.inf, 1], term), monkeypatch).p.tolist() == [float(1 - small), 0, float(small)]
+    rest = term.of_arms(np.array([True, False, True])).reading(2)
+    assert rest.by_arm.value(np.array([0.5, 0.5])) == pytest.approx(1 - np.log(2), rel=1e-15)
+
+
+def test_an_atom_of_masked_arms_inside_another_is_not_split_off():
+    term = cb.CustomRegularizer(lambda p: cp.sum_squares(p) - cp.log(cp.sqrt(p[1])))
+    with pytest.raises(cb.ProofError, match="finite on too thin a part"):
+        cb.solve(cb.Step([0, np.inf, 1], term))
+
+
+def test_a_degenerate_vertex_needs_no_refinement(monkeypatch):
+    """Under p₀ ≤ p₁ ≤ …, the last two arms have no loss and share all, and some of the others are about to join."""
+    losses = np.random.default_rng(50).integers(0, 3, (2, 50))[1]
+    domain = cb.Polytope(np.ones((1, 50)), [1], (np.eye(50) - np.eye(50, k=1))[:-1], np.zeros(49))
+    assert quickly(cb.Step(losses, cb.Euclidean(), domain), monkeypatch).p.tolist() == [0] * 48 + [0.5, 0.5]
+
+
+def test_a_tie_under_an_odd_power():
+    """The slopes 3p₀² and loss + 3p₁² are equal where p₀ − p₁ is a third of the loss."""
+    step = cb.Step([0, 3 * 2.0**-53, 9], cb.CustomRegularizer(lambda p: cp.sum(p**3)))
+    assert cb.solve(step).p.tolist() == [0.5, 0.5 - 2.0**-54, 0]
+
+
+def test_a_free_arm_at_zero_has_the_logarithm_of_zero():
+    term = cb.CustomRegularizer(lambda p: cp.sum(cp.exp(p) + cp.exp(-p)))
+    assert cb.solve(cb.Step([0, 0], term, cb.Box(-1, 1))).log_p.tolist() == [-np.inf] * 2
+
+
+@pytest.mark.parametrize(
+    "function", [lambda p: 1e200 * (1e200 * cp.sum_squares(p)), lambda p: -cp.sum(cp.log(1e200 - 1e-200 * p))]
+)
+def test_constants_beyond_doubles_are_refused(function):
+    with pytest.raises(cb.UnsupportedError, match="double"):
+        cb.solve(cb.Step([0, 1], cb.CustomRegularizer(function)))
+
+
+def test_an_added_constant_may_be_beyond_doubles():
+    term = cb.CustomRegularizer(lambda p: cp.sum_squares(p) + 1e200 * (1e200 * (1 + 0 * p[0])))
+    assert cb.solve(cb.Step([0, 1], term)).p.tolist() == [0.75, 0.25]
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

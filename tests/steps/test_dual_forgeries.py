@@ -168,6 +168,7 @@ def test_a_fixed_arm_outside_a_curved_domain_is_refused():
 
     assert holds(claimed(0.125), [0.125, 0.5])
     assert claimed(0.5) is None
+    assert claimed(0.25) is None  # on its edge, where the term is infinite
 
 
 def exactly(step, *y):

@@ -40,7 +40,7 @@ def _confirm_value(reading: Reading, p: Array) -> bool:
     """Returns whether doubles agree. If they do not, balls show whether the rounding of p could explain it."""
     theirs, largest = reading.cvxpy_value(p)
     function = reading.by_arm or reading.tape
-    if reading.by_arm and abs(function.value(p) - theirs) <= ROUNDING * largest:
+    if reading.by_arm and np.isfinite(theirs) and abs(function.value(p) - theirs) <= ROUNDING * largest:
         return True
     with precision(64):
         ours = function.value(np.array([arb(x, ROUNDING * abs(x)) for x in p.tolist()]))

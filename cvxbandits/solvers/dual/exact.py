@@ -1,16 +1,24 @@
 """The exact multipliers of a step with squares alone. Once the held variables are known, they solve a linear system."""
 
 from contextlib import suppress
+from fractions import Fraction
 
 import numpy as np
 from flint import fmpq_mat, fmpz_mat
 from scipy.linalg import lapack
 
+from cvxbandits.problem.balls import rationals
 from cvxbandits.proof.parabolas import Parabolas
 from cvxbandits.solvers.dual.newton import Newton
 from cvxbandits.validation import Array
 
 LARGEST_WHOLE = 2.0**20  # sums of products of whole numbers up to this size are exact in doubles
+LARGEST_DENOMINATOR = 10_000  # such fractions are 1e-8 apart, which is far more than Newton's method leaves in doubt
+
+
+def simple_fractions(y: Array) -> Array:
+    """The nearest ones. At a degenerate vertex a multiplier that no free arm decides may still have only one value."""
+    return rationals([Fraction(value).limit_denominator(LARGEST_DENOMINATOR) for value in y.tolist()])
 
 
 def exact_multipliers(parabolas: Parabolas, newton: Newton, y: Array) -> Array:

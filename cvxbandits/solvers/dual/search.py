@@ -8,7 +8,7 @@ from cvxbandits.problem.region import region_of
 from cvxbandits.problem.step import Step
 from cvxbandits.proof import dual, parabolas
 from cvxbandits.proof.equations import Equations, equations_of
-from cvxbandits.solvers.dual.exact import exact_multipliers
+from cvxbandits.solvers.dual.exact import exact_multipliers, simple_fractions
 from cvxbandits.solvers.dual.newton import Newton, by_continuation
 from cvxbandits.solvers.dual.threads import one_thread
 from cvxbandits.solvers.dual.witness import BITS, enclosures
@@ -47,8 +47,11 @@ def _conic_multipliers(step: Step) -> Array | None:
 def _in_fractions(step: Step, equations: Equations, newton: Newton) -> Proof | None:
     if not (parabolas.applies(step) and (arms := parabolas.Parabolas(step, equations)).exact):
         return None
-    y = exact_multipliers(arms, newton, rationals(newton.y) + rationals(cost_offset(step)))
-    return None if (minimiser := arms.minimiser(y)) is None else from_fractions(step, minimiser)
+    for read in (rationals, simple_fractions):
+        y = exact_multipliers(arms, newton, read(newton.y) + rationals(cost_offset(step)))
+        if (minimiser := arms.minimiser(y)) is not None:
+            return from_fractions(step, minimiser)
+    return None
 
 
 def _in_balls(step: Step, equations: Equations, newton: Newton) -> Proof | None:
@@ -58,6 +61,7 @@ def _in_balls(step: Step, equations: Equations, newton: Newton) -> Proof | None:
         if (p := high if (low == high).all() else untied(step, enclosure, low, high)) is not None:
             log_p = np.log(p)
             for j in ((p < NORMAL) & (arms.side == 0)).nonzero()[0]:
-                log_p[j] = float(enclosure[j].log())
+                if enclosure[j] > 0:
+                    log_p[j] = float(enclosure[j].log())
             return Proof(p, log_p, step)
     return None

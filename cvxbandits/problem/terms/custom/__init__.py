@@ -38,15 +38,13 @@ class CustomRegularizer(Term):
             raise InputError(f"expected a function such as lambda p: cp.sum_squares(p), got {shown(function)}")
         self.function = function
         self._kept: Reading | None = None
-        self._latest: list[Reading | None] = [None]  # shared by reweighted copies, to save work
 
     def reading(self, arms: int) -> Reading:
         from cvxbandits.problem.terms.custom.reading import read  # loads cvxpy
 
         if self._kept is not None and self._kept.p.size == arms:
             return self._kept
-        reading = self._latest[0] = read(self.function, arms, self._latest[0])
-        return reading
+        return read(self.function, arms)
 
     def for_arms(self, arms: int) -> CustomRegularizer:
         reading = self.reading(arms)
@@ -58,10 +56,12 @@ class CustomRegularizer(Term):
 
     def of_arms(self, kept: Array) -> CustomRegularizer:
         """The function with 0 in place of the other arms."""
-        from scipy import sparse
+        from cvxbandits.problem.terms.custom.reading import masked
 
-        reading, spread = self.reading(len(kept)), sparse.eye_array(len(kept), format="csc")[:, np.flatnonzero(kept)]
-        return CustomRegularizer(lambda p: reading.in_terms_of(spread @ p), self.weight).for_arms(int(kept.sum()))
+        reading = masked(self.reading(len(kept)), tuple(kept.tolist()))
+        term = CustomRegularizer(reading.in_terms_of, self.weight)
+        term._kept = reading
+        return term
 
     def signature(self) -> Hashable:
         return self._kept
@@ -132,6 +132,3 @@ class CustomRegularizer(Term):
 
     def __repr__(self) -> str:
         return f"CustomRegularizer({self.function!r}, weight={self.weight!r})"
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_latest": [None]}

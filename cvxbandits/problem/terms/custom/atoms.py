@@ -107,7 +107,7 @@ class Power(Atom):
         if self.even:
             return _whole_power(z, int(self.exponent) - lowered)
         if self.exponent % 1 == 0 and np.all(z != 0):  # the root is undefined below 0, where a whole power is not
-            return np.sqrt(z) ** (2 * (int(self.exponent) - lowered))
+            return z ** (int(self.exponent) - lowered) + 0 * np.sqrt(z)
         return z ** (lifted(self.exponent, z) - lowered)
 
     def value(self, z: Sequence[Any]) -> Any:

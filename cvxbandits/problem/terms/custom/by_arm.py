@@ -13,10 +13,11 @@ import numpy as np
 
 from cvxbandits.problem.balls import around
 from cvxbandits.problem.terms.base import like
-from cvxbandits.problem.terms.custom.atoms import Atom, Power, lifted
+from cvxbandits.problem.terms.custom.atoms import Atom, Power
 from cvxbandits.problem.terms.custom.tape import Affine, Tape
 from cvxbandits.validation import Array
 
+NO_ARM = -1  # the owner of an atom of constants, such as a masked arm leaves behind
 Jet = tuple[Any, Any, Any]  # a value and two derivatives in the arm. None stands for one that is 0 or is not needed.
 
 
@@ -35,17 +36,17 @@ class Function(NamedTuple):
 def by_arm(tape: Tape) -> ByArm | None:
     """The tape split up by arm, or None if an atom or a margin depends on several arms."""
     places = [(arm, 0) for arm in range(tape.arms)]  # each slot's arm, and its slot in that arm's function
-    functions = [Function([], Affine(0.0, {}), []) for _ in places]
+    functions = [Function([], Affine(0.0, {}), []) for _ in range(tape.arms + 1)]  # the last is that of NO_ARM
 
     def owner(forms: list[Affine]) -> int | None:
         arms = {places[slot][0] for form in forms for slot in form.coefficients}
-        return None if len(arms) > 1 else min(arms, default=0)
+        return None if len(arms) > 1 or NO_ARM in arms else min(arms, default=NO_ARM)
 
     def renumbered(form: Affine) -> Affine:
         return Affine(form.constant, {places[slot][1]: c for slot, c in form.coefficients.items()})
 
     for atom, forms in tape.atoms:
-        if (arm := owner(forms)) is None or not any(form.coefficients for form in forms):
+        if (arm := owner(forms)) is None:
             return None
         functions[arm].atoms.append((atom, list(map(renumbered, forms))))
         places.append((arm, len(functions[arm].atoms)))
@@ -55,13 +56,14 @@ def by_arm(tape: Tape) -> ByArm | None:
         functions[arm].margins.extend([renumbered(margin)] if margin.coefficients else [])
     for slot, coefficient in sorted(tape.result.coefficients.items()):
         functions[places[slot][0]].result.coefficients[places[slot][1]] = coefficient
-    return ByArm(functions, tape.result.constant)
+    atoms, result, _ = functions.pop()
+    return ByArm(functions, Tape(1, atoms, Affine(tape.result.constant, result.coefficients), []))
 
 
 class ByArm:
     """Takes doubles or balls, with the arms along the last axis, and answers in kind."""
 
-    def __init__(self, functions: list[Function], constant: Any) -> None:
+    def __init__(self, functions: list[Function], constant: Tape) -> None:
         alike = defaultdict(list)
         for arm, function in enumerate(functions):
             alike[function.shape()].append(arm)
@@ -69,7 +71,7 @@ class ByArm:
         self.constant = constant
 
     def value(self, p: Array) -> Any:
-        return self.derivatives(p, (0,))[0].sum() + lifted(self.constant, p)
+        return self.derivatives(p, (0,))[0].sum() + self.constant.value(p[:1])
 
     def derivatives(self, p: Array, orders: tuple[int, ...] = (1, 2), checked: bool = False) -> list[Array]:
         """Each arm's derivatives of these orders. If `checked`, they are NaN unless the arm is in its domain."""

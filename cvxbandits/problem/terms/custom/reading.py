@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cachetools import LRUCache, cached
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.index import special_index
 from cvxpy.atoms.elementwise.power import Power, PowerApprox
@@ -26,36 +29,58 @@ from cvxbandits.validation import Array, shown
 Function = Callable[[cp.Variable], cp.Expression]
 
 
-def read(function: Function, arms: int, earlier: Reading | None) -> Reading:
-    """The function as it is now. An `earlier` reading serves again, with all that it has worked out, if it is equal."""
-    if earlier is not None and earlier.p.size == arms and earlier.is_still(function):
-        return earlier
-    try:
-        return Reading(function, cp.Variable(arms, name="p"))
-    except InputError:  # it may be convex only where p ≥ 0
-        return Reading(function, cp.Variable(arms, name="p", nonneg=True))
+def read(function: Function, arms: int) -> Reading:
+    """The function as it is now. A recent reading of an equal expression serves again, with all that it worked out."""
+    with suppress(InputError):  # it may be convex only where p ≥ 0
+        p = _argument(arms, nonneg=False)
+        if (reading := _reading(_called(function, p), p)) is not None:
+            return reading
+    p = _argument(arms, nonneg=True)
+    written = _called(function, p)
+    return _reading(written, p) or Reading(written, p)  # which raises with the reason
+
+
+@lru_cache(maxsize=32)
+def _argument(arms: int, nonneg: bool) -> cp.Variable:
+    return cp.Variable(arms, name="p", nonneg=nonneg)
+
+
+def _key(written: Any, p: cp.Variable) -> Hashable:
+    return p.size, p.attributes["nonneg"], _fingerprint(written, {id(p): 0})
+
+
+@cached(LRUCache(maxsize=32), key=_key, lock=threading.Lock())
+def _reading(written: Any, p: cp.Variable) -> Reading | None:
+    """None if the expression is refused, so that this is remembered too."""
+    with suppress(InputError):
+        return Reading(written, p)
+    return None
+
+
+@lru_cache(maxsize=32)
+def masked(reading: Reading, kept: tuple[bool, ...]) -> Reading:
+    """The reading with 0 in place of the arms that are not kept."""
+    spread = sparse.eye_array(len(kept), format="csc")[:, np.flatnonzero(kept)]
+    return read(lambda p: reading.in_terms_of(spread @ p), sum(kept))
 
 
 class Reading:
     """It shares nothing with the function, so that later changes to what that refers to do not reach it."""
 
-    def __init__(self, function: Function, p: cp.Variable) -> None:
-        written = _written(function, p)
-        self.p, self.fingerprint = p, _fingerprint(written, {id(p): 0})
-        self._probe = self.variable()  # for later calls of the function
-        self.written = _rewritten(written, {id(p): p}, _as_written)
+    def __init__(self, written: Any, argument: cp.Variable) -> None:
+        _check_form(written, argument)
+        self.p = p = cp.Variable(argument.size, name="p", nonneg=argument.is_nonneg())
+        self.written = _rewritten(written, {id(argument): p}, _as_written)
         self.simplified = _rewritten(self.written, {id(p): p}, _simplified)
         if not (self.simplified.is_convex() and self.in_terms_of(p).is_convex()):
             raise InputError(f"the expression is not convex by cvxpy's rules (DCP): {shown(str(written))}")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("_value", "_limits")}  # they hold ids
+        """A copy works these out again: two hold ids, and `by_arm` must follow a copy that is given another tape."""
+        return {key: value for key, value in vars(self).items() if key not in ("_value", "_limits", "by_arm")}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Reading:
         return self  # it never changes
-
-    def is_still(self, function: Function) -> bool:
-        return _fingerprint(_called(function, self._probe), {id(self._probe): 0}) == self.fingerprint
 
     def variable(self) -> cp.Variable:
         """A new variable with the sign that the expression's convexity rests on."""
@@ -148,17 +173,15 @@ def _called(function: Function, p: cp.Variable) -> Any:
         raise InputError(f"the function failed on a cvxpy variable of {p.size} arms: {error!r}") from error
 
 
-def _written(function: Function, p: cp.Variable) -> cp.Expression:
-    written = _called(function, p)
+def _check_form(written: Any, p: cp.Variable) -> None:
     if not isinstance(written, cp.Expression) or written.size != 1:
         got = f"shape {written.shape}" if isinstance(written, cp.Expression) else shown(written)
         raise InputError(f"expected the function to return one cvxpy scalar, such as a cp.sum, got {got}")
     if written.parameters() or any(variable is not p for variable in written.variables()):
         raise InputError("the expression may hold only p and plain numbers, and no other variable or parameter")
-    return written
 
 
-def _fingerprint(item: Any, seen: dict[int, int]) -> object:
+def _fingerprint(item: Any, seen: dict[int, int]) -> Hashable:
     """Equal only for equal expressions in one variable, which is in `seen`. A part that stands twice is numbered."""
     if item is None or type(item) in (bool, int, float, str):
         return repr(item)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from fractions import Fraction
 from functools import reduce
 from typing import Any
@@ -105,7 +106,11 @@ def translate(expression: cp.Expression, p: cp.Variable) -> Tape:
     steps = [translator.atoms[slot - p.size] for slot in kept[p.size :]]
     finished = [(atom, [form.finished(renumbered) for form in forms]) for atom, forms in steps]
     distinct = {form.key: form for form in (margin.finished(renumbered) for margin in margins)}
-    return Tape(p.size, finished, result.finished(renumbered), list(distinct.values()))
+    total, arguments = result.finished(renumbered), [form for _, forms in finished for form in forms]
+    factors = [c for form in (total, *arguments) for c in form.coefficients.values()]
+    if max(map(abs, [0, *factors, *(form.constant for form in arguments)])) > sys.float_info.max:
+        raise UnsupportedError("the expression's constants combine to a number that is too large for a double")
+    return Tape(p.size, finished, total, list(distinct.values()))
 
 
 def _rearranged(node: AffAtom, arguments: list[Array]) -> Array | None:
