@@ -106,11 +106,11 @@ def _cut_down(
     for margin in margins.values():
         if len(margin.coefficients) == 1:
             ((arm, coefficient),) = margin.coefficients.items()
-            edge = -Fraction(margin.constant) / Fraction(coefficient)
+            edge = _edge(margin.constant, coefficient)
             if coefficient > 0:
-                lower[arm] = max(lower[arm], _short(edge))
+                lower[arm] = max(lower[arm], edge)
             else:
-                upper[arm] = min(upper[arm], _short(edge))
+                upper[arm] = min(upper[arm], edge)
             if abs(edge) > sys.float_info.max and edge in (lower[arm], upper[arm]):
                 raise UnsupportedError(f"regularizer: the custom term bounds arm {arm} beyond the range of doubles")
             if lower[arm] > upper[arm]:
@@ -129,10 +129,17 @@ def _cut_down(
 
     slacks = {margin.key: slack for slack, margin in enumerate(rows, len(lower))}
     widened = [tape.widened(len(form.lower), lambda argument: _rewritten(argument, slacks, form)) for tape in tapes]
-    with precision(EXACT_BITS):
-        if not all(tape.finite_at(around(form.inside)) for tape in widened):
-            raise InputError(f"{EMPTY}: the argument of a logarithm or a divisor is always 0")
-    return form, widened
+    for bits in (64, EXACT_BITS):  # a few are enough, unless the domain is very thin
+        with precision(bits):
+            if all(tape.finite_at(around(form.inside)) for tape in widened):
+                return form, widened
+    raise InputError(f"{EMPTY}: the argument of a logarithm or a divisor is always 0")
+
+
+@lru_cache(maxsize=32)  # most arms have the same margins
+def _edge(constant: float | Fraction, coefficient: float | Fraction) -> float | Fraction:
+    """Where constant + coefficient·p is 0."""
+    return _short(-Fraction(constant) / Fraction(coefficient))
 
 
 def _short(value: Fraction) -> float | Fraction:

@@ -44,6 +44,11 @@ class Bounded(Domain):
         require(ordered, self.upper, "upper", "at least `lower`, or the domain is empty")
         return np.full(arms, self.lower), np.full(arms, self.upper)
 
+    @property
+    def _is_uniform(self) -> bool:
+        """Do all arms have the same bounds? Then the domain serves any number of them."""
+        return np.ndim(self.lower) == np.ndim(self.upper) == 0
+
     def _bounds_of(self, kept: Array) -> list[Any]:
         return [bound[kept] if np.ndim(bound) else bound for bound in (self.lower, self.upper)]
 
@@ -67,7 +72,7 @@ class Box(Bounded):
         return box_form(*self.bounds(arms))
 
     def of_arms(self, kept: Array) -> Box:
-        return Box(*self._bounds_of(kept))
+        return self if self._is_uniform else Box(*self._bounds_of(kept))
 
     def to_record(self) -> dict[str, Any]:
         bounds = {key: np.asarray(getattr(self, key)) for key in self.parameters}

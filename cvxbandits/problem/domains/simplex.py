@@ -66,7 +66,7 @@ class Simplex(Bounded):
 
     def of_arms(self, kept: Array) -> Simplex:
         lower, upper = self._bounds_of(kept)
-        return Simplex(lower, upper if self.capped else None, self.total)
+        return self if self._is_uniform else Simplex(lower, upper if self.capped else None, self.total)
 
     def to_record(self) -> dict[str, Any]:
         given = {"lower": self.floored, "upper": self.capped, "total": self.total != 1}
