@@ -145,6 +145,13 @@ def test_a_degenerate_vertex_needs_no_refinement(monkeypatch):
     assert quickly(cb.Step(losses, cb.Euclidean(), domain), monkeypatch).p.tolist() == [0] * 48 + [0.5, 0.5]
 
 
+@pytest.mark.parametrize("floor", [1e-30, 1e-60, 1e-300])
+def test_floors_far_below_every_arm(floor, monkeypatch):
+    step = cb.Step([0, 1], cb.CustomRegularizer(FUNCTIONS["entropy"]), cb.Simplex(lower=floor))
+    with mp.workdps(50):
+        assert quickly(step, monkeypatch).p.tolist() == [float(1 / (1 + mp.exp(sign))) for sign in (-1, 1)]
+
+
 def test_a_tie_under_an_odd_power():
     """The slopes 3p₀² and loss + 3p₁² are equal where p₀ − p₁ is a third of the loss."""
     step = cb.Step([0, 3 * 2.0**-53, 9], cb.CustomRegularizer(lambda p: cp.sum(p**3)))

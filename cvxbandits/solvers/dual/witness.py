@@ -1,5 +1,6 @@
 """From Newton's answer in doubles to enclosures, by further steps whose residuals are worked out in balls."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,10 +15,13 @@ from cvxbandits.solvers.rough import cost_offset
 from cvxbandits.validation import Array
 
 BITS = 128  # a point that is right to 12 digits gives an enclosure of over 20
+SPARE_BITS = 16  # of those, an arm can lose this many by being near a bound other than 0
+WORD = 64  # the precision rises by whole machine words, since a part of one costs as much
 FIRST_REACH = 2.0**-32  # of an arm's distance from its bound: a few hundred times the error that doubles leave
 GAIN = 1e-4  # each step in balls is taken to cut the error by at least this factor
 DEEPEST = 120  # bits; an arm nearer than this to a bound other than 0 is only claimed to be that near
-ROUNDS = 4
+ROUNDS = 4  # an entry that these cannot round is most likely a tie, which no precision decides
+LEAST_REACH_BITS = 96  # a reach is this far above the working precision, so that rounding stays well inside it
 LEAST_LOG = -700.0  # below this the exponential of a double underflows
 
 
@@ -30,11 +34,11 @@ def enclosures(step: Step, equations: Equations, newton: Newton) -> Iterator[Arr
         y[answers.moving] -= balls(answers.inverse @ answers.excess(answers.pulls(y)).astype(float))
         if (enclosure := answers.enclose(y)) is not None:
             yield enclosure
-        ctx.prec += 64
+        ctx.prec += WORD
         moves = answers.pulls(y) * answers.compliances
         if not (stride := abs((moves / z)[answers.free].astype(float)).max(initial=0)) < GAIN:
             return
-        reach = np.where(answers.free, z * arb(max(GAIN * stride, 2.0 ** (96 - ctx.prec))), witness.reach)
+        reach = np.where(answers.free, z * arb(max(GAIN * stride, 2.0 ** (LEAST_REACH_BITS - ctx.prec))), witness.reach)
         witness = Witness(witness.side, midpoints(witness.x + moves), reach)
 
 
@@ -54,7 +58,7 @@ def _first_witness(equations: Equations, newton: Newton) -> tuple[Witness, Array
     ctx.prec = BITS
     if arms.shifted:
         depths = np.where((side == 0) & (arms.origin != 0), np.log2(abs(arms.origin)) - log_z / np.log(2), 0)
-        ctx.prec += 64 * int((min(depths.max(), DEEPEST) + 48) // 64)
+        ctx.prec += WORD * math.ceil((min(depths.max(initial=0), DEEPEST) - SPARE_BITS) / WORD)
         side = np.where(deep := depths > DEEPEST + 1, arms.sign.astype(int), side)
         log_z = log_z + deep * (depths - DEEPEST) * np.log(2)
     x = z = balls(np.exp(log_z))
