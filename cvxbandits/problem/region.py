@@ -31,6 +31,7 @@ from cvxbandits.validation import Array
 if TYPE_CHECKING:
     from cvxbandits.problem.step import Step
 
+LARGEST = sys.float_info.max
 EMPTY = "regularizer: the custom term is finite at no point of the domain"
 
 
@@ -111,7 +112,7 @@ def _cut_down(
                 lower[arm] = max(lower[arm], edge)
             else:
                 upper[arm] = min(upper[arm], edge)
-            if abs(edge) > sys.float_info.max and edge in (lower[arm], upper[arm]):
+            if not -LARGEST <= edge <= LARGEST and edge in (lower[arm], upper[arm]):
                 raise UnsupportedError(f"regularizer: the custom term bounds arm {arm} beyond the range of doubles")
             if lower[arm] > upper[arm]:
                 limits = f"at least {float(lower[arm])!r} and at most {float(upper[arm])!r}"
