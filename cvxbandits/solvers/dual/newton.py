@@ -22,7 +22,13 @@ ILL_CONDITIONED = 1e8  # past this the proof, which inverts in doubles, needs th
 TOO_CLOSE = 1e-10  # an inequality that is met this nearly can be told from a broken one only in such rows
 MOST_ITERATIONS = 25  # from a conic solver's answer it takes 2 to 10
 ALL_AT_ONCE = 8  # changes of every misplaced inequality, which can cycle. Later ones take only the first.
-MOST_STAGES = 60  # of continuation; each can multiply the costs by 8
+NEARLY_TIGHT = 10 * ON_BOUND  # of a row's terms; an inequality adds up the errors of several arms
+
+# Each stage of continuation multiplies the costs by a growth. Its logarithm rises after a success and falls after a
+# failure. These numbers decide only how long that takes, and when the step is left to a slower method.
+MOST_STAGES = 60
+LEAST_GROWTH, FIRST_GROWTH, MOST_GROWTH = 1.02, 4.0, 8.0
+AFTER_SUCCESS, AFTER_FAILURE = 1.5, 0.4
 
 
 class Domain(NamedTuple):
@@ -63,7 +69,7 @@ class Newton:
         if rows.size:
             matrix = self.given.matrix[rows]
             if y is None:
-                near = 10 * ON_BOUND * (abs(matrix) @ abs(start))
+                near = NEARLY_TIGHT * (abs(matrix) @ abs(start))
             else:
                 arms.linearise()
                 near = -y[rows] * ((matrix * matrix) @ (np.exp(arms.log_z) / arms.stiffness))
@@ -220,15 +226,15 @@ def by_continuation(step: Step, equations: Equations) -> Newton | None:
     """
     newton = Newton(step, equations, middle(equations.form)[: step.arms], None)
     newton.arms.linearise()
-    costs, done, growth = newton.arms.costs, 0.0, 4.0
+    costs, done, growth = newton.arms.costs, 0.0, FIRST_GROWTH
     share = min(float(np.median(newton.arms.stiffness) / abs(costs).max()), 1.0)
     for _ in range(MOST_STAGES):
         (trial := newton.copy()).arms.set_costs(share * costs)
         if trial.solve(SETTLED if share == 1 else ROUGHLY):
-            newton, done, growth = trial, share, min(growth**1.5, 8.0)
+            newton, done, growth = trial, share, min(growth**AFTER_SUCCESS, MOST_GROWTH)
         else:
-            growth **= 0.4
-        if done in (0, 1) or growth < 1.02:  # it could not start, has arrived, or is getting nowhere
+            growth **= AFTER_FAILURE
+        if done in (0, 1) or growth < LEAST_GROWTH:  # it could not start, has arrived, or is getting nowhere
             break
         share = min(done * growth, 1.0)
     return newton if done == 1 else None
