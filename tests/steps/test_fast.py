@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from random_steps import DOMAINS, FAMILIES, just_active, log_uniform, random_cliques, random_step
 
 import cvxbandits as cb
+from cvxbandits.engines import quick_engine
 from cvxbandits.verify import rejection
 
 SEEDS = st.integers(0, 10**6)
@@ -194,3 +195,17 @@ def test_a_clique_that_has_underflowed_points_to_the_oracle():
     step = cb.Step([0, 0, 0], cb.TsallisShannon(ONE_AND_PAIR, 3), log_previous=[0, -800, -810])
     with pytest.raises(cb.UnsupportedError, match=r"range.*oracle"):
         cb.solve(step, "fast")
+
+
+@pytest.mark.parametrize("weight", [1e9, 1e20, 1e100])
+@pytest.mark.parametrize("term", [cb.Shannon(), cb.Euclidean()])
+def test_a_large_weight_on_a_clique_barrier_changes_nothing(weight, term):
+    losses, regularizer = np.array([0, 0, 1000, 1000]), cb.CliqueBarrier([[0, 1], [2, 3]]) + term
+    p = cb.solve(cb.Step(weight * losses, weight * regularizer), "fast").p
+    np.testing.assert_allclose(p, cb.solve(cb.Step(losses, regularizer)).p, rtol=1e-11)
+
+
+def test_what_the_caps_leave_over_is_not_lost_among_huge_losses():
+    regularizer = cb.CliqueBarrier([[0, 1, 2], [3, 4, 5]]) + cb.Shannon()
+    p = quick_engine(cb.Step(1e85 * np.array([4, -0.1, -10, 3, 2, 0.7]), regularizer, cb.Simplex(upper=1 / 3))).p
+    np.testing.assert_allclose(p, [0, 1 / 3, 1 / 3, 0, 2.0**-54, 1 / 3], rtol=1e-11, atol=0)

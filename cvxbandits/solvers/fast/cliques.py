@@ -218,7 +218,7 @@ def respond_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: 
         size, error = abs(distance) + abs(gradient) + beta / s + abs(offset), min(high - low, abs(step))
         # The sensitivity speaks for the free arms only. An error that none of them feels may still free another.
         settled = sensitivity > 0 and error * sensitivity < PRICE_TOLERANCE and error < SMALL_ERROR * size
-        if settled or abs(excess) <= ROUNDINGS * size:
+        if settled or abs(excess) <= ROUNDINGS * size < np.inf:  # β/s overflows where a trial leaves no mass
             break
         x = cliques.offset[k]
         low, high = (low, x) if excess > 0 else (x, high)

@@ -71,7 +71,10 @@ def correct(arms: Arms, cliques: Cliques, row: Row, total: float) -> bool:
     last_step, settled_steps = np.full(n, np.inf), 0
     for _ in range(MOST_STEPS + 4 * n):
         model = _model(arms, cliques, row, p, previous, own.copy(), shared.copy(), state)
-        step, multipliers = _newton_step(model, starts, state, shortfall(p, total))
+        missing = shortfall(p, total)
+        if missing > 0 and FREE not in state and AT_LOWER not in state:
+            return False  # what the caps leave over belongs to an arm that was taken to have underflowed
+        step, multipliers = _newton_step(model, starts, state, missing)
         least, settled = np.inf, True
         for i in range(n):
             if state[i] != FIXED:
@@ -99,6 +102,8 @@ def _store(arms: Arms, cliques: Cliques, p: list[Wide], mass: Array, multipliers
     """Write the answer to `arms`. Fails if an arm has crossed the edge of the doubles, which p cannot follow."""
     for k in range(len(mass)):
         for i in range(cliques.starts[k], cliques.starts[k + 1]):
+            if mass[k] < TINY and arms.upper[i] > 0:  # nothing has checked that the clique's mass is so small
+                return False
             if state[i] != FIXED:
                 arms.p[i], arms.log_p[i] = p[i].high, np.nan
             elif arms.p[i] != p[i].high:

@@ -1,7 +1,7 @@
 """Steps with clique terms, by a safeguarded root-find on the multiplier λ of Σ p = total.
 
 λ is held as the unevaluated sum anchor + offset. Moving the anchor next to the costs that matter
-keeps their differences exact, however large the costs are.
+keeps their differences exact, however large the costs are. Most answers are then checked and refined by `correct`.
 """
 
 import math
