@@ -4,7 +4,9 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from cvxbandits.errors import InputError, UnsupportedError
+import numpy as np
+
+from cvxbandits.errors import BeyondDoublesError, InputError, UnsupportedError
 from cvxbandits.problem.step import Step
 from cvxbandits.solution import Engine, Solution
 from cvxbandits.validation import choice, shown
@@ -40,11 +42,14 @@ def solve(step: Step, engine: str = "oracle", *, solver: str | None = None, cert
 
 
 def quick_engine(step: Step) -> Solution:
-    """The fast engine, or the oracle for what that has no kernel for."""
+    """The fast engine, or the oracle for what that has no kernel for and for each row that is too hard for it."""
     try:
         return _fast()(step)
-    except UnsupportedError:
-        return solve(step)
+    except UnsupportedError as error:
+        if not (step.batch and isinstance(error, BeyondDoublesError)):
+            return solve(step)
+    rows, shape = [quick_engine(row) for row in step.rows()], step.losses.shape
+    return Solution(np.reshape([row.p for row in rows], shape), np.reshape([row.log_p for row in rows], shape))
 
 
 @cache

@@ -7,9 +7,11 @@ from random_separable import POLYTOPES, SHAPES, custom, doubly_stochastic, grid_
 from random_separable import layered_mdp as random_mdp
 
 import cvxbandits as cb
+from cvxbandits.engines import quick_engine
 from cvxbandits.errors import BeyondDoublesError
 
 HYBRID = cb.Tsallis(0.5, 0.25) + cb.ComplementShannon()
+THIRDS = cb.CustomRegularizer(lambda p: cp.sum(cp.power(1 - 3 * p, 1.5) - cp.entr(p)))  # no arm may pass 1/3
 
 
 def fast(step):
@@ -44,6 +46,55 @@ def test_rows_do_not_affect_each_other(make):
         points = {"previous": step.previous, "log_previous": step.log_previous}
         batch = cb.Step(losses, regularizer, step.domain, **points, fixed=step.fixed)
         np.testing.assert_array_equal(fast(batch), [fast(row) for row in batch.rows()])
+
+
+def test_a_row_that_needs_another_kernel_leaves_the_others_alone():
+    losses = np.r_[[[0, 0, 1 / 8]], np.random.default_rng(0).random((20, 3)) / 9]
+    step = cb.Step(losses, cb.Tsallis(3))
+    np.testing.assert_array_equal(fast(step), [fast(row) for row in step.rows()])
+
+
+def test_only_a_refused_row_goes_to_the_oracle():
+    step = cb.Step([[[0, 0, 0, 100]], [[0, 0, 0, 1]]], THIRDS)
+    with pytest.raises(BeyondDoublesError):
+        fast(step)
+    hard, easy = step.rows()
+    solution = quick_engine(step)
+    np.testing.assert_array_equal(solution.p, [[cb.solve(hard).p], [fast(easy)]])
+    np.testing.assert_allclose(np.exp(solution.log_p), solution.p, rtol=1e-13)
+
+
+def test_bounds_that_are_no_doubles_do_not_leave_their_rounding_to_a_tiny_entry():
+    """Three arms are at 1/3, where the slope is 1 − ln 3. So the last has ln p + 1 − 4.5 + 50 = 1 − ln 3, nearly."""
+    assert quick_engine(cb.Step([0, 0, 0, 50], THIRDS)).p[3] == pytest.approx(np.exp(-45.5) / 3, rel=1e-8, abs=0)
+    floors = cb.CustomRegularizer(lambda p: cp.sum(cp.power(3 * p - np.array([1, 1, 1, 0]), 1.5)))
+    p = quick_engine(cb.Step([50, 50, 50, 0], floors, cb.Simplex(total=1 + 2.0**-30))).p
+    np.testing.assert_allclose(p, [1 / 3, 1 / 3, 1 / 3, 2.0**-30], rtol=1e-11)
+
+
+def test_an_edge_that_is_no_double_still_allows_twice_the_precision():
+    tiny, term = 2.0**-40, cb.CustomRegularizer(lambda p: cp.sum(cp.square(p) - 0 * cp.log(3 * p + 1)))
+    np.testing.assert_allclose(fast(cb.Step([0, 2 - 4 * tiny], term)), [1 - tiny, tiny], rtol=1e-11)
+
+
+def test_a_previous_point_outside_the_term_gets_no_answer():
+    term = cb.CustomRegularizer(lambda p: -cp.sum(cp.entr(p - 0.1)))
+    with pytest.raises(cb.InputError, match="previous"):
+        quick_engine(cb.Step([0, 1], term, log_previous=[-5, -1]))
+
+
+def test_fractions_that_cancel_do_not_leave_their_rounding_to_a_tiny_entry():
+    """With x = exp(−100), the multiplier 0 gives p = (1 − x, 1 − x, x), which meets the equation to first order."""
+    domain = cb.Polytope([[0.13, 0.29, 0.42]], [0.42])
+    p = quick_engine(cb.Step([-100, -100, 100], cb.Shannon() + cb.ComplementShannon(), domain)).p
+    np.testing.assert_allclose(p, [1, 1, np.exp(-100)], rtol=1e-11)
+
+
+def test_a_tiny_supply_is_not_taken_for_rounding():
+    edges = [(0, 1), (1, 2), (1, 3), (1, 4), (2, 3), (3, 4), (4, 5)]
+    rows = np.array([[(node == start) - (node == end) for start, end in edges] for node in range(6)])
+    step = cb.Step([160, 240, 260, 150, 50, 210, 300], cb.Shannon(), cb.Polytope(rows, [1, 0, 0, 1e-30, -1e-30, -1]))
+    np.testing.assert_allclose(quick_engine(step).p, cb.solve(step).p, rtol=1e-11)
 
 
 def test_masked_arms():

@@ -19,7 +19,7 @@ from cvxbandits.validation import Array
 
 CANCELLED = 1000  # times the running estimate of its error: an entry below this is taken for an exact 0
 RELIABLE = 1e-13  # the largest relative error that any other entry may have
-ENTRY = np.dtype([("row", np.int64), ("value", float), ("low", float)])
+ENTRY = np.dtype([("row", np.int64), ("value", float), ("low", float), ("error", float)])  # no error if `low` is 0
 
 
 class Equations(NamedTuple):
@@ -42,7 +42,8 @@ def equations_of(domain: Polytope) -> tuple[Equations, Array]:
     pattern = sparse.csr_array(used[:, :-1], dtype=float)
     order = reverse_cuthill_mckee(pattern @ pattern.T, symmetric_mode=True) if len(used) else []
     columns, rows = np.nonzero(used[order].T)
-    entries = [(row, *in_two_doubles(value)) for row, value in zip(rows, exact[order][rows, columns], strict=True)]
+    values = zip(rows, map(in_two_doubles, exact[order][rows, columns]), strict=True)
+    entries = [(row, high, low, WIDE_ROUNDINGS * abs(high) if low else 0.0) for row, (high, low) in values]
     starts = np.searchsorted(columns, np.arange(used.shape[1] + 1))
     equations = Equations(starts, np.array(entries, ENTRY), np.empty(len(used), np.int64))
     find_band(equations)
@@ -70,11 +71,12 @@ def solved_for(equations: Equations, sizes: Array) -> tuple[Equations, bool]:
     """
     count, width = len(equations.reach), len(equations.starts) - 1
     high, low, error = np.zeros((count, width)), np.zeros((count, width)), np.zeros((count, width))
+    least, cancelled = np.full(width, np.inf), np.zeros(width)  # a column's least number, and the error of its zeros
     for j in range(width):
         for k in range(equations.starts[j], equations.starts[j + 1]):
             entry = equations.entries[k]
             high[entry.row, j], low[entry.row, j] = entry.value, entry.low
-            error[entry.row, j] = WIDE_ROUNDINGS * abs(entry.value)
+            error[entry.row, j], least[j] = WIDE_ROUNDINGS * abs(entry.value), min(least[j], abs(entry.value))
     free, left, used, tried = np.ones(count, np.bool_), count, np.empty(width, np.int64), np.zeros(width, np.bool_)
     while left:
         j = -1
@@ -87,22 +89,24 @@ def solved_for(equations: Equations, sizes: Array) -> tuple[Equations, bool]:
             pivot = row if free[row] and abs(high[row, j]) > (abs(high[pivot, j]) if pivot >= 0 else 0) else pivot
         if pivot >= 0:
             free[pivot], left = False, left - 1
-            _eliminate(high, low, error, pivot, j, used)
+            _eliminate(high, low, error, cancelled, pivot, j, used)
     starts, entries, k, reliable = np.zeros(width + 1, np.int64), np.empty(count * width, ENTRY), 0, True
     for j in range(width):
         for row in range(count):
             if high[row, j]:
                 entry, k = entries[k], k + 1
                 entry.row, entry.value, entry.low = row, high[row, j], low[row, j]
+                entry.error = error[row, j] if entry.low else 0.0
                 reliable &= error[row, j] <= RELIABLE * abs(high[row, j])
         starts[j + 1] = k
+        reliable &= cancelled[j] <= RELIABLE * least[j]  # or what was taken for 0 may be that number
     solved = Equations(starts, entries, np.empty(count, np.int64))
     find_band(solved)
     return solved, reliable
 
 
 @plain_kernel
-def _eliminate(high: Array, low: Array, error: Array, pivot: int, column: int, used: Array) -> None:
+def _eliminate(high: Array, low: Array, error: Array, cancelled: Array, pivot: int, column: int, used: Array) -> None:
     """Clear the column from every row but the pivot's. `used` is room to work in."""
     divisor: Wide = DoubleDouble(high[pivot, column], low[pivot, column])
     count = 0
@@ -124,3 +128,4 @@ def _eliminate(high: Array, low: Array, error: Array, pivot: int, column: int, u
                 high[row, j], low[row, j], error[row, j] = entry.high, entry.low, blur
             else:
                 high[row, j] = low[row, j] = error[row, j] = 0.0
+                cancelled[j] = max(cancelled[j], blur)

@@ -115,10 +115,7 @@ def _terms(layout: Layout, atoms: Array) -> tuple[Any, ...]:
 
 def _solve_separable(layout: Layout, atoms: Array, p: Array, log_p: Array) -> bool:
     arguments = *_terms(layout, atoms), layout.lower, layout.upper, layout.total
-    if simplex.solve_rows(*arguments, None, p, log_p):
-        return True
-    rounded_edges = atoms["edge_low"][atoms["restricts"] > 0].any()  # such a bound is held only as a double
-    return not rounded_edges and simplex.solve_rows(*arguments, True, p, log_p)
+    return simplex.solve_rows(*arguments, None, p, log_p) or simplex.solve_rows(*arguments, True, p, log_p)
 
 
 def _solve_on_polytope(domain: Any, layout: Layout, atoms: Array, p: Array, log_p: Array) -> bool:

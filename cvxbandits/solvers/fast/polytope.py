@@ -16,7 +16,7 @@ from cvxbandits.solvers.fast import band
 from cvxbandits.solvers.fast.arithmetic import allocating_kernel, fma, inner_kernel, kernel, pick, plain_kernel
 from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS
 from cvxbandits.solvers.fast.equations import Equations, solved_for
-from cvxbandits.solvers.fast.residuals import LEFT, RESOLVED, Sides, balance, influence
+from cvxbandits.solvers.fast.residuals import LEFT, RESOLVED, Sides, balance, error_of_constant, influence
 from cvxbandits.solvers.fast.separable import (
     ARM,
     ROUNDING,
@@ -89,7 +89,7 @@ def solve_rows(
     """Solve the rows whose p starts with NaN, and say whether all were solved. The others keep that mark."""
     n, size, count, solved = losses.shape[1], len(inside), len(equations.reach), True
     start, tangent, rise, floors, caps = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
-    sides = Sides(np.zeros((count, 2)), np.zeros((count, 2)), np.zeros((count, 2)), np.zeros(count), n < size)
+    sides = Sides(np.zeros((count, 2)), np.zeros((count, 2)), np.zeros((count, 3)), np.zeros(count), n < size)
     multipliers, errors, jacobian = np.zeros(count), np.zeros(count), np.zeros((count, count))
     variables, own, anchoring = np.zeros(size, ARM), np.zeros(len(atoms)), np.zeros(len(atoms))
     work = Work(variables, n, atoms, own, start, tangent, rise, sides, multipliers, errors, jacobian)
@@ -331,7 +331,7 @@ def _accurate(work: Work, equations: Equations) -> bool:
     for trial in range(TRIALS):
         seed = (trial + 1) * (size + len(errors))
         for row in range(len(errors)):
-            rounding = 2 * ROUNDING * (1 + abs(work.sides.shifts[row, LEFT]))
+            rounding = 2 * ROUNDING * (1 + abs(work.sides.shifts[row, LEFT])) + error_of_constant(work.sides, row)
             errors[row] = rounding * _random(seed + size + row)
         for j in range(size):
             variable, step = variables[j], work.tangent[j]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import HIGH, LOW, add, fma, inner_kernel, plain_kernel
+from cvxbandits.solvers.fast.arithmetic import ERROR, HIGH, LOW, ROUNDINGS, add, fma, inner_kernel, plain_kernel
 from cvxbandits.solvers.fast.equations import Equations
 from cvxbandits.solvers.fast.separable import WIDE_TINY, distance_rate, log_distance
 from cvxbandits.validation import Array
@@ -23,7 +23,7 @@ class Sides(NamedTuple):
 
     sums: Array  # (equations, 2): each side, over exp(shift)
     shifts: Array  # 0, unless the side has underflowed
-    constants: Array  # (equations, 2): b less what the variables' bases contribute, in two doubles
+    constants: Array  # (equations, 3): b less what the variables' bases contribute, in two doubles, and its error
     residuals: Array
     linear: bool  # whether there are slack variables, for which small residuals are taken as 1 − right/left
 
@@ -51,13 +51,16 @@ def balance(sides: Sides, variables: Array, equations: Equations) -> float:
     starts, entries, _ = equations
     sums, shifts, constants, size = sides.sums, sides.shifts, sides.constants, len(variables)
     for row in range(len(sums)):
-        constants[row, HIGH] = constants[row, LOW] = shifts[row, LEFT] = shifts[row, RIGHT] = 0.0
+        constants[row, HIGH] = constants[row, LOW] = constants[row, ERROR] = shifts[row, LEFT] = shifts[row, RIGHT] = (
+            0.0
+        )
     for j in range(size + 1):
         base = -variables[j].base if j < size else 1.0
         for entry in entries[starts[j] : starts[j + 1] if base else 0]:
             product = entry.value * base
             low = constants[entry.row, LOW] + fma(entry.value, base, -product) + entry.low * base
             constants[entry.row, HIGH], constants[entry.row, LOW] = add(constants[entry.row, HIGH], low, product)
+            constants[entry.row, ERROR] += entry.error * abs(base) + ROUNDINGS * abs(low)
     for shifted in (False, True):
         for row in range(len(sums)):
             constant = constants[row, HIGH] + constants[row, LOW]
@@ -92,6 +95,13 @@ def _shift_underflows(sides: Sides, variables: Array, equations: Equations) -> b
             if sides.shifts[entry.row, side]:
                 sides.shifts[entry.row, side] = max(sides.shifts[entry.row, side], _log_term(variable, entry))
     return found
+
+
+@inner_kernel
+def error_of_constant(sides: Sides, row: int) -> float:
+    """What it adds to the residual. That is much where the bases cancel b, and leave only tiny terms."""
+    error = sides.constants[row, ERROR]
+    return math.exp(math.log(error / sides.sums[row, LEFT]) - sides.shifts[row, LEFT]) if error else 0.0
 
 
 @inner_kernel

@@ -28,6 +28,7 @@ ARM = np.dtype(
     [(name, np.int64) for name in ("first", "last")]  # its atoms
     + [("only", np.int64)]  # its one atom, if that is a power or the logarithm of p − left, and otherwise −1
     + [(name, float) for name in ("floor", "cap", "left", "right")]
+    + [(name, float) for name in ("floor_error", "cap_error")]  # 0, unless the bound is an edge that is no double
     + [(name, float) for name in ("price", "price_low", "price_error")]  # what g must equal: multipliers less costs
     # The point: p = base + offset, where the base is the nearer end. `log_offset` is NaN unless it is at hand.
     + [(name, float) for name in ("u", "base", "offset", "offset_low", "log_offset", "dp_du", "dp_bend")]
@@ -49,14 +50,19 @@ def start_arms(
     k = 0
     for i in range(len(arms)):
         arm, count = arms[i], 0
-        arm.first, arm.left, arm.right = k, -np.inf, np.inf
+        arm.first, arm.left, arm.right, rounded_left, rounded_right = k, -np.inf, np.inf, -np.inf, np.inf
         arm.price = arm.price_low = arm.price_error = 0.0
         while k < len(atoms) and atoms[k].arm == i:
             atom, weight = atoms[k], weights[atoms[k].term, i]
             if weight and atom.restricts:  # an edge that is no double is rounded inwards
                 edge = np.nextafter(atom.edge, atom.scale * np.inf) if atom.edge_low * atom.scale > 0 else atom.edge
-                arm.left = max(arm.left, edge) if atom.scale > 0 else arm.left
-                arm.right = min(arm.right, edge) if atom.scale < 0 else arm.right
+                if atom.scale > 0:
+                    arm.left, rounded_left = max(arm.left, edge), max(rounded_left, edge if atom.edge_low else -np.inf)
+                else:
+                    arm.right, rounded_right = (
+                        min(arm.right, edge),
+                        min(rounded_right, edge if atom.edge_low else np.inf),
+                    )
             if atom.kind == CONSTANT and not anchored[atom.term]:
                 constant = weight * atom.coefficient
                 raise_price(arm, -constant, -fma(weight, atom.coefficient, -constant) - weight * atom.coefficient_low)
@@ -67,6 +73,8 @@ def start_arms(
                 arm.only, count = k, count + 1
             k += 1
         arm.last, arm.floor, arm.cap = k, max(floors[i], arm.left), min(caps[i], arm.right)
+        arm.floor_error = 2 * ROUNDING * abs(arm.floor) if -np.inf < rounded_left == arm.floor else 0.0
+        arm.cap_error = 2 * ROUNDING * abs(arm.cap) if arm.cap == rounded_right < np.inf else 0.0
         if not -FAR_EDGE * max(arm.floor, 1.0) < arm.left:
             arm.left = arm.floor
         if not arm.right < FAR_EDGE * max(arm.cap, 1.0):
@@ -155,14 +163,19 @@ def differentiate(arm: Arm, atoms: Array, weights: Array, precise: bool | None) 
         factor, exponent, gap = weights[k] * atom.coefficient, atom.exponent, (arm.base - atom.edge) - atom.edge_low
         distance = gap + arm.offset
         z, at_edge = atom.scale * distance, gap == 0 and not math.isnan(arm.log_offset)
-        if atom.kind == EXPONENTIAL or exponent == 1:
+        parts = abs(gap) + abs(arm.offset)  # the distance is rounded in proportion to these
+        if precise is not None:
+            parts += abs(atom.edge) if atom.edge_low else 0.0
+        if z < 0 and atom.restricts:  # only a previous point can lie there
+            value = own_slope = own_bend = np.nan
+        elif atom.kind == EXPONENTIAL or exponent == 1:
             value = factor * (z if exponent == 1 else math.exp(z))
             dg_dp = atom.scale * (factor if exponent == 1 else value)
             own_slope, own_bend = dg_dp * arm.dp_du, 0.0 if exponent == 1 else atom.scale * arm.dp_du
-            size += abs(value) + abs(dg_dp) * (abs(gap) + abs(arm.offset))
+            size += abs(value) + abs(dg_dp) * parts
         else:
             rate = distance_rate(arm) if at_edge and not math.isnan(arm.u) else arm.dp_du / distance  # of ln z
-            roundings = 1.0 if gap == 0 else (abs(gap) + abs(arm.offset)) / abs(distance)  # that z has
+            roundings = 1.0 if gap == 0 else parts / abs(distance)  # that z has
             if exponent in (-1.0, -0.5, 0.5) and z > TINY:
                 value = factor * (1 / z if exponent == -1 else math.sqrt(z) if exponent > 0 else 1 / math.sqrt(z))
             else:

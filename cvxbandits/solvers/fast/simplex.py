@@ -68,11 +68,11 @@ def solve_rows(
     p: Array,
     log_p: Array,
 ) -> bool:
-    """Solve the rows whose p starts with NaN, up to the first that fails, and say whether all were solved.
+    """Solve the rows whose p starts with NaN, and say whether all were solved. The others keep that mark.
 
     With `precise`, a row for which doubles are not enough goes on in double-double.
     """
-    n, spare, levels = losses.shape[1], 0.0, np.empty(losses.shape[1])
+    n, spare, levels, solved = losses.shape[1], 0.0, np.empty(losses.shape[1]), True
     starts, arms, scratch = np.empty(n, ARM), np.empty(n, ARM), np.empty(n, ARM)
     ends, precise_ends = np.empty((n, 2), END), np.empty((n, 2), END)
     own, anchoring = np.empty(len(atoms)), np.empty(len(atoms))
@@ -85,7 +85,8 @@ def solve_rows(
             _fill_ends(starts, ends, atoms, own, None)
             spare, started = _place(starts, atoms, own, total), True
         if not spare > 0:
-            return False
+            solved = False
+            continue
         for i in range(n):
             arms[i] = starts[i]
             if len(previous) and arms[i].floor < arms[i].cap:
@@ -108,11 +109,10 @@ def solve_rows(
                     scratch[i] = starts[i]
                 _fill_ends(scratch, precise_ends, atoms, own, precise)
             found, precise_started = _search(arms, precise_ends, atoms, own, total, level, scale, precise)[0], True
-        if not found:
-            return False
-        for i in range(n):
+        solved &= found
+        for i in range(n if found else 0):
             p[row, i], log_p[row, i] = answer(arms[i])
-    return True
+    return solved
 
 
 @plain_kernel
@@ -193,12 +193,15 @@ def _search(
                 free, mass, slope = free + 1, mass + abs(arm.offset), slope + arm.dp_du * inverse
                 curvature += arm.dp_du * inverse * inverse * (arm.dp_bend - arm.bend)
                 noise += arm.dp_du * ((arm.g_error + arm.price_error) * inverse + _error_of_step(arm))
+            else:
+                noise += arm.floor_error * (arm.base == arm.floor) + arm.cap_error * (arm.base == arm.cap)
         if math.isnan(total):
             return _accurate(arms, ends, 0.0), level
         noise += ROUNDING * abs(excess_low)
         excess += excess_low
         if abs(excess) <= noise:
-            return _accurate(arms, ends, _multiplier_error(arms, ends, noise + abs(excess)) if free else 0.0), level
+            error = _multiplier_error(arms, ends, noise + abs(excess)) if free or noise else 0.0
+            return _accurate(arms, ends, error), level
         low, high = (low, level) if excess > 0 else (level, high)
         change = _power_step(excess, mass, slope, curvature)
         if not abs(change) < LAST_DIGITS * abs(level):
