@@ -14,7 +14,7 @@ from cvxbandits.problem.step import Step
 from cvxbandits.solution import Solution
 from cvxbandits.solvers.conic.agreement import confirm_custom_terms, confirm_none_better
 from cvxbandits.solvers.conic.pose import posed_problems
-from cvxbandits.solvers.conic.run import CAREFUL, Answer, conic_answer, first_tolerance, solver_order
+from cvxbandits.solvers.conic.run import CAREFUL, ConicAnswer, conic_answer, first_tolerance, solver_order
 from cvxbandits.solvers.conic.scaling import first_frame, frame_at_minimiser
 from cvxbandits.solvers.search import Proof, check_size, enclosures, first_precision, prove
 from cvxbandits.validation import Array, integer, shown
@@ -75,20 +75,20 @@ def enclose(step: Step, digits: int = 30) -> Array:
     raise ProofError(f"the minimiser could not be enclosed to {digits} digits")
 
 
-def _unproved(step: Step, solvers: list[str]) -> tuple[Proof, Answer]:
+def _unproved(step: Step, solvers: list[str]) -> tuple[Proof, ConicAnswer]:
     answer = conic_answer(step, first_frame(step), solvers, CAREFUL)
     if answer.p is None:
         raise ProofError(f"no conic solver has an answer. {'; '.join(answer.failures)}")
     return Proof(answer.p, np.log(answer.p), step), answer
 
 
-def _proved(step: Step, solvers: list[str]) -> tuple[Proof, Answer]:
+def _proved(step: Step, solvers: list[str]) -> tuple[Proof, ConicAnswer]:
     frame = first_frame(step)
     answer = conic_answer(step, frame, solvers[:1], first_tolerance(step))
     proof = prove(step, frame.size if answer.p is None else answer.p, answer.multipliers)
     confirm_custom_terms(proof.step, proof.p)
 
-    def error(answer: Answer) -> float:
+    def error(answer: ConicAnswer) -> float:
         return np.inf if answer.p is None else float(np.abs(answer.p - proof.p).max())
 
     answers = [answer]

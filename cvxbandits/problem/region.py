@@ -23,7 +23,7 @@ from cvxbandits.problem.domains.box import box_form
 from cvxbandits.problem.domains.polytope import Polytope
 from cvxbandits.problem.domains.reduction import Reduction
 from cvxbandits.problem.domains.simplex import simplex_form
-from cvxbandits.problem.domains.table import Table
+from cvxbandits.problem.domains.tableau import Tableau
 from cvxbandits.problem.terms import CustomRegularizer
 from cvxbandits.problem.terms.custom.tape import Affine, Tape
 from cvxbandits.validation import Array
@@ -193,7 +193,7 @@ def _reduced(form: StandardForm) -> StandardForm:
     ceilings = np.c_[identity[caps] + identity[size:], rationals(form.upper[caps]) - floors[caps]]
     entries = rationals(np.r_[equations, ceilings])
     with np.errstate(all="ignore"):
-        reduction = Reduction(table := Table(entries, [""] * len(entries), np.full(len(entries), -1), exact=True))
+        reduction = Reduction(table := Tableau(entries, [""] * len(entries), np.full(len(entries), -1), exact=True))
     lower, upper = form.lower.astype(object), form.upper.astype(object)
     on_floor, on_cap = ~table.live[:size], caps[~table.live[size:]]
     upper[on_floor], lower[on_cap] = lower[on_floor], upper[on_cap]

@@ -256,7 +256,7 @@ class Step:
     def _check_shapes(self) -> None:
         shape = self.losses.shape
         if not shape or not self.losses.size:
-            raise InputError(f"losses: expected a list with a number an arm, got {shown(self.losses.tolist())}")
+            raise InputError(f"losses: expected a list with one number per arm, got {shown(self.losses.tolist())}")
         if self.arms > MAX_ARMS:
             raise InputError(f"losses: the limit is {MAX_ARMS:,} arms, got {self.arms:,}")
         if isinstance(self.fixed, list | tuple) and all(isinstance(part, Regularizer) for part in self.fixed):

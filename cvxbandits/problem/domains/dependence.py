@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from cvxbandits.problem.balls import rationals
-from cvxbandits.problem.domains.table import NEAR, ROUNDING, TOTAL_ROUNDING, Table, simple_weights
+from cvxbandits.problem.domains.tableau import NEAR, ROUNDING, TOTAL_ROUNDING, Tableau, simple_weights
 from cvxbandits.validation import Array
 
 CHANCE = 1e-4  # a near miss that is likelier than this may be a coincidence, and is taken as it stands
 TINY = np.finfo(float).tiny
 
 
-def dependent_rows(table: Table) -> Iterator[tuple[int, Array]]:
+def dependent_rows(table: Tableau) -> Iterator[tuple[int, Array]]:
     """Each such row, with weights under which the coefficients cancel. The row's own weight is positive.
 
     Raises where they cancel only to so few digits that it may or may not be rounding.
@@ -40,7 +40,7 @@ def dependent_rows(table: Table) -> Iterator[tuple[int, Array]]:
             basis, mixtures = np.vstack([basis, rest / norm]), np.vstack([mixtures, mixture / norm])
 
 
-def _cancelling(table: Table, row: int, others: Array, arms: Array) -> Array | None:
+def _cancelling(table: Tableau, row: int, others: Array, arms: Array) -> Array | None:
     fitted = _fitted(table, row, others, arms, table.sizes)
     for weights in (simple_weights(rationals(fitted)), rationals(fitted)):
         if weights is not None and weights[row] and table.sum(weights).rounding[:-1][arms].all():
@@ -52,7 +52,7 @@ def _cancelling(table: Table, row: int, others: Array, arms: Array) -> Array | N
     return None
 
 
-def _fitted(table: Table, row: int, others: Array, arms: Array, uncertainty: Array) -> Array:
+def _fitted(table: Tableau, row: int, others: Array, arms: Array, uncertainty: Array) -> Array:
     """Weights, with 1 on `row`, under which the coefficients cancel best in units of their uncertainty."""
     weights = np.zeros(len(table.doubles))
     weights[row] = 1
@@ -67,7 +67,7 @@ def _fitted(table: Table, row: int, others: Array, arms: Array, uncertainty: Arr
     return weights
 
 
-def _printed_coarsely(table: Table, fitted: Array, arms: Array) -> bool:
+def _printed_coarsely(table: Tableau, fitted: Array, arms: Array) -> bool:
     """Would coarser rounding explain why the sum nearly cancels, when chance would not?"""
     doubles, doubts = (part[:, np.append(arms, True)] for part in (table.doubles, table.doubt))
     for weights in (np.where(abs(fitted - fitted.round()) < NEAR, fitted.round(), fitted), fitted):
@@ -79,7 +79,7 @@ def _printed_coarsely(table: Table, fitted: Array, arms: Array) -> bool:
     return False
 
 
-def _nearly_the_sum(table: Table, row: int, fitted: Array, arms: Array) -> bool:
+def _nearly_the_sum(table: Tableau, row: int, fitted: Array, arms: Array) -> bool:
     """Is the row a plain sum that several others nearly add up to, as in a discounted MDP?
 
     There the probabilities were rounded before they were discounted, so their digits no longer show it.

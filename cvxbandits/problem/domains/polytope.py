@@ -86,7 +86,7 @@ class Polytope(Domain):
         """This is costly, so equal polytopes share it. A file of steps makes a new one on each line."""
         from cvxbandits.problem.balls import fractions, rationals  # loads python-flint
         from cvxbandits.problem.domains.reduction import Reduction
-        from cvxbandits.problem.domains.table import Table
+        from cvxbandits.problem.domains.tableau import Tableau
 
         equalities, rows = len(self.b_eq), self._given[self.order]
         slacks = np.where(self.order < equalities, -1, self.arms - 1 + np.cumsum(self.order >= equalities))
@@ -95,7 +95,7 @@ class Polytope(Domain):
         entries = rationals(list(map(as_meant, values.tolist())))[places].reshape(doubles.shape)
         names = [f"A_eq[{row}]" if row < equalities else f"A_ub[{row - equalities}]" for row in self.order]
         with np.errstate(all="ignore"):
-            reduction = Reduction(table := Table(entries, names, slacks, exact=False))
+            reduction = Reduction(table := Tableau(entries, names, slacks, exact=False))
         rows, upper = table.entries[table.kept], np.where(table.live, np.inf, 0.0)
         return reduction, StandardForm(
             rows[:, :-1], rows[:, -1], np.zeros(len(upper)), upper, fractions(reduction.inside)
@@ -176,6 +176,6 @@ def _rows(matrix: Any, totals: Any, kind: str) -> tuple[Array, Array] | None:
     rows = np.atleast_2d(rows)
     if rows.ndim != 2 or not rows.size or values.shape != rows.shape[:1]:
         raise InputError(
-            f"b_{kind}: expected a number a row of A_{kind}; the shapes are {values.shape} and {rows.shape}"
+            f"b_{kind}: expected one number per row of A_{kind}; the shapes are {values.shape} and {rows.shape}"
         )
     return rows, values

@@ -8,7 +8,7 @@ from cvxbandits.errors import UnsupportedError
 from cvxbandits.problem.balls import rationals
 from cvxbandits.problem.domains import interior
 from cvxbandits.problem.domains.dependence import dependent_rows
-from cvxbandits.problem.domains.table import ROUNDING, Sum, Table, simple_weights
+from cvxbandits.problem.domains.tableau import ROUNDING, RowSum, Tableau, simple_weights
 from cvxbandits.validation import Array
 
 CLEAR = 10**9  # a conclusion from a sum of rows must stand this far above the rounding in that sum
@@ -28,7 +28,7 @@ class Reduction:
     `combinations` justify each change, in order. `inside` is a point that is positive in every live variable.
     """
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Tableau) -> None:
         self.table = table
         self.combinations: list[Combination] = []
         self.inside = np.full(len(table.live), interior.ZERO)
@@ -112,7 +112,7 @@ class Reduction:
             return False  # a thin polytope, such as caps of 1 and 1e-20, and no rounding is to blame
         return self._conclude(weights, total, None)
 
-    def _conclude(self, weights: Array, total: Sum, row: int | None) -> bool:
+    def _conclude(self, weights: Array, total: RowSum, row: int | None) -> bool:
         """From Σ c_j x_j = 0, hold at 0 each x_j that has c_j > 0. If nothing else is left, `row` is implied."""
         table, largest = self.table, max(abs(weights))
         doubt = abs((weights / largest).astype(float)) @ table.doubt

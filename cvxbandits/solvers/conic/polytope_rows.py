@@ -10,7 +10,7 @@ from cvxbandits.problem.domains import Polytope
 from cvxbandits.validation import Array
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     """The equalities or the inequalities, each divided by its largest entry. `name` is that of their totals."""
 
     name: str
@@ -26,7 +26,7 @@ class PolytopeRows:
             if totals.size:
                 largest = abs(rows).max(axis=1)
                 norms.append(np.where(largest > 0, largest, 1.0))
-                self.blocks.append(Block(name, sparse.csr_array(rows / norms[-1][:, None]), totals / norms[-1]))
+                self.blocks.append(RowBlock(name, sparse.csr_array(rows / norms[-1][:, None]), totals / norms[-1]))
         self._norms = np.concatenate([np.empty(0), *norms])
         self._places = np.argsort(np.argsort(domain.order[domain.reduction.table.kept]))
         self.key = self._equalities.tobytes(), domain.inequalities[0].tobytes()  # the totals are parameters

@@ -61,7 +61,7 @@ class SolverFailure(Exception):
     """A solver gave no answer. The message says what it reported."""
 
 
-class Answer(NamedTuple):
+class ConicAnswer(NamedTuple):
     """A solver's own answer and the problems that it solved to get there, or else each solver's failure."""
 
     p: Array | None
@@ -98,7 +98,7 @@ def first_tolerance(step: Step) -> float:
     return 1e-5 if any(isinstance(term, CustomRegularizer) for term in terms) else 1e-4  # their cones are not scaled
 
 
-def conic_answer(step: Step, frame: Frame, solvers: list[str], tolerance: float) -> Answer:
+def conic_answer(step: Step, frame: Frame, solvers: list[str], tolerance: float) -> ConicAnswer:
     """The answer of the first solver that has one. `tolerance` is for Clarabel's gap."""
     modelled = [term for term in step.penalty.terms if isinstance(term, TsallisShannon)]
     failures: list[str] = []
@@ -112,11 +112,11 @@ def conic_answer(step: Step, frame: Frame, solvers: list[str], tolerance: float)
                 if not np.isfinite(p).all():
                     raise SolverFailure(f"{solver}: its answer is not finite")
                 if len(posings) == MOST_MODELS or all(_drift(term, model, p) < MODELS_AGREE for term in modelled):
-                    return Answer(p, solver, posings, [], posings[-1].multipliers(duals))
+                    return ConicAnswer(p, solver, posings, [], posings[-1].multipliers(duals))
                 model = np.maximum(p, 0)
         except SolverFailure as failure:
             failures.append(str(failure))
-    return Answer(None, None, [Posing(step, frame, frame.size, power_cones=True)], list(dict.fromkeys(failures)))
+    return ConicAnswer(None, None, [Posing(step, frame, frame.size, power_cones=True)], list(dict.fromkeys(failures)))
 
 
 def _drift(term: TsallisShannon, model: Array, p: Array) -> float:

@@ -31,7 +31,7 @@ LEAST_GROWTH, FIRST_GROWTH, MOST_GROWTH = 1.02, 4.0, 8.0
 AFTER_SUCCESS, AFTER_FAILURE = 1.5, 0.4
 
 
-class Domain(NamedTuple):
+class RoughEquations(NamedTuple):
     """The equations in doubles. `slack_rows` has the row of each slack, and `inequalities` those that are not fixed."""
 
     rows: Rows
@@ -41,11 +41,11 @@ class Domain(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def _in_doubles(equations: Equations, arms: int) -> Domain:
+def _in_doubles(equations: Equations, arms: int) -> RoughEquations:
     table, form = np.column_stack([equations.doubles, equations.table[:, -1].astype(float)]), equations.form
     slack_rows = abs(equations.doubles[:, arms:]).argmax(axis=0) if len(table) else np.empty(0, int)
     bounds = np.array([form.lower[:arms], form.upper[:arms]], dtype=float)
-    return Domain(Rows(table, arms), slack_rows, slack_rows[~equations.fixed[arms:]], bounds)
+    return RoughEquations(Rows(table, arms), slack_rows, slack_rows[~equations.fixed[arms:]], bounds)
 
 
 class Newton:

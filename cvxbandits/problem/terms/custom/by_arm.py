@@ -21,7 +21,7 @@ NO_ARM = -1  # the owner of an atom of constants, such as a masked arm leaves be
 Jet = tuple[Any, Any, Any]  # a value and two derivatives in the arm. None stands for one that is 0 or is not needed.
 
 
-class Function(NamedTuple):
+class ArmFunction(NamedTuple):
     """One arm's part of a tape. Slot 0 is the arm, and the results of its atoms follow."""
 
     atoms: list[tuple[Atom, list[Affine]]]
@@ -36,7 +36,7 @@ class Function(NamedTuple):
 def by_arm(tape: Tape) -> ByArm | None:
     """The tape split up by arm, or None if an atom or a margin depends on several arms."""
     places = [(arm, 0) for arm in range(tape.arms)]  # each slot's arm, and its slot in that arm's function
-    functions = [Function([], Affine(0.0, {}), []) for _ in range(tape.arms + 1)]  # the last is that of NO_ARM
+    functions = [ArmFunction([], Affine(0.0, {}), []) for _ in range(tape.arms + 1)]  # the last is that of NO_ARM
 
     def owner(forms: list[Affine]) -> int | None:
         arms = {places[slot][0] for form in forms for slot in form.coefficients}
@@ -63,7 +63,7 @@ def by_arm(tape: Tape) -> ByArm | None:
 class ByArm:
     """Takes doubles or balls, with the arms along the last axis, and answers in kind."""
 
-    def __init__(self, functions: list[Function], constant: Tape) -> None:
+    def __init__(self, functions: list[ArmFunction], constant: Tape) -> None:
         alike = defaultdict(list)
         for arm, function in enumerate(functions):
             alike[function.shape()].append(arm)
@@ -86,7 +86,7 @@ class ByArm:
 class Group:
     """Functions of one shape."""
 
-    def __init__(self, functions: list[Function]) -> None:
+    def __init__(self, functions: list[ArmFunction]) -> None:
         self.atoms = [
             (column[0][0], list(map(Forms, zip(*(forms for _, forms in column), strict=True))))
             for column in zip(*(function.atoms for function in functions), strict=True)

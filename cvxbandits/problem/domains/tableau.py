@@ -26,7 +26,7 @@ NEAR = 0.05  # rows that cancel no better than this are independent at any of th
 NAMES_SHOWN = 12
 
 
-class Sum(NamedTuple):
+class RowSum(NamedTuple):
     """A weighted sum of rows: each live coefficient and then the total, and which of them are only rounding."""
 
     values: Array
@@ -42,7 +42,7 @@ class Sum(NamedTuple):
         return (self.values < 0) & ~self.rounding
 
 
-class Table:
+class Tableau:
     """{x ≥ 0 : A x = b}, as the exact `entries` [A | b]. `slacks` has each row's slack variable, or −1.
 
     `live` marks the variables that may still be positive, and `kept` the rows that still count. `doubt` is how far
@@ -68,7 +68,7 @@ class Table:
         """The rows that are still inequalities."""
         return (self.slacks >= 0) & self.live[self.slacks]
 
-    def sum(self, weights: Array, trust_totals: bool = True) -> Sum:
+    def sum(self, weights: Array, trust_totals: bool = True) -> RowSum:
         """Without `trust_totals`, a long total may be as far off as a long coefficient."""
         used, values = np.flatnonzero(weights), np.full(self.entries.shape[1], ZERO)
         sizes = values.copy()
@@ -80,7 +80,7 @@ class Table:
         rounding = shares < ROUNDING
         # Weights can pass the rounding of long coefficients on to the total.
         rounding[-1] &= shares[-1] <= TOTAL_ROUNDING or self.long[used, : -1 if trust_totals else None].any()
-        return Sum(values, values == 0 if self.exact else rounding, shares)
+        return RowSum(values, values == 0 if self.exact else rounding, shares)
 
     def named(self, weights: Array) -> str:
         names = sorted((self.names[row] for row in np.flatnonzero(weights).tolist()), key=lambda n: (n[:4], len(n), n))
