@@ -10,7 +10,6 @@ import numpy as np
 
 from cvxbandits.check.comparison import finite_or_none
 from cvxbandits.check.optimality import Conditions, Mixtures
-from cvxbandits.check.report import EXPLORATION
 from cvxbandits.problem.step import Step
 from cvxbandits.validation import Array
 
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
 
 CLEAR = 30  # times the tolerance
 RECORDED = 100  # readings in a JSON report, from just before the first mismatch
+EXPLORATION = "share of exploration"  # the name of a trait in `Account.differences`, and of its reading
 TITLES = {
     "rate": "rate",
     "multiplier": "multiplier λ",

@@ -15,6 +15,7 @@ import numpy as np
 
 from cvxbandits.check.comparison import Comparison, Mismatch, finite_or_none
 from cvxbandits.check.history import History
+from cvxbandits.check.readings import EXPLORATION, Readings
 from cvxbandits.check.reproductions import save_privately
 from cvxbandits.errors import InputError
 from cvxbandits.formats.files import PathLike
@@ -23,11 +24,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from cvxbandits.check.readings import Readings
     from cvxbandits.check.window import Window
 
 EXIT_STATUS = {"match": 0, "mismatch": 1, "inconclusive": 3}
-EXPLORATION = "share of exploration"  # the name of a trait in `Account.differences`, and of its reading
 
 
 class Diagnosis(NamedTuple):

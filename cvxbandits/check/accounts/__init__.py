@@ -15,7 +15,8 @@ from cvxbandits.check.accounts.search import Refuted, complexity, search
 from cvxbandits.check.accounts.words import differences, in_words, listed
 from cvxbandits.check.causes import wrong_rate
 from cvxbandits.check.comparison import Mismatch
-from cvxbandits.check.report import EXPLORATION, Account, Diagnosis, Report
+from cvxbandits.check.readings import EXPLORATION
+from cvxbandits.check.report import Account, Diagnosis, Report
 from cvxbandits.errors import CvxbanditsError, InputError, located
 from cvxbandits.formats.files import PathLike, name_of
 from cvxbandits.formats.jsonl import Record, json_line

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cvxbandits import schedules
-from cvxbandits.check.report import EXPLORATION
+from cvxbandits.check.readings import EXPLORATION
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.learners import Learner
 from cvxbandits.learners.base import recorded
