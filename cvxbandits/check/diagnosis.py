@@ -12,7 +12,7 @@ import numpy as np
 
 from cvxbandits.check import causes
 from cvxbandits.check.comparison import Mismatch
-from cvxbandits.check.least_squares import fit, size_of
+from cvxbandits.check.fitting import fit, size_of
 from cvxbandits.check.mutants import Family, extremes, families, mutants, stale_probabilities
 from cvxbandits.check.ranges import range_faults
 from cvxbandits.check.readings import Readings
@@ -195,7 +195,7 @@ class _Trials:
             near = max(NEAR, self.bound)
             if last > self.last and abs(self._misfit(partial(family.change, value(x)), last, near)).max() > near:
                 return None
-            best = fit(partial(residuals, last), x, sample.noise, self.bound, 12 if self.last <= EARLY else 3)
+            best = fit(partial(residuals, last), x, sample.noise, 12 if self.last <= EARLY else 3)
             if best.misfit > self.bound:
                 return None
             x = best.x

@@ -5,44 +5,42 @@ import pytest
 from naive import NAIVE
 from programs import Program
 from runs import played
-from scipy.optimize import least_squares
 from scipy.special import softmax
 from suspects import Suspect, play, random_losses
 
 import cvxbandits as cb
 from cvxbandits.check import mutants
-from cvxbandits.check.least_squares import fit
+from cvxbandits.check.fitting import fit
 from cvxbandits.engines import quick_engine
 
 FALLING = {"scale": 0.6, "power": -0.5}
 CLIQUES = [[0, 1], [2, 3]]
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_fit_agrees_with_scipy(seed):
-    rng, t = np.random.default_rng(seed), np.arange(1.0, 40)
-    data = np.exp(rng.normal()) * t ** rng.uniform(-1, 0) + 1e-6 * rng.normal(size=len(t))
+def test_a_fit_finds_a_schedule_to_the_last_digits():
+    t = np.arange(1.0, 40)
+    found = fit(lambda rows: np.exp(rows[:, :1]) * t ** rows[:, 1:] - 0.3 / np.sqrt(t), np.zeros(2), noise=1e-14)
+    assert found.x == pytest.approx([np.log(0.3), -0.5], abs=1e-14)
+    assert (found.reach < 1e-11).all()
 
-    def residuals(rows):
-        return np.exp(rows[:, :1]) * t ** rows[:, 1:] - data
 
-    expected = least_squares(lambda x: residuals(x[None])[0], np.zeros(2), xtol=1e-15, ftol=1e-15, gtol=1e-15).x
-    found = fit(residuals, np.zeros(2), noise=1e-6, goal=3e-5)
-    assert found.x == pytest.approx(expected, abs=1e-7)
-    assert (found.reach < 1e-4).all()
+def test_a_number_without_effect_stays_where_it_is():
+    found = fit(lambda rows: np.ones((len(rows), 5)), np.array([0.5]), noise=1e-14)
+    assert (found.x.tolist(), found.misfit) == ([0.5], 1)
+    assert found.reach > 1e50
 
 
 def test_a_fit_gives_up_on_noise_at_once():
     data, calls = np.random.default_rng(0).normal(size=1000), []
-    assert fit(lambda rows: calls.append(rows) or rows - data, np.zeros(1), noise=1e-14, goal=1e-9).misfit > 0.9
-    assert len(calls) == 2  # the start, and its Jacobian
+    assert fit(lambda rows: calls.append(rows) or rows - data, np.zeros(1), noise=1e-14).misfit > 0.9
+    assert len(calls) <= 4  # the start and one step, each with its Jacobian
 
 
 def test_residuals_that_are_stuck_at_a_bound_do_not_stop_a_fit():
     def residuals(rows):
         return np.hstack([0.01 * (rows - 2), np.maximum(rows - 1, 0) - 1])
 
-    assert fit(residuals, np.zeros(1), noise=1e-14, goal=1e-9).x == pytest.approx([2], rel=1e-12)
+    assert fit(residuals, np.zeros(1), noise=1e-14).x == pytest.approx([2], rel=1e-12)
 
 
 def on_cliques(rounds, **parameters):

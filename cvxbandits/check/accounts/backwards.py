@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.least_squares import fit
+from cvxbandits.check.fitting import fit
 from cvxbandits.check.samples import DOUBLES, FAR, FIRST_MOVES, Sample
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.learners.estimators import Estimator, ReducedVariance
@@ -161,9 +161,8 @@ class Conditions:
 
         if not names:
             return parts
-        start, movement = np.array([getattr(parts, name) for name in names], float), self.outcome(parts).movement[0]
-        goal = self.sample.explained / (movement + 1e-300)
-        return changed(fit(lambda rows: self.outcome(*map(changed, rows)).unexplained, start, DOUBLES, goal).x)
+        start = np.array([getattr(parts, name) for name in names], float)
+        return changed(fit(lambda rows: self.outcome(*map(changed, rows)).unexplained, start, DOUBLES).x)
 
     def explanation(self, mirror: bool) -> Parts | None:
         """The plainest parts under which the conditions hold, if there are any."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.least_squares import fit, size_of
+from cvxbandits.check.fitting import fit, size_of
 from cvxbandits.check.samples import Sample
 from cvxbandits.engines import quick_engine
 from cvxbandits.errors import InputError
@@ -107,7 +107,7 @@ class Fitter:
         dips = np.flatnonzero((sizes[1:-1] <= sizes[:-2]) & (sizes[1:-1] <= sizes[2:]))
         return [trials[k] for k in sorted(dips, key=lambda k: (sizes[k + 1], abs(np.log(SCAN[k]))))]
 
-    def fitted(self, header: Record, free: list[Path] | None = None, iterations: int = 40) -> Attempt:
+    def fitted(self, header: Record, free: list[Path] | None = None) -> Attempt:
         """The best first line of this form."""
         free = self.free(header) if free is None else free
         start, signed = (
@@ -126,7 +126,7 @@ class Fitter:
         def residuals(rows: Array) -> Array:
             return np.array([self.residuals(moved(x)).ravel() for x in rows])
 
-        best = fit(residuals, np.zeros(len(free)), self.sample.noise, self.sample.explained, iterations)
+        best = fit(residuals, np.zeros(len(free)), self.sample.noise)
         reach = dict(zip(free, (best.reach * np.where(signed, 1.0, values(best.x))).tolist(), strict=True))
         return Attempt(moved(best.x), best.residuals.reshape(-1, self.sample.p.shape[1]), reach, self.sample)
 
@@ -147,8 +147,8 @@ class FirstFitter(Fitter):
     def residuals(self, header: Record) -> Array:
         return super().residuals(self._with_prior(header))
 
-    def fitted(self, header: Record, free: list[Path] | None = None, iterations: int = 40) -> Attempt:
-        attempt = super().fitted(header, free, iterations)
+    def fitted(self, header: Record, free: list[Path] | None = None) -> Attempt:
+        attempt = super().fitted(header, free)
         return attempt._replace(header=self._with_prior(attempt.header))
 
     def _with_prior(self, header: Record) -> Record:
