@@ -112,6 +112,16 @@ def test_a_closed_form_is_explained_without_the_general_kernel(name, monkeypatch
     assert cb.check_rounds(cb.learner(name, 4, eta=FALLING), noise, sampled=False).account is None
 
 
+def test_a_sleeping_arm_is_no_sign_of_a_projection(monkeypatch):
+    monkeypatch.setattr("cvxbandits.solvers.fast.solve_general", refuse)
+    rng, rounds = np.random.default_rng(0), []
+    for t, losses in enumerate(random_losses(1, 20, 4)):
+        awake = 1.0 * (np.arange(4) != t % 4)
+        weights = awake * rng.uniform(1, 2, 4)
+        rounds.append({"p": weights / weights.sum(), "awake": awake, "losses": losses})
+    assert cb.check_rounds(cb.Hedge(4, eta=0.1), rounds).account is None
+
+
 def test_steps_are_explained_without_the_fast_engine(monkeypatch):
     monkeypatch.setattr("cvxbandits.engines._fast", refuse)
     losses = np.array([0, 1, 0.3, 2])

@@ -134,8 +134,12 @@ class Evidence:
 
     @cached_property
     def _reaches_zero(self) -> bool:
-        """Does an entry drop to 0 from well above the rounding? Exponential weights only fade away."""
-        p, visible = self.sample.p, self.sample.explained * self.sample.blur
+        """Does an entry drop to 0 from well above the rounding? Exponential weights only fade away.
+
+        An arm that sleeps is at 0 under any learner.
+        """
+        asleep = [np.broadcast_to(each.known.get("awake", 1) == 0, each.p.shape) for each in self.sample.rounds]
+        p, visible = np.where(asleep, np.nan, self.sample.p), self.sample.explained * self.sample.blur
         return self.domain is not None or bool((p[0] <= 0).any() or ((p[1:] <= 0) & (p > visible)[:-1]).any())
 
     @cached_property
