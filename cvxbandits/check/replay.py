@@ -33,8 +33,8 @@ class Replayed(NamedTuple):
 class Replay:
     """Without `proving`, which may be switched off at any time, the truth is the fast engine's.
 
-    With it, a faulty round and all before it are proved to their last bit. So is every round if `exactly` is set, and
-    otherwise only where an enclosure leaves the verdict open.
+    With it, a faulty round and all that it depends on are proved to their last bit. So is every round if `exactly` is
+    set, and otherwise only where an enclosure leaves the verdict open.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Replay:
         exactly: bool = False,
     ) -> None:
         self.precision, self.proving, self.tolerance = precision, proving, tolerance
-        self.truth_error = 0.0  # relative; what the truth may be off by where it was only enclosed
+        self.truth_error = 0.0  # relative; what enclosures and the learner's own rounding leave open
         self._trace, self._change, self._large = trace, change, False
         self._users_own = is_users_own(trace.learner)
         too_fine = tolerance is not None and tolerance < 100 * ENCLOSED
@@ -92,12 +92,14 @@ class Replay:
 
     def _proved(self, quick: Replayed, played: Array) -> Replayed:
         rounds, (given, truth, tolerance, _) = quick.rounds, quick.comparison
-        drift = self._shadows.drift(played) if self.engine.fed_back else np.zeros(truth.shape)
-        drifts = quick.comparison.visible(drift).max(axis=1)
-        too_near = (abs(given - truth) + ENCLOSED * abs(truth) + drift > tolerance).any(axis=1)
-        doubtful = (quick.faults > 0) | too_near | (drifts > MOST_DRIFT)
-        if not doubtful.any() and self.engine.settle():
-            self.truth_error = max(self.truth_error, self.engine.error + float(drifts.max()))
+        drift = self._shadows.drift(rounds.first, played)
+        drifts, errors = quick.comparison.visible(drift).max(axis=1), abs(given - truth) + ENCLOSED * abs(truth)
+        doubtful = (quick.faults > 0) | (errors > tolerance).any(axis=1)
+        if self.engine.fed_back:  # only then do better answers lessen the drift
+            doubtful |= (errors + drift > tolerance).any(axis=1) | (drifts > MOST_DRIFT)
+        settled = not doubtful.any() and self.engine.settle()
+        self.truth_error = max(self.truth_error, self.engine.error + float(drifts.max()))
+        if settled:
             return quick
         self.engine.active = False
         solved: list[Solved] = []

@@ -51,7 +51,7 @@ class Worst(NamedTuple):
     error: float
     position: int
     arm: int
-    truth_error: float = 0.0  # what the truth may be off by, where it is not correctly rounded
+    truth_error: float = 0.0  # what the truth may be off by, since a replay keeps the learner's state in doubles
 
     @property
     def digits(self) -> int:
@@ -177,7 +177,7 @@ class Report:
             lines = [f"inconclusive: {counted}"]
         lines += [mismatch.describe(self.unit) for mismatch in self.mismatches]
         if self.worst is not None and self.worst.error < self.worst.truth_error:
-            lines.append(f"It is right to at least {self.worst.digits} digits, as far as a long trace is proved.")
+            lines.append(f"It is right to at least {self.worst.digits} digits, which is as far as the replay can tell.")
         elif self.worst is not None:
             right = f"{self.worst.digits} digit{'s' * (self.worst.digits != 1)}"
             lines.append(

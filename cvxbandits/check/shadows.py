@@ -29,6 +29,8 @@ class Shadows:
         self._generator = np.random.default_rng(0)
         self._leanings: dict[tuple[int, ...], Array] = {}
         self._repetition = 0.0
+        # The largest relative size of the disturbances. Only an estimate takes in the printing of p.
+        self._coarseness = max(precision.roundoff, 10.0**-precision.digits * (fresh.feedback != "full"))
         self.tie_from: int | None = None  # the round from which a tie, broken by rounding, may decide the play
         self._period = 1 if precision.narrow else 16  # doubles have digits to spare
         self._solving = _solving_error(fresh, precision)
@@ -93,10 +95,13 @@ class Shadows:
             tolerance += precision.roundoff * (64 + 8 * t) * np.abs(truth).max(axis=1, keepdims=True)
         return tolerance
 
-    def drift(self, played: Array) -> Array:
-        """How far the rounding of doubles may have taken row 0 itself: the spread, scaled to that precision."""
-        coarseness = max(self.precision.roundoff, 10.0**-self.precision.digits)
-        return _spread(played) * (2.0**-DOUBLE.bits / coarseness)
+    def drift(self, first: int, played: Array) -> Array:
+        """How far the rounding of doubles may have taken row 0 itself: the spread, scaled to that precision.
+
+        After a tie the spread shows the other ways to break it, and no longer the rounding.
+        """
+        untied = first + np.arange(len(played))[:, None] < (self.tie_from or np.inf)
+        return np.where(untied, _spread(played) * (2.0**-DOUBLE.bits / self._coarseness), 0.0)
 
     def _known_rows(self, key: str, column: Array) -> Array:
         """What was known before play, for each round and row. It is rounded as losses are, and 0 and 1 are exact."""
@@ -124,6 +129,8 @@ class Shadows:
             if own.digits < ALL_DIGITS - 1 and not own.widened and (alike or own.decimals >= ENOUGH_DIGITS):
                 places = own.at_least(min(shown.digits, ENOUGH_DIGITS)).printing(printed)
                 rounding = np.fmax(rounding, np.where(inexact, places, 0.0))
+        if rounding.any():
+            self._coarseness = max(self._coarseness, float(rounding.max() / abs(losses[inexact]).max()))
         return rounding
 
     def _moves(self, size: Array) -> Array:

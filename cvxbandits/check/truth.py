@@ -4,10 +4,14 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
+from cvxbandits.check.rows import is_users_own
 from cvxbandits.check.stacks import Stack, likeness
 from cvxbandits.engines import quick_engine
 from cvxbandits.formats.traces import Trace
+from cvxbandits.learners import Learner
+from cvxbandits.learners.templates import FollowTheLeader
 from cvxbandits.problem.step import Step
+from cvxbandits.rounds import Round
 from cvxbandits.solution import Solution
 from cvxbandits.solvers.many import LOGARITHM_ERROR, NEGLIGIBLE, enclosures
 from cvxbandits.solvers.search import check_size, prove_near
@@ -21,20 +25,26 @@ Solved = list[tuple[Step, Solution]]
 
 
 class ExactReplay:
-    """The learner on correctly rounded answers. Their proofs start from the fast engine, and not a conic solve."""
+    """The learner on correctly rounded answers. Their proofs start from the fast engine, and not a conic solve.
+
+    An answer that is neither asked for nor learnt from needs no proof.
+    """
 
     def __init__(self, trace: Trace) -> None:
         self._solved: Solved = []
         self._rounds = self._played(trace)
+        self._wanted, self._needed = 1, True
 
     def round(self, t: int) -> tuple[Array, Solved]:
         """What it plays in round t, and from which steps. t must be later than any that was asked for before."""
+        self._wanted = t
         return next((truth, solved) for played, truth, solved in self._rounds if played == t)
 
     def _played(self, trace: Trace) -> Iterator[tuple[int, Array, Solved]]:
         learner = trace.learner.copy(self._solve)
         for rounds in trace.chunks():
             for each in rounds.each():
+                self._needed = each.t == self._wanted or _learns_from_answer(learner, each)
                 yield each.t, each.truth(learner), self._solved
                 self._solved = []
                 each.replay(learner)
@@ -42,10 +52,16 @@ class ExactReplay:
     def _solve(self, step: Step) -> Solution:
         check_size(step)
         solution = quick_engine(step)
-        if not solution.certified:
+        if self._needed and not solution.certified:
             solution = Solution(*prove_near(step, solution.log_p, solution.p))
         self._solved.append((step, solution))
         return solution
+
+
+def _learns_from_answer(learner: Learner, each: Round) -> bool:
+    """Plain FTRL only adds up estimates. Its own point enters them for a sleeper, or where the recorded one fails."""
+    only_adds = type(learner).learn is FollowTheLeader.learn and not is_users_own(learner)
+    return not only_adds or "awake" in each.known or (learner.feedback != "full" and each.usable is not None)
 
 
 class EnclosingEngine:

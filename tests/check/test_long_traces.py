@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 from suspects import Suspect, play, random_losses
 
 import cvxbandits as cb
@@ -31,10 +32,12 @@ def played(header, *fault):
 def test_a_correct_trace_needs_hardly_a_proof_of_its_own(header, monkeypatch):
     proofs, prove = [], truth.prove_near
     monkeypatch.setattr(truth, "prove_near", lambda *step: proofs.append(step) or prove(*step))
+    engine = truth.EnclosingEngine(active=True)
+    monkeypatch.setattr("cvxbandits.check.replay.EnclosingEngine", lambda _: engine)
     report = cb.check_rounds(learner_of(header), played(header))
     assert report.verdict == "match"
     assert len(proofs) <= 1  # the first step of mirror descent is unlike the others
-    assert 0 < report.worst.truth_error < 1e-11
+    assert 0 < engine.error < min(1e-11, report.worst.truth_error)
     assert report.worst.digits <= -np.log10(report.worst.truth_error)
 
 
@@ -76,7 +79,7 @@ def test_a_tolerance_finer_than_the_enclosures_is_judged_by_the_last_bit():
     totals = np.cumsum([np.zeros(5), *table[:-1]], axis=0)
     rounds = [{"p": p, "losses": row} for p, row in zip(cb.solve(cb.Step(totals, cb.Shannon())).p, table, strict=True)]
     report = cb.check_rounds(learner, rounds, tolerance=1e-17)
-    assert (report.verdict, report.max_relative_error, report.worst.digits) == ("match", 0, 16)
+    assert (report.verdict, report.max_relative_error) == ("match", 0)
 
 
 @pytest.mark.parametrize("rounds", [20, ROUNDS])
@@ -135,3 +138,31 @@ def test_no_digit_is_vouched_for_that_rounding_in_earlier_steps_could_have_chang
     exact = cb.check_rounds(fresh, rounds)
     assert quick.verdict == exact.verdict
     assert quick.worst.digits <= exact.worst.digits
+
+
+@pytest.mark.parametrize("rounds", [60, ROUNDS])
+@pytest.mark.parametrize(("offset", "digits"), [(0, 17), (1e3, 17), (1e6, 17), (1e6, 12)])
+def test_nor_one_that_rounding_in_the_summed_losses_could_have_changed(offset, digits, rounds):
+    """The program adds up its losses as the replay does, so both make the same errors."""
+    table = offset + np.random.default_rng(0).random((rounds, 3))
+    p, right = (softmax(-np.cumsum([np.zeros(3), *each[:-1]], axis=0), axis=1) for each in (table, table - offset))
+    records = [
+        {"p": [float(f"{x:.{digits}g}") for x in row], "losses": seen} for row, seen in zip(p, table, strict=True)
+    ]
+    report = cb.check_rounds(cb.Hedge(3, eta=1), records)
+    assert report.verdict == "match"
+    assert abs(p / right - 1).max() < 10.0**-report.worst.digits < 1e-10 * (1 + offset)
+
+
+@pytest.mark.parametrize(("awake", "expected"), [({}, 230 - 160), ({"awake": [1, 1, 1, 1, 0]}, 230)])
+def test_before_a_late_fault_only_the_answers_that_it_depends_on_are_proved_again(awake, expected, monkeypatch):
+    """A chunk has 80 rounds. A sleeper's loss is the mean under the learner's own point."""
+    learner, rounds = cb.Hedge(5, eta=0.1, engine="fast"), []
+    for losses in random_losses(1, ROUNDS, 5):
+        rounds.append({"p": learner.probabilities(**awake), "losses": losses} | awake)
+        learner.update(losses)
+    rounds[229]["p"] = rounds[220]["p"]
+    proofs, prove = [], truth.prove_near
+    monkeypatch.setattr(truth, "prove_near", lambda *step: proofs.append(step) or prove(*step))
+    assert cb.check_rounds(cb.Hedge(5, eta=0.1), rounds, sampled=False).first_mismatch == 230
+    assert len(proofs) == expected
