@@ -5,6 +5,7 @@ arms and the multipliers y take one step together, which is halved until no resi
 small steps, they aim at a share of each arm's shortfall, the `pull`, and at the whole of each residual.
 
 An inequality has a slack s ≥ 0 with a price −z ≤ 0, and s·z is driven to 0 as in an interior-point method.
+An answer is kept only if each arm is `accurate` under random errors of the size of the rounding.
 """
 
 import math

@@ -247,7 +247,8 @@ def accurate(arm: Arm, error: float) -> bool:
     if arm.base == 0 and arm.u <= 0 and arm.log_offset < UNDERFLOWED:
         return error <= ALLOWED_IN_LOGARITHM * abs(arm.log_offset)
     change = arm.dp_du * error if error < 1 else np.exp(log_distance(arm) + error)
-    return change + ROUNDINGS * abs(arm.offset * arm.step) <= ALLOWED * abs(arm.base + arm.offset)
+    p = (arm.base + arm.offset) + offset_change(arm)  # near 0, the last step may cancel all the rest
+    return change + ROUNDINGS * abs(arm.offset * arm.step) <= ALLOWED * abs(p)
 
 
 @inner_kernel

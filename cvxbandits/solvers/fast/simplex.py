@@ -1,7 +1,7 @@
 """Separable steps on a simplex or a box, by a safeguarded root-find on the multiplier λ of Σ p = total.
 
 Each arm takes the p at which its derivative g equals its price, λ − cost. Only the prices are kept, in two doubles
-each, so costs that are large and close keep their differences. A row whose rounding could be too much is given up.
+each, so costs that are large and close keep their differences. A row that is not `accurate` enough is given up.
 """
 
 import math
