@@ -115,6 +115,20 @@ def test_an_entry_near_zero_under_a_term_that_is_not_steep():
     np.testing.assert_allclose(p, [1 - tiny, tiny, 0], rtol=1e-11, atol=0)
 
 
+def test_a_mirror_step_without_losses_stays_on_its_face():
+    previous = [0.25, 0, 0.75]
+    p = fast(cb.Step([[0, 0, 0], [0.25, 1, 0], [2, 2, 2]], custom("square"), previous=previous))
+    np.testing.assert_allclose(p, [previous, [3 / 16, 0, 13 / 16], previous], rtol=1e-13, atol=0)
+
+
+@pytest.mark.parametrize("shift", [0.01, 0.3, 0.5])
+def test_an_entry_far_below_the_rounding_of_its_shift(shift):
+    term = cb.CustomRegularizer(lambda p: -cp.sum(cp.log(p + shift)))
+    for tiny in 10.0 ** np.arange(-30, -14, 2):
+        p = quick_engine(cb.Step([0, 0], term, cb.Box(-1, 1), [tiny, 0.5])).p
+        np.testing.assert_allclose(p, [tiny, 0.5], rtol=1e-11)
+
+
 def test_a_vertex_of_the_capped_simplex():
     assert fast(cb.Step([0, 9, 1, 8], custom("square"), cb.Simplex(upper=1, total=2))).tolist() == [1, 0, 1, 0]
 
@@ -186,6 +200,7 @@ def test_o_reps_plays_alike_on_both_engines():
         cb.Step([0, 1], cb.CustomRegularizer(cp.log_sum_exp) + cb.Shannon()),
         cb.Step([0, 1], cb.CustomRegularizer(lambda p: cp.sum(cp.exp(cp.square(p))))),
         cb.Step([0, 1], cb.CustomRegularizer(lambda p: cp.sum_squares(p) - cp.log(p[0] - p[1] + 1))),
+        cb.Step([0, 1], cb.CustomRegularizer(lambda p: cp.sum_squares(1e-200 * (1e-200 * p))) + cb.Shannon()),
         cb.Step([0, 1], custom("square"), cb.Box(None, None)),
         cb.Step([0, 1], custom("entropy"), cb.Ball()),
         cb.Step([0, 1], cb.Euclidean(), cb.Polytope([[1, 2]], [1])),

@@ -16,6 +16,7 @@ from cvxbandits.errors import UnsupportedError
 from cvxbandits.problem.terms import L1, ComplementShannon, CustomRegularizer, Separable, Term
 from cvxbandits.problem.terms.custom import atoms as functions
 from cvxbandits.problem.terms.custom.tape import Affine, Tape
+from cvxbandits.solvers.fast.arithmetic import TINY
 from cvxbandits.validation import Array
 
 CONSTANT, POWER, LOGARITHM, EXPONENTIAL = range(4)
@@ -93,6 +94,8 @@ def _table(meanings: tuple[Any, ...], arms: int) -> Array:
 
 
 def _record(arm: int, term: int, atom: Atom) -> tuple[Any, ...]:
+    if min(abs(atom.scale), abs(atom.coefficient) or 1) < TINY:
+        raise no_kernel("a constant beyond the range of doubles")
     numbers = [part for name in _NUMBERS for part in in_two_doubles(getattr(atom, name))]
     return arm, term, atom.kind, atom.restricts, math.log(abs(atom.scale)), *numbers
 

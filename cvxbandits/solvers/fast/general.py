@@ -1,5 +1,6 @@
 """Choose the kernel for a step that has no closed form."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -59,7 +60,7 @@ def solve_general(step: Step) -> Solution:
         if on_polytope:
             solved = _solve_on_polytope(domain, layout, atoms, p, log_p)
         elif isinstance(domain, Simplex) or has_floors(atoms, layout.lower.min(axis=0)):
-            solved = _solve_separable(layout, atoms, p, log_p)
+            solved = _solve_separable(layout, atoms, p, log_p) or _stay(layout, p, log_p)
         else:
             raise no_kernel("a custom term on an arm without a floor")
     elif set(q) <= {2, ABSOLUTE} and not (coupled or layout.given_as_logarithm):
@@ -116,6 +117,20 @@ def _terms(layout: Layout, atoms: Array) -> tuple[Any, ...]:
 def _solve_separable(layout: Layout, atoms: Array, p: Array, log_p: Array) -> bool:
     arguments = *_terms(layout, atoms), layout.lower, layout.upper, layout.total
     return simplex.solve_rows(*arguments, None, p, log_p) or simplex.solve_rows(*arguments, True, p, log_p)
+
+
+def _stay(layout: Layout, p: Array, log_p: Array) -> bool:
+    """Solve the rows that are left, if each is a mirror step with equal losses from a point of the simplex.
+
+    The answer is that point. A kernel cannot tell it from one whose zeros are lifted by less than its rounding.
+    """
+    if not layout.anchored.all() or layout.given_as_logarithm:
+        return False
+    left = np.isnan(p[:, 0])
+    p[left], log_p[left] = layout.previous[left], np.nan
+    within = ((layout.lower <= p) & (p <= layout.upper))[left].all()
+    balanced = all(math.fsum([*row, -layout.total]) == 0 for row in p[left])
+    return bool(within and balanced and not np.ptp(layout.losses[left], axis=1).any())
 
 
 def _solve_on_polytope(domain: Any, layout: Layout, atoms: Array, p: Array, log_p: Array) -> bool:
