@@ -10,6 +10,7 @@ from suspects import Suspect, play, random_losses
 
 import cvxbandits as cb
 from cvxbandits.check import mutants
+from cvxbandits.check.accounts.forms import near_forms
 from cvxbandits.check.fitting import fit
 from cvxbandits.engines import quick_engine
 
@@ -72,6 +73,13 @@ def test_tsallis_shannon_at_a_rate_of_its_own():
         "horizon": 25,
     }
     assert list(account.differences) == ["rate"]
+
+
+def test_a_floor_is_tried_only_if_the_points_rest_on_it():
+    """A floor that barely binds needs a second kernel, which is slow to compile."""
+    header, p = {"learner": "tsallis-shannon"}, np.array([[0.5, 0.5], [0.3, 0.7], [0.2, 0.8], [0.2, 0.8]])
+    assert not list(near_forms(header, p[:3], 1e-9, rewards=False))
+    assert next(near_forms(header, p, 1e-9, rewards=False))["gamma"] == 0.2
 
 
 def test_another_account_is_found_after_hundreds_of_right_rounds():

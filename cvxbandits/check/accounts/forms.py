@@ -90,31 +90,32 @@ def forms(feedback: str, domain: Record | None, rounds: int) -> Iterator[Record]
         yield form | {"horizon": rounds} if "horizon" in form else form
 
 
-def near_forms(header: Record, p: Array, rewards: bool) -> Iterator[Record]:
+def near_forms(header: Record, p: Array, noise: float, rewards: bool) -> Iterator[Record]:
     """Changes of a first line that a fit cannot find: the clock, a floor that p shows, and perhaps `rewards`."""
     if isinstance(eta := header.get("eta"), dict):
         yield from (header | {"eta": eta | {"shift": eta.get("shift", 0) + shift}} for shift in (1, -1))
-    if header["learner"] == "tsallis-shannon":
+    if header["learner"] == "tsallis-shannon" and _met(-p.ravel(), noise) is not None:
         yield from (each | {"gamma": float(p.min())} for each in (header, without(header, "alpha")))
     if rewards:
         yield without(header, "rewards") if "rewards" in header else header | {"rewards": True}
 
 
 def domain_of(p: Array, noise: float) -> Record | None:
-    """The plainest domain that holds the points, or None for the distributions. A bound must be met twice to count."""
+    """The plainest domain that holds the points, or None for the distributions."""
     p = p[np.isfinite(p).all(axis=1)]
     if not len(p):
         return None
     total = round(float(np.median(p.sum(axis=1))))
     if total >= 1 and np.median(abs(p.sum(axis=1) - total)) < 0.01 and np.median(p.min(axis=1)) >= 0:
         return None if total == 1 else {"name": "simplex", "upper": 1, "total": total}
-
-    def met(values: Array) -> float | None:
-        top = float(values.max())
-        return top if np.count_nonzero(values >= top - noise * abs(top)) > 1 else None
-
     p = p[1:] if len(p) > 1 else p  # every entry starts at 0, which is no bound
-    upper, lower = met(p.ravel()), met(-p.ravel())
-    if upper is None and lower is None and (radius := met(np.linalg.norm(p, axis=1))):
+    upper, lower = _met(p.ravel(), noise), _met(-p.ravel(), noise)
+    if upper is None and lower is None and (radius := _met(np.linalg.norm(p, axis=1), noise)):
         return {"name": "ball", "radius": radius}
     return EVERYWHERE | {"lower": None if lower is None else 0.0 - lower, "upper": upper}
+
+
+def _met(values: Array, noise: float) -> float | None:
+    """The largest value, if it is met twice and so may be a bound."""
+    top = float(values.max())
+    return top if np.count_nonzero(values >= top - noise * abs(top)) > 1 else None

@@ -152,7 +152,7 @@ class _Search:
             own = [without(header, "prior") for header in own]  # a prior would need another kernel
         if own:
             header = without(own[0], "rewards") | ({"rewards": True} if declared.get("rewards") else {})
-            near = near_forms(header, self.sample.p, rewards=not self.log.rewards)
+            near = near_forms(header, self.sample.p, self.sample.explained, rewards=not self.log.rewards)
             yield self._refined([each for each in near if self._holds(each, SLACK * self.sample.explained)], free=[])
             yield [] if self.held else self._one_number_changed(header)
 
