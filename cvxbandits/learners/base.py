@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from cvxbandits.engines import engine_named, solve
+from cvxbandits.engines import engine_named, quick_engine, solve
 from cvxbandits.errors import BeyondDoublesError, InputError
 from cvxbandits.learners.estimators import LEAST_CHANCE, Estimator
 from cvxbandits.learners.feedback import Feedback, check_chance, checked_feedback, checked_probabilities, mapped
@@ -327,7 +327,7 @@ class Learner(Stateful, ABC):
         try:
             solution = self.engine(step)
         except BeyondDoublesError:  # one hard step in a long run must not end it
-            solution = solve(step)
+            solution = quick_engine(step)
         self._solved += ((step, solution),)
         return solution
 

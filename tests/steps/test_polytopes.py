@@ -277,3 +277,12 @@ def test_random_polytopes_agree_with_linear_programming_and_plain_cvxpy(seed):
 def test_a_polytope_goes_through_a_record():
     step = cb.Step([1, 0], cb.Euclidean(), cb.Polytope(A_ub=[[-1, -1]], b_ub=[-3]))  # an unbounded domain
     assert cb.solve(cb.Step.from_record(json.loads(json.dumps(step.to_record())))).p.tolist() == [1, 2]
+
+
+def test_logarithms_of_underflowed_arms_under_a_term_that_is_nearly_entropy():
+    """ℓ₁ adds a constant here. Arms 1 and 4 are equal, and their slopes w·p^(q − 1)/(q − 1) follow from the others'."""
+    rows = [[1, 1, 0, 0, 0, 0], [0, 0, 1, 1, 0, 0], [0, 0, 0, 0, 1, 1], [1, 0, 1, 0, 1, 0]]
+    q, loss = 0.999, 9e5
+    step = cb.Step([0, 0, 3.5e6, 0, loss, 0], cb.Tsallis(q) + cb.L1(), cb.Polytope(rows, [5, 3, 4, 5]))
+    power = (5 ** (q - 1) + 4 ** (q - 1) - loss * (q - 1)) / 2
+    assert cb.solve(step).log_p[[1, 4]] == pytest.approx(np.log(power) / (q - 1), rel=1e-12)
