@@ -209,3 +209,9 @@ def test_what_the_caps_leave_over_is_not_lost_among_huge_losses():
     regularizer = cb.CliqueBarrier([[0, 1, 2], [3, 4, 5]]) + cb.Shannon()
     p = quick_engine(cb.Step(1e85 * np.array([4, -0.1, -10, 3, 2, 0.7]), regularizer, cb.Simplex(upper=1 / 3))).p
     np.testing.assert_allclose(p, [0, 1 / 3, 1 / 3, 0, 2.0**-54, 1 / 3], rtol=1e-11, atol=0)
+
+
+def test_tsallis_with_one_weight_per_row():
+    rng = np.random.default_rng(0)
+    step = cb.Step(50 * rng.random((20, 4)), cb.Tsallis(0.5, 10 ** rng.uniform(-3, 3, (20, 1))))
+    np.testing.assert_allclose(cb.solve(step, "fast").p, cb.solve(step).p, rtol=1e-11, atol=0)

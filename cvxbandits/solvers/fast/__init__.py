@@ -58,8 +58,8 @@ def solve(step: Step) -> Solution:
     elif type(term) is Shannon:
         if _alike(term) and closed_forms.shannon(losses, _by_row(term.weight, losses), p):
             return _WithoutLogarithms(p, step)
-    elif type(term) is Tsallis and term.q == 0.5 and type(term.weight) is float and not mirror:
-        if closed_forms.tsallis_half(losses, term.weight, p):
+    elif type(term) is Tsallis and term.q == 0.5 and _alike(term) and not mirror:
+        if closed_forms.tsallis_half(losses, _by_row(term.weight, losses), p):
             return _WithoutLogarithms(p, step)
     elif type(term) is LogBarrier and step.log_previous is None:
         if closed_forms.log_barrier(losses, _by_row(term.weight, losses), step.previous, p):

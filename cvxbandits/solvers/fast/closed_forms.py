@@ -97,20 +97,18 @@ def _inverse_powers(gaps: Array, x: float) -> tuple[float, float]:
 
 
 @kernel
-def tsallis_half(losses: Array, weight: float, out: Array) -> bool:
+def tsallis_half(losses: Array, weight: Any, out: Array) -> bool:
     """p_i = (d_i + x)⁻² with d = (L − min L)/2w. (Σ p)^(−½) is concave in x, so Newton's method rises to the root."""
     arms = losses.shape[-1]
     loss, p = losses.reshape(-1, arms), out.reshape(-1, arms)
-    rate, roots = 0.5 / weight, np.ones(len(loss))
-    if not rate > 1 / SQUARABLE:
-        return False
+    roots = np.ones(len(loss))
     for start in range(0, len(loss), 16):  # rows take turns, so that the processor can overlap their divisions
         rows = range(start, min(start + 16, len(loss)))
         for row in rows:
-            least = _least(loss[row])
+            least, rate = _least(loss[row]), 0.5 / entry(weight, row, 0)
             for i in range(arms):
                 p[row, i] = (loss[row, i] - least) * rate
-            if not abs(least) < LARGEST_LOSS:
+            if not (abs(least) < LARGEST_LOSS and rate > 1 / SQUARABLE):
                 return False
         unsettled = len(rows)
         while unsettled:
