@@ -192,7 +192,8 @@ class Precision:
     @property
     def coarsest(self) -> Precision:
         """The least that the numbers allow, which a mismatch must exceed."""
-        return self.at_least(min(max(self.digits, FEWEST_DECIMALS), ENOUGH_DIGITS))
+        by_digits = self.at_least(min(max(self.digits, FEWEST_DECIMALS), ENOUGH_DIGITS))
+        return replace(by_digits, decimals=max(self.decimals, FEWEST_DECIMALS))  # 123.45 has fewer decimals than digits
 
     @property
     def attempts(self) -> list[Precision]:

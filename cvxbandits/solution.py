@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import math
 from collections.abc import Callable
 from functools import cached_property
@@ -12,6 +11,7 @@ import numpy as np
 
 from cvxbandits.errors import UnsupportedError
 from cvxbandits.problem.step import Step
+from cvxbandits.text import preformatted
 from cvxbandits.validation import Array
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Solution:
 
     def _repr_html_(self) -> str:
         if self.p.ndim > 1 or self.p.size > 50:
-            return f"<pre>{html.escape(repr(self))}</pre>"
+            return preformatted(repr(self))
         columns = {"arm": range(self.p.size), "p": self.p.tolist()}
         if self.conic_p is not None:
             columns["conic_p"] = self.conic_p.tolist()

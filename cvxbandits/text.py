@@ -1,5 +1,6 @@
 """Plain text for people."""
 
+import html
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,3 +16,8 @@ def table(columns: Mapping[str, Sequence[Any]]) -> str:
 def label(kind: str, number: int, name: Any = None) -> str:
     """Such as `step 3 ('a')`. The name is quoted, so that control characters in it stay text."""
     return f"{kind} {number}" + ("" if name is None else f" ({name!r})")
+
+
+def preformatted(text: str, style: str = "") -> str:
+    """As HTML. The font is named, since a notebook that was exported to a page gives `pre` one that breaks columns."""
+    return f'<pre style="font-family: monospace;{style}">{html.escape(text)}</pre>'

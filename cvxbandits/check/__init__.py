@@ -12,6 +12,7 @@ from cvxbandits.errors import InputError, located
 from cvxbandits.formats.files import PathLike, name_of
 from cvxbandits.formats.jsonl import is_json, json_records
 from cvxbandits.formats.steps import step_records
+from cvxbandits.validation import shown
 
 if TYPE_CHECKING:
     from cvxbandits.learners import Learner
@@ -59,8 +60,10 @@ def check_file(
         return check_trace(trace, precision, tolerance, sampled, progress)
 
 
-def check_rounds(learner: Learner, rounds: Iterable[Mapping[str, Any]], **options: Any) -> Report:
+def check_rounds(learner: Mapping[str, Any] | Learner, rounds: Iterable[Mapping[str, Any]], **options: Any) -> Report:
     """Judge rounds held in memory, each a dict like a line of a trace. The options are `check_file`'s.
+
+    `learner` is a `Learner`, or a dict like the first line of a trace, such as `identify` finds.
 
     >>> import cvxbandits as cb
     >>> check_rounds(cb.Hedge(2, eta=1), [{"p": [0.5, 0.5], "losses": [0, 1]}] * 2).first_mismatch
@@ -68,6 +71,12 @@ def check_rounds(learner: Learner, rounds: Iterable[Mapping[str, Any]], **option
     """
     from cvxbandits.check.traces import check_trace
     from cvxbandits.formats.trace_rounds import RoundReader
-    from cvxbandits.formats.traces import Trace
+    from cvxbandits.formats.traces import Trace, trace_from_records
+    from cvxbandits.learners import Learner
 
-    return check_trace(Trace.read(RoundReader(learner), enumerate(map(dict, rounds), 1)), **options)
+    records = enumerate(map(dict, rounds), 1)
+    if isinstance(learner, Mapping):
+        return check_trace(trace_from_records(records, dict(learner)), **options)
+    if not isinstance(learner, Learner):
+        raise InputError(f"learner: expected a Learner, or the first line of a trace as a dict, got {shown(learner)}")
+    return check_trace(Trace.read(RoundReader(learner), records), **options)

@@ -174,12 +174,14 @@ def _wrong_root(readings: Readings) -> Diagnosis | None:
     wrong = conditions.rows(readings.failing)
     costs, sizes, arms = wrong.costs - wrong.anchor, abs(wrong.slopes), wrong.slack > 0
     top = np.arange(len(costs)), abs(wrong.p).argmax(axis=1)
-    explained = past_a_pole = np.zeros(len(costs), dtype=bool)
+    before_the_poles = past_a_pole = np.zeros(len(costs), dtype=bool)
     for sign in (1, -1):
         gaps = costs - (costs[top] + sign * sizes[top])[:, None]
         fits = ((abs(abs(gaps) - sizes) <= wrong.slack + wrong.slack[top][:, None]) | ~arms).all(axis=1)
-        explained, past_a_pole = explained | fits, past_a_pole | (fits & ((gaps < 0) & arms).any(axis=1))
-    if explained.all() and past_a_pole.any() and np.isfinite(wrong.p).all():
+        past = ((gaps < 0) & arms).any(axis=1)
+        before_the_poles, past_a_pole = before_the_poles | (fits & ~past), past_a_pole | (fits & past)
+    # With equal costs both sides fit, which shows nothing.
+    if (before_the_poles | past_a_pole).all() and not before_the_poles.all() and np.isfinite(wrong.p).all():
         return Diagnosis("wrong-root", "the wrong root: the multiplier found lies past the smallest cost")
     return None
 

@@ -30,7 +30,7 @@ def relative(errors: Array, truth: Array) -> Array:
         return errors / np.where(np.abs(truth) > 1e-300, np.abs(truth), 1.0)
 
 
-class Comparison(NamedTuple):
+class AnswerComparison(NamedTuple):
     """Answers beside the truth, all of shape (..., arms).
 
     `tolerance` is what rounding could explain, and `resolution` the least difference that the numbers could show.
@@ -42,9 +42,9 @@ class Comparison(NamedTuple):
     resolution: Array
 
     @staticmethod
-    def within(tolerance: float, given: Array, truth: Array) -> Comparison:
+    def within(tolerance: float, given: Array, truth: Array) -> AnswerComparison:
         """At one relative tolerance for every coordinate."""
-        return Comparison(given, truth, tolerance * np.abs(truth) + 1e-300, np.full(truth.shape, 1e-300))
+        return AnswerComparison(given, truth, tolerance * np.abs(truth) + 1e-300, np.full(truth.shape, 1e-300))
 
     @property
     def errors(self) -> Array:
@@ -78,8 +78,8 @@ class Comparison(NamedTuple):
         """Each row's widest tolerance, as a fraction of its largest entry."""
         return relative(self.tolerance.max(axis=-1), np.abs(self.truth).max(axis=-1))
 
-    def row(self, index: int) -> Comparison:
-        return Comparison(*(array[index] for array in self))
+    def row(self, index: int) -> AnswerComparison:
+        return AnswerComparison(*(array[index] for array in self))
 
 
 class Mismatch(NamedTuple):
@@ -87,7 +87,7 @@ class Mismatch(NamedTuple):
 
     position: int
     cause: str
-    comparison: Comparison
+    comparison: AnswerComparison
     id: Any = None
     first_arm: int = 0  # how the user numbers the arms
     remarks: tuple[str, ...] = ()
@@ -126,7 +126,7 @@ class Mismatch(NamedTuple):
         return "\n".join([f"{label(unit, self.position, self.id)}: {self.cause}", *shown, *self.remarks])
 
 
-def faults(comparison: Comparison, domain: Domain, precision: Precision, sum_tolerance: Any = None) -> Array:
+def faults(comparison: AnswerComparison, domain: Domain, precision: Precision, sum_tolerance: Any = None) -> Array:
     """For each row, an index into `CAUSES`, which is 0 if the answer is acceptable.
 
     A wide tolerance on the coordinates, as late in a long trace, does not excuse a bad sum.
@@ -145,12 +145,12 @@ def faults(comparison: Comparison, domain: Domain, precision: Precision, sum_tol
     return np.select(conditions, range(1, len(conditions) + 1))
 
 
-def compared(given: Array, truth: Array, tolerance: Array, precision: Precision, subtracts: bool) -> Comparison:
+def compared(given: Array, truth: Array, tolerance: Array, precision: Precision, subtracts: bool) -> AnswerComparison:
     """A method that `subtracts`, such as a projection, leaves small entries with the error of large ones."""
     resolution = precision.resolution(given)
     if subtracts:
         resolution = resolution + np.minimum(tolerance, CANCELLATION * np.abs(truth).max(axis=-1, keepdims=True))
-    return Comparison(given, truth, tolerance, np.nan_to_num(resolution))
+    return AnswerComparison(given, truth, tolerance, np.nan_to_num(resolution))
 
 
 def advice(precision: Precision) -> str:

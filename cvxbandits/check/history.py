@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cvxbandits.check.comparison import Comparison, relative
+from cvxbandits.check.comparison import AnswerComparison, relative
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +22,7 @@ class History:
         self.offset = 0  # the rounds of the file that come before these
         self._rows = np.zeros((min(rounds, POINTS), 4))  # round, error, tolerance, excess
 
-    def add(self, first: int, comparison: Comparison) -> None:
+    def add(self, first: int, comparison: AnswerComparison) -> None:
         excess = comparison.excess
         worst = np.arange(len(excess)), excess.argmax(axis=1)
         allowed = relative(comparison.tolerance, comparison.truth)
@@ -43,4 +43,4 @@ class History:
             first = f"first mismatch, round {first_mismatch:,}"
             ax.axvline(first_mismatch, color="C3", linewidth=1, linestyle="--", label=first)
         ax.set(xlabel="round", ylabel="relative error")
-        ax.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=4, columnspacing=1)
+        ax.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=4, columnspacing=1)

@@ -11,7 +11,7 @@ from cvxbandits.check import sampling
 from cvxbandits.check.comparison import (
     CAUSES,
     MOST_ERROR,
-    Comparison,
+    AnswerComparison,
     Mismatch,
     advice,
     infeasibilities,
@@ -105,7 +105,7 @@ class _Judge:
         self.draws = sampling.SamplingTest(trace.learner.arms, of_sets) if options.sampled else None
         self.history = self.report.history = History(trace.rounds)
         self.window = self.report.window = Window(trace.learner.arms)
-        self.start: Comparison | None = None  # of round 1
+        self.start: AnswerComparison | None = None  # of round 1
         self.moved = False  # has the truth visibly left that?
         self.lost = False  # has any loss been other than 0?
         self.far_from: int | None = None  # the first round with an error too large for a match
@@ -210,7 +210,7 @@ class _Judge:
             report.flags = reproduction_flags(next(self.trace.chunks(position)).p, self.precision, self.tolerance)
             report.flags += ["--forced-arms"] * (self.draws is None)
 
-    def _fails_alone(self, solved: list[tuple[Step, Solution]], comparison: Comparison) -> bool:
+    def _fails_alone(self, solved: list[tuple[Step, Solution]], comparison: AnswerComparison) -> bool:
         """Whether the round is one step, whose record shows the mismatch without the rounds before it."""
         if (
             "propensity" in self.trace.extras

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.comparison import MOST_ERROR, Comparison
+from cvxbandits.check.comparison import MOST_ERROR, AnswerComparison
 from cvxbandits.check.stacks import Stack, likeness
 from cvxbandits.precision import Precision
 from cvxbandits.problem.domains import Box, Simplex
@@ -25,7 +25,7 @@ EXACT = 1e-12  # the relative error of the fast engine
 SAFETY = 2  # the tolerance was worked out at the truth, and is used at the answer
 
 
-def allowance(comparison: Comparison, precision: Precision, relative: Any) -> Array:
+def allowance(comparison: AnswerComparison, precision: Precision, relative: Any) -> Array:
     """The tolerance, moved to the answers. Where it is `relative` to an entry, it scales with that entry."""
     given, truth, tolerance, _ = comparison
     printing = np.nan_to_num(precision.printing(given))

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from cvxbandits.check.comparison import Comparison
+from cvxbandits.check.comparison import AnswerComparison
 from cvxbandits.check.replay import Replay
 from cvxbandits.check.report import Diagnosis
 from cvxbandits.engines import quick_engine
@@ -59,7 +59,7 @@ def range_faults(trace: Trace, precision: Precision, first_bad: int) -> Iterator
         yield Diagnosis("overflow", "overflow: the weights are right until they pass the largest number of their type")
 
 
-def _others_in_proportion(learner: Learner, comparison: Comparison, small: Array, precision: Precision) -> Array:
+def _others_in_proportion(learner: Learner, comparison: AnswerComparison, small: Array, precision: Precision) -> Array:
     """For each round, whether some arms are small and the rest, if any, keep their true proportions."""
     given, truth = (learner.unmixed(p) * ~small for p in comparison[:2])
     given_mass, true_mass = given.sum(axis=1, keepdims=True), truth.sum(axis=1, keepdims=True)

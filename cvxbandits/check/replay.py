@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.comparison import MOST_ERROR, Comparison, compared, faults
+from cvxbandits.check.comparison import MOST_ERROR, AnswerComparison, compared, faults
 from cvxbandits.check.rows import RowByRow, is_users_own
 from cvxbandits.check.shadows import LARGE, ROWS, Shadows
 from cvxbandits.check.truth import ENCLOSED, EnclosingEngine, ExactReplay, Solved
@@ -24,7 +24,7 @@ class Replayed(NamedTuple):
     """Rounds with their comparison. If an arm cannot have been drawn, that round is the last of the replay."""
 
     rounds: Rounds
-    comparison: Comparison
+    comparison: AnswerComparison
     faults: Array  # for each round, an index into `comparison.CAUSES`
     solved: list[Solved]  # the steps of the first rounds, up to a fault at least, proved to their last bit
     impossible: bool
@@ -112,7 +112,7 @@ class Replay:
                 break
         return Replayed(rounds, comparison, faults, solved, quick.impossible)
 
-    def _judged(self, rounds: Rounds, truth: Array, played: Array) -> tuple[Comparison, Array]:
+    def _judged(self, rounds: Rounds, truth: Array, played: Array) -> tuple[AnswerComparison, Array]:
         precision, batch, given = self.precision, self._shadows.batch, rounds.completed(truth)
         if self.tolerance is None:
             tolerance = self._shadows.tolerance(rounds.first, given, truth, played)
@@ -122,7 +122,7 @@ class Replay:
             if self._large:  # they blur a multiplier, and with it a sum that is not divided out
                 sum_tolerance += np.minimum(comparison.widths[:, None] * batch.arms, MOST_ERROR)
         else:
-            comparison, sum_tolerance = Comparison.within(self.tolerance, given, truth), self.tolerance
+            comparison, sum_tolerance = AnswerComparison.within(self.tolerance, given, truth), self.tolerance
         if "advice" in rounds.extras:  # the sum is only as good as that of the advice
             sum_tolerance = sum_tolerance + abs(truth.sum(axis=1, keepdims=True) - 1)
         return comparison, faults(comparison, batch.domain, precision, None if rounds.propensities else sum_tolerance)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import json
 import os
 import shlex
@@ -13,12 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.comparison import Comparison, Mismatch, finite_or_none
+from cvxbandits.check.comparison import AnswerComparison, Mismatch, finite_or_none
 from cvxbandits.check.history import History
 from cvxbandits.check.readings import EXPLORATION, Readings
 from cvxbandits.check.reproductions import save_privately
 from cvxbandits.errors import InputError
 from cvxbandits.formats.files import PathLike
+from cvxbandits.text import preformatted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -117,7 +117,7 @@ class Report:
     def __bool__(self) -> bool:
         return self.verdict == "match"
 
-    def measure(self, comparison: Comparison, first: int, first_arm: int = 0) -> None:
+    def measure(self, comparison: AnswerComparison, first: int, first_arm: int = 0) -> None:
         """Take the errors and tolerances of more answers, from position `first` on, into the largest."""
         errors = np.atleast_2d(comparison.visible_errors)
         row, arm = map(int, np.unravel_index(errors.argmax(), errors.shape))
@@ -193,7 +193,7 @@ class Report:
 
     def _repr_html_(self) -> str:
         colour = {"match": "#1a7f37", "mismatch": "#cf222e", "inconclusive": "#9a6700"}[self.verdict]
-        return f'<pre style="border-left: 4px solid {colour}; padding-left: 1em">{html.escape(str(self))}</pre>'
+        return preformatted(str(self), f" border-left: 4px solid {colour}; padding-left: 1em")
 
     def plot(self, ax: Axes | None = None) -> Figure:
         """The error and the tolerance by round, in the coordinate that comes nearest to failing.

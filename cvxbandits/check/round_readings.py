@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.comparison import Comparison
+from cvxbandits.check.comparison import AnswerComparison
 from cvxbandits.check.optimality import Conditions, Mixtures, allowance, is_readable
 from cvxbandits.check.readings import Readings
 from cvxbandits.check.window import Window
@@ -43,7 +43,7 @@ def read_rounds(trace: Trace, precision: Precision, window: Window) -> Readings 
                 count += each.t >= window.first
     if not failing[:count].any():
         return None
-    comparison = Comparison(*(column[:count] for column in comparison))
+    comparison = AnswerComparison(*(column[:count] for column in comparison))
     shares, own, uniform = np.zeros(count), comparison.truth, np.full(comparison.truth.shape, 1 / opened.arms)
     if explorer is not None:
         shares, own, uniform = map(np.array, zip(*explorer.rows[:count], strict=True))

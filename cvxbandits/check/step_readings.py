@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.comparison import Comparison
+from cvxbandits.check.comparison import AnswerComparison
 from cvxbandits.check.optimality import Conditions, Mixtures, allowance, is_readable
 from cvxbandits.check.readings import Readings
 from cvxbandits.check.window import MOST_NUMBERS
@@ -19,7 +19,7 @@ class Answer(NamedTuple):
 
     position: int
     step: Step
-    comparison: Comparison
+    comparison: AnswerComparison
     precision: Precision
     failed: bool
 

@@ -12,7 +12,7 @@ from cvxbandits.check import causes
 from cvxbandits.check.comparison import (
     CAUSES,
     MOST_ERROR,
-    Comparison,
+    AnswerComparison,
     Mismatch,
     advice,
     compared,
@@ -134,7 +134,7 @@ class _Judge:
         few |= own.digits > 10  # doubles that happen to be short
         return self.seen if own.short or (few and not self.seen.narrow) else own
 
-    def _fail(self, record: StepRecord, cause: str, comparison: Comparison, precision: Precision) -> None:
+    def _fail(self, record: StepRecord, cause: str, comparison: AnswerComparison, precision: Precision) -> None:
         report = self.report
         report.failures += 1
         if report.reproduce is None:
@@ -146,7 +146,7 @@ class _Judge:
             )
             report.mismatches.append(Mismatch(report.count, cause, comparison, record.id, remarks=remarks))
 
-    def _doubt(self, comparison: Comparison, precision: Precision, too_few: bool) -> None:
+    def _doubt(self, comparison: AnswerComparison, precision: Precision, too_few: bool) -> None:
         """An answer within rounding is still no match if its digits are too few, or it is visibly off."""
         step, error = f"Step {self.report.count}", comparison.visible_errors.max()
         if too_few:
@@ -158,9 +158,11 @@ class _Judge:
             if (np.abs(comparison.given - comparison.truth) > usual).any():
                 self.report.notes.append(f"{step} is off by {error:.1e}, which its conditioning allows at {precision}.")
 
-    def _compared(self, step: Step, given: Array, truth: Array, precision: Precision, shown: Precision) -> Comparison:
+    def _compared(
+        self, step: Step, given: Array, truth: Array, precision: Precision, shown: Precision
+    ) -> AnswerComparison:
         if self.tolerance is not None:
-            return Comparison.within(self.tolerance, given, truth)
+            return AnswerComparison.within(self.tolerance, given, truth)
         tolerance = step_tolerance(step, truth, precision) + np.nan_to_num(precision.printing(given))
         visible = replace(shown, possible=precision.possible)
         return compared(given, truth, tolerance, visible, subtracts=not step.penalty.steep(step.arms).all())

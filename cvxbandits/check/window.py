@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cvxbandits.check.comparison import Comparison
+from cvxbandits.check.comparison import AnswerComparison
 from cvxbandits.validation import Array
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class Window:
     def __init__(self, arms: int) -> None:
         self._length = max(min(MOST_ROUNDS, MOST_NUMBERS // arms), 4)
         self.first, self.last = 1, self._length
-        self._chunks: list[tuple[int, Comparison, Array]] = []  # the first round, the comparison and the faults
+        self._chunks: list[tuple[int, AnswerComparison, Array]] = []  # the first round, the comparison and the faults
 
     def add(self, replayed: Replayed, first_bad: int | None) -> None:
         """`first_bad` is None while there has been no mismatch, which may then be in the very next round."""
@@ -32,9 +32,9 @@ class Window:
         chunks = [*self._chunks, (start, replayed.comparison, replayed.faults)]
         self._chunks = [chunk for chunk in chunks if self.first - len(chunk[2]) < chunk[0] <= self.last]
 
-    def rows(self) -> tuple[Comparison, Array]:
+    def rows(self) -> tuple[AnswerComparison, Array]:
         """The comparison of its rounds, and which of them failed."""
         starts, comparisons, faults = zip(*self._chunks, strict=True)
         kept = slice(self.first - starts[0], self.last - starts[0] + 1)
         columns = (np.concatenate(column)[kept] for column in zip(*comparisons, strict=True))
-        return Comparison(*columns), np.concatenate(faults)[kept] > 0
+        return AnswerComparison(*columns), np.concatenate(faults)[kept] > 0

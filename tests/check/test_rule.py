@@ -214,3 +214,27 @@ def test_a_subclass_with_another_name_gets_the_same_verdict():
         player.update(losses=losses)
     reports = [cb.check_rounds(kind(3), rounds).to_record() for kind in (cb.AdaNormalHedge, Renamed)]
     assert reports[0] == reports[1]
+
+
+@pytest.mark.parametrize(
+    ("decimals", "eta", "if_right"), [(2, 13.7, "inconclusive"), (5, 0.137, "inconclusive"), (2, 1370.3, "match")]
+)
+def test_large_entries_with_few_decimals_are_no_mismatch_unless_they_are_wrong(decimals, eta, if_right):
+    """The last has seven digits, which are enough for a match."""
+    gradients = np.random.default_rng(0).uniform(-1, 0.6, (100, 3))
+    points = -eta * (gradients.cumsum(axis=0) - gradients)
+    header = cb.OMD(3, cb.Euclidean(), cb.Box(None, None), eta=eta).to_record()
+    for factor, verdict in [(1, if_right), (1.1, "mismatch")]:
+        rounds = [{"p": np.round(factor * p, decimals), "losses": g} for p, g in zip(points, gradients, strict=True)]
+        assert cb.check_rounds(header, rounds).verdict == verdict
+
+
+def test_equal_costs_are_no_sign_of_the_wrong_root():
+    report = cb.check_step(cb.Step([0, 0], cb.Tsallis()), [0.5000089385123451] * 2)
+    assert report.verdict == "mismatch"
+    assert "wrong-root" not in [each.fault for each in report.diagnoses]
+
+
+def test_rounds_need_a_learner_or_a_first_line():
+    with pytest.raises(cb.InputError, match="expected a Learner"):
+        cb.check_rounds("hedge", [{"p": [0.5, 0.5], "losses": [0, 1]}])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -23,6 +22,7 @@ from cvxbandits.formats.jsonl import Record, json_line
 from cvxbandits.formats.traces import Trace, file_source, learner_of, without_first_line
 from cvxbandits.learners import LEARNERS, Learner
 from cvxbandits.schedules import Rate
+from cvxbandits.text import preformatted
 
 LATE = 300  # rounds; an error that takes longer to creep past the tolerance is too small to be fitted
 SUDDEN = 100  # times the tolerance, which the round before still met
@@ -84,7 +84,7 @@ class Identification:
         return "\n".join([*lines, json_line(header).rstrip(), *self._notes()])
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
+        return preformatted(str(self))
 
 
 def identify(

@@ -11,6 +11,7 @@ from cvxbandits.learners.templates import FollowTheLeader, MirrorDescent
 from cvxbandits.validation import shown
 
 LETTERS = {"eta": "η", "gamma": "γ", "alpha": "α", "beta": "β", "delta": "δ", "epsilon": "ε"}
+NOUNS = ("rule", "regularizer", "domain", "rate", "estimate", "prior", EXPLORATION, *LETTERS.values())
 PHRASES = {
     "rewards": "its losses read as rewards",
     "first_arm": "arms counted from 1",
@@ -64,7 +65,8 @@ def differences(found: Learner, declared: Learner) -> dict[str, str]:
         theirs, ours = _traits(found, 14), _traits(declared, 14)
     comparable = theirs["rule"] == ours["rule"] or ("regularizer" in theirs and "regularizer" in ours)
     return {
-        trait: f"Its {trait} is {theirs.get(trait, 'none')}, where {ours.get(trait, 'none')} was declared."
+        trait: (f"Its {trait} is" if trait in NOUNS else f"It has {trait} =")
+        + f" {theirs.get(trait, 'none')}, where {ours.get(trait, 'none')} was declared."
         for trait in (theirs | ours if comparable else ["rule"])
         if theirs.get(trait) != ours.get(trait)
     }
