@@ -43,23 +43,32 @@ def certificates(rng, folder):
             row(f"{name}, {arms:,} arms", *map(duration, seconds(*works, repeats=2)))
 
 
-def write_trace(path, rng, name, rounds, arms=10):
-    learner = cb.learner(name, arms=arms, engine="fast")
+def write_trace(path, rng, name, rounds, arms=10, sleeping=False, **parameters):
+    learner = cb.learner(name, arms=arms, engine="fast", **parameters)
     environment = cb.Bernoulli(rng.uniform(0.3, 0.7, arms))
+    if sleeping:
+        environment = environment.with_extras(awake=np.maximum(rng.random((rounds, arms)) < 0.8, np.eye(arms)[0]))
     cb.simulate(learner, environment, rounds=rounds, progress=False).trace().save(path, overwrite=True)
     return path
 
 
 def checks(rng, folder):
-    compared("A correct trace of 10,000 rounds and 10 arms", "a plain solve a round")
-    for name, term in [("tsallis-inf", "Tsallis-½"), ("exp3", "Shannon"), ("hedge", "Shannon")]:
-        path = write_trace(folder / "trace.jsonl", rng, name, 10_000)
+    compared("A correct trace of 10,000 rounds and 10 arms", "a plain solve per round")
+    for work, name, term, options in [
+        ("Tsallis-INF", "tsallis-inf", "Tsallis-½", {}),
+        ("Exp3", "exp3", "Shannon", {}),
+        ("Hedge", "hedge", "Shannon", {}),
+        ("fixed share", "fixed-share", "Shannon", {"eta": 0.1, "share": 0.001}),
+        ("Hedge with sleeping arms", "hedge", "Shannon", {"sleeping": True}),
+        ("projected gradient descent", "omd", "Euclidean", {"regularizer": cb.Euclidean(), "eta": 0.01}),
+    ]:
+        path = write_trace(folder / "trace.jsonl", rng, name, 10_000, **options)
         sample = partial(alternatives.plain_cvxpy(term, 10, 10), np.tile(loss_table(rng, 10), (20, 1)))
-        ours, bounds, theirs = seconds(partial(cb.check_file, path), partial(cb.bounds, path), sample, repeats=2)
-        ratio_row(f"`cb.check_file`, {name}", ours, theirs * 10_000 / 600, 0.05)
+        ours, theirs = seconds(partial(cb.check_file, path), sample, repeats=2)
+        ratio_row(f"`cb.check_file`, {work}", ours, theirs * 10_000 / 600, 0.05)
         if name == "tsallis-inf":
             ratio_row("`cvxbandits check`, start-up included", command("check", path)[0], theirs * 10_000 / 600)
-            ratio_row("`cb.bounds`", bounds, theirs * 10_000 / 600)
+            ratio_row("`cb.bounds`", *seconds(partial(cb.bounds, path), repeats=2), theirs * 10_000 / 600)
 
 
 def simulating(name, means, rounds, runs=100):

@@ -13,7 +13,7 @@ from cvxbandits.experiments.environments.data import as_environment
 from cvxbandits.learners import Learner
 from cvxbandits.limits import MAX_POLYTOPE_ENTRIES
 from cvxbandits.problem.domains import Polytope
-from cvxbandits.solvers.fast.draw import draw
+from cvxbandits.solvers.fast.draw import draw_rows
 from cvxbandits.validation import Array, numbers, require, shown
 
 ROUNDING = 1e-12  # of a sum of probabilities that were worked out in doubles
@@ -73,7 +73,7 @@ class EpisodicMDP(Environment):
 
     def _layer(self, values: Array, h: int) -> Array:
         """A view of layer h's entries, by state and action."""
-        return values[self._starts[h] : self._starts[h + 1]].reshape(self._shapes[h])
+        return values[..., self._starts[h] : self._starts[h + 1]].reshape(*values.shape[:-1], *self._shapes[h])
 
     @property
     def pairs(self) -> list[tuple[int, ...]]:
@@ -89,19 +89,17 @@ class EpisodicMDP(Environment):
         if p.shape != (self.arms,):
             raise InputError(f"p: expected {self.arms} numbers, got shape {p.shape}")
         require(p >= 0, p, "p", "a probability")
-        layers = (self._layer(p, h) for h in range(len(self._shapes)))
-        weights = [np.where(layer.any(axis=1, keepdims=True), layer, 1.0) for layer in layers]
-        return [layer / layer.sum(axis=1, keepdims=True) for layer in weights]
+        return [_in_proportion(self._layer(p, h)) for h in range(len(self._shapes))]
 
     def draw_sets(self, p: Array, generators: Sequence[np.random.Generator]) -> Array:
-        visited = np.zeros(p.shape, dtype=bool)
-        for row, drawn in enumerate(uniforms(generators, len(self._shapes), 2)):
-            state = 0
-            for h, policy in enumerate(self.policy(p[row])):
-                action = draw(policy[state], drawn[h, 0])
-                self._layer(visited[row], h)[state, action] = True
-                if h < len(self.transitions):
-                    state = draw(self.transitions[h][state, action], drawn[h, 1])
+        visited, runs = np.zeros(p.shape, dtype=bool), np.arange(len(p))
+        states, actions = np.zeros((2, len(p)), dtype=int)
+        drawn = uniforms(generators, len(self._shapes), 2).transpose(1, 2, 0).copy()
+        for h, (for_actions, for_states) in enumerate(drawn):
+            draw_rows(_in_proportion(self._layer(p, h)[runs, states]), for_actions, actions)
+            self._layer(visited, h)[runs, states, actions] = True
+            if h < len(self.transitions):
+                draw_rows(self.transitions[h][states, actions], for_states, states)
         return visited
 
     def check_learner(self, learner: Learner) -> None:
@@ -131,6 +129,12 @@ class EpisodicMDP(Environment):
 
     def check(self, rounds: int, low: float, high: float) -> None:
         self.base.check(rounds, low, high)
+
+
+def _in_proportion(weights: Array) -> Array:
+    """Each row divided by its sum, or uniform if that is 0."""
+    weights = np.where(weights.any(axis=-1, keepdims=True), weights, 1.0)
+    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 def _checked(transitions: Any) -> list[Array]:
