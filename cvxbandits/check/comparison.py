@@ -149,7 +149,7 @@ def compared(given: Array, truth: Array, tolerance: Array, precision: Precision,
     """A method that `subtracts`, such as a projection, leaves small entries with the error of large ones."""
     resolution = precision.resolution(given)
     if subtracts:
-        resolution = resolution + np.minimum(tolerance, CANCELLATION * np.abs(truth).max(axis=-1, keepdims=True))
+        resolution = resolution + CANCELLATION * np.abs(truth).max(axis=-1, keepdims=True)
     return AnswerComparison(given, truth, tolerance, np.nan_to_num(resolution))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from cvxbandits.check.comparison import MOST_ERROR, AnswerComparison, compared, faults
 from cvxbandits.check.rows import RowByRow, is_users_own
 from cvxbandits.check.shadows import LARGE, ROWS, Shadows
-from cvxbandits.check.truth import ENCLOSED, EnclosingEngine, ExactReplay, Solved
+from cvxbandits.check.truth import ENCLOSED, SLACK, EnclosingEngine, ExactReplay, Solved
 from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
 from cvxbandits.precision import Precision
@@ -17,7 +17,6 @@ from cvxbandits.rounds import Rounds
 from cvxbandits.validation import Array
 
 Change = Callable[[Learner], Learner]
-MOST_DRIFT = 1e-9  # relative; where the rounding of earlier steps grows past the default tolerance, every bit counts
 
 
 class Replayed(NamedTuple):
@@ -61,7 +60,10 @@ class Replay:
             batch: Any = RowByRow([change(learner.copy(self.engine)) for _ in range(ROWS)])
         else:
             batch = change(learner.repeated(ROWS, engine=self.engine))
-        return Shadows(batch, self._trace.opened(), self.precision)
+        shadows = Shadows(batch, self._trace.opened(), self.precision)
+        if shadows.subtracts and self.tolerance is None:  # the tolerance of a small entry is then absolute too
+            self.engine.slack = SLACK
+        return shadows
 
     @property
     def tie_from(self) -> int | None:
@@ -93,12 +95,15 @@ class Replay:
     def _proved(self, quick: Replayed, played: Array) -> Replayed:
         rounds, (given, truth, tolerance, _) = quick.rounds, quick.comparison
         drift = self._shadows.drift(rounds.first, played)
-        drifts, errors = quick.comparison.visible(drift).max(axis=1), abs(given - truth) + ENCLOSED * abs(truth)
-        doubtful = (quick.faults > 0) | (errors > tolerance).any(axis=1)
+        slack = self.engine.active * self.engine.slack * abs(truth).max(axis=1, keepdims=True)
+        errors = abs(given - truth) + ENCLOSED * abs(truth) + slack
         if self.engine.fed_back:  # only then do better answers lessen the drift
-            doubtful |= (errors + drift > tolerance).any(axis=1) | (drifts > MOST_DRIFT)
+            errors += drift
+        doubtful = (quick.faults > 0) | (errors > tolerance).any(axis=1)
         settled = not doubtful.any() and self.engine.settle()
-        self.truth_error = max(self.truth_error, self.engine.error + float(drifts.max()))
+        self.truth_error = max(
+            self.truth_error, self.engine.error + float(quick.comparison.visible(drift + slack).max())
+        )
         if settled:
             return quick
         self.engine.active = False

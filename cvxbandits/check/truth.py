@@ -18,6 +18,7 @@ from cvxbandits.solvers.search import check_size, prove_near
 from cvxbandits.validation import Array
 
 ENCLOSED = 1e-11  # relative; a hundredth of the least default tolerance
+SLACK = 4e-15  # of the largest entry; half of the least tolerance for a small entry that is a difference
 MANY = 16  # fewer steps than this are proved sooner one by one
 MOST_WAITING = 1_000_000  # entries of the steps that wait for their proof, which bounds the memory
 
@@ -70,6 +71,7 @@ class EnclosingEngine:
     def __init__(self, active: bool) -> None:
         self.active, self.used = active, False
         self.fed_back = False  # has a step started from an earlier answer, so that errors can build up?
+        self.slack = 0.0  # of the largest entry; this much does not count in `error`, in a step with no steep term
         self.error = 0.0  # a proved bound on the relative error of every answer that was settled
         self._stacks: dict[Hashable, Stack] = {}
         self._entries = 0
@@ -89,28 +91,31 @@ class EnclosingEngine:
 
     def settle(self) -> bool:
         """Prove the answers that wait. Has every one so far been within `ENCLOSED` of its minimiser?"""
-        error = max(map(_largest_error, self._stacks.values()), default=0.0) if self.active else np.inf
+        errors = (_largest_error(stack, self.slack) for stack in self._stacks.values())
+        error = max(errors, default=0.0) if self.active else np.inf
         self._stacks, self._entries, self.active = {}, 0, error <= ENCLOSED
         self.error = max(self.error, error if self.active else 0.0)
         return self.active
 
 
-def _largest_error(stack: Stack) -> float:
+def _largest_error(stack: Stack, slack: float) -> float:
     """What the proof for many leaves open is proved alone."""
     p, log_p = stack.answers()
     errors = np.full(len(p), np.inf)
+    slack = 0.0 if slack and stack.row(0).penalty.steep(p.shape[1]).any() else slack
     if len(p) >= MANY and stack.stackable:
-        errors = np.maximum(*(_relative_errors(p, end) for end in enclosures(stack.step, p, log_p)))
+        errors = np.maximum(*(_relative_errors(p, end, slack) for end in enclosures(stack.step, p, log_p)))
     for row in np.flatnonzero(errors > ENCLOSED).tolist():
         proved, logs = prove_near(stack.row(row), log_p[row], p[row])
         tiny = (proved >= 0) & (proved < NEGLIGIBLE)
-        if np.allclose(log_p[row, tiny], logs[tiny], rtol=LOGARITHM_ERROR, atol=0):
-            errors[row] = _relative_errors(p[row], proved) + np.finfo(float).eps
+        if slack or np.allclose(log_p[row, tiny], logs[tiny], rtol=LOGARITHM_ERROR, atol=0):
+            errors[row] = _relative_errors(p[row], proved, slack) + np.finfo(float).eps
     errors += _relative_errors(p, np.where(p < 0, p, np.exp(log_p)))  # mirror descent goes on from the logarithms
     return float(errors.max())
 
 
-def _relative_errors(p: Array, truth: Array) -> Array:
+def _relative_errors(p: Array, truth: Array, slack: float = 0.0) -> Array:
     """The largest in each row, beyond what is negligible; infinite for NaN."""
-    errors = np.maximum(abs(p - truth) - 2 * NEGLIGIBLE, 0) / (abs(p) + NEGLIGIBLE)
+    negligible = 2 * NEGLIGIBLE + slack * abs(p).max(axis=-1, keepdims=True)
+    errors = np.maximum(abs(p - truth) - negligible, 0) / (abs(p) + NEGLIGIBLE)
     return np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max(axis=-1)

@@ -166,3 +166,23 @@ def test_before_a_late_fault_only_the_answers_that_it_depends_on_are_proved_agai
     monkeypatch.setattr(truth, "prove_near", lambda *step: proofs.append(step) or prove(*step))
     assert cb.check_rounds(cb.Hedge(5, eta=0.1), rounds, sampled=False).first_mismatch == 230
     assert len(proofs) == expected
+
+
+def projected(v):
+    """Onto the simplex, by sorting."""
+    falling = np.sort(v)[::-1]
+    levels = (falling.cumsum() - 1) / np.arange(1, len(v) + 1)
+    return np.maximum(v - levels[falling > levels][-1], 0)
+
+
+@pytest.mark.parametrize(("leak", "verdict"), [(0, "match"), (1e-11, "mismatch")])
+def test_entries_of_a_projection_that_tie_with_zero_count_beside_the_largest(leak, verdict, monkeypatch):
+    """With whole losses many entries are 0 or 1e-17, as rounding falls. A fast engine that leaks is still found out."""
+    p, rounds, right = np.full(5, 0.2), [], truth.quick_engine
+    for losses in np.random.default_rng(0).random((ROUNDS, 5)) < [0.3, 0.35, 0.4, 0.5, 0.6]:
+        rounds.append({"p": p + leak * (p < 1e-15), "losses": losses.astype(float)})
+        p = projected(p - 0.1 * losses)
+    monkeypatch.setattr(truth, "quick_engine", lambda step: cb.Solution((p := right(step).p) + leak * (p < 1e-15)))
+    report = cb.check_rounds(cb.OMD(5, cb.Euclidean(), eta=0.1), rounds)
+    assert report.verdict == verdict
+    assert leak or report.worst.digits >= 9
