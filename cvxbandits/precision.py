@@ -193,7 +193,8 @@ class Precision:
     def coarsest(self) -> Precision:
         """The least that the numbers allow, which a mismatch must exceed."""
         by_digits = self.at_least(min(max(self.digits, FEWEST_DECIMALS), ENOUGH_DIGITS))
-        return replace(by_digits, decimals=max(self.decimals, FEWEST_DECIMALS))  # 123.45 has fewer decimals than digits
+        large = self.digits > self.decimals + 1  # such as 1234.5, which is no probability
+        return replace(by_digits, decimals=self.decimals if large else max(self.decimals, FEWEST_DECIMALS))
 
     @property
     def attempts(self) -> list[Precision]:

@@ -145,12 +145,15 @@ def faults(comparison: AnswerComparison, domain: Domain, precision: Precision, s
     return np.select(conditions, range(1, len(conditions) + 1))
 
 
-def compared(given: Array, truth: Array, tolerance: Array, precision: Precision, subtracts: bool) -> AnswerComparison:
-    """A method that `subtracts`, such as a projection, leaves small entries with the error of large ones."""
-    resolution = precision.resolution(given)
-    if subtracts:
-        resolution = resolution + CANCELLATION * np.abs(truth).max(axis=-1, keepdims=True)
-    return AnswerComparison(given, truth, tolerance, np.nan_to_num(resolution))
+def compared(given: Array, truth: Array, tolerance: Array, precision: Precision, largest: Any) -> AnswerComparison:
+    """A method that subtracts, such as a projection, leaves small entries with the error of the `largest`.
+
+    For any other method that is 0. An entry that fails is resolved at least to its tolerance.
+    """
+    unresolved = CANCELLATION * largest
+    with np.errstate(over="ignore", invalid="ignore"):
+        unresolved = np.where(abs(given - truth) <= tolerance, unresolved, np.minimum(tolerance, unresolved))
+    return AnswerComparison(given, truth, tolerance, np.nan_to_num(precision.resolution(given) + unresolved))
 
 
 def advice(precision: Precision) -> str:

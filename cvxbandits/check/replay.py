@@ -61,7 +61,8 @@ class Replay:
         else:
             batch = change(learner.repeated(ROWS, engine=self.engine))
         shadows = Shadows(batch, self._trace.opened(), self.precision)
-        if shadows.subtracts and self.tolerance is None:  # the tolerance of a small entry is then absolute too
+        # The tolerance of a small entry is then absolute too, unless sleep may divide it by a sum as small.
+        if shadows.subtracts and self.tolerance is None and "awake" not in self._trace.extras:
             self.engine.slack = SLACK
         return shadows
 
@@ -121,7 +122,7 @@ class Replay:
         precision, batch, given = self.precision, self._shadows.batch, rounds.completed(truth)
         if self.tolerance is None:
             tolerance = self._shadows.tolerance(rounds.first, given, truth, played)
-            comparison = compared(given, truth, tolerance, precision, self._shadows.subtracts)
+            comparison = compared(given, truth, tolerance, precision, self._shadows.largest(rounds.first, truth))
             sum_tolerance: Any = precision.relative + precision.roundoff * (batch.arms + 8 * batch.round)
             self._large |= bool((abs(rounds.losses) > LARGE).any())
             if self._large:  # they blur a multiplier, and with it a sum that is not divided out

@@ -29,9 +29,11 @@ class Shadows:
         self._generator = np.random.default_rng(0)
         self._leanings: dict[tuple[int, ...], Array] = {}
         self._repetition = 0.0
+        self._largest_before: dict[int, float] = {}  # by the first round of a chunk
         # The largest relative size of the disturbances. Only an estimate takes in the printing of p.
         self._coarseness = max(precision.roundoff, 10.0**-precision.digits * (fresh.feedback != "full"))
         self.tie_from: int | None = None  # the round from which a tie, broken by rounding, may decide the play
+        self._has_ties = batch.scale_free
         self._period = 1 if precision.narrow else 16  # doubles have digits to spare
         self._solving = _solving_error(fresh, precision)
         # A projection, or a difference of potentials, leaves small probabilities with the error of large ones.
@@ -49,6 +51,8 @@ class Shadows:
         self._large = bool((abs(losses) > LARGE).any())
         self._arms, self._own_chances = np.repeat(rounds.arms[:, None], ROWS, axis=1), rounds.propensities
         self._known = {key: self._known_rows(key, column) for key, column in rounds.extras.items() if key != "delay"}
+        if self.subtracts and "awake" in self._known:  # the weight of the arms that are awake may tie with 0
+            self._period, self._has_ties = 1, True  # a projection would wipe out a rarer disturbance
         if self.batch.feedback != "full":
             rounding = precision.printing(p) / np.abs(p) + precision.roundoff
             self._factors = np.exp(self._moves(np.nan_to_num(np.minimum(rounding, 0.5))))
@@ -56,6 +60,12 @@ class Shadows:
     def play(self, index: int, each: Round) -> Array:
         """What the rows play in one of the expected rounds."""
         self.batch.know({key: rows[index] for key, rows in self._known.items()})
+        if self.tie_from is None and self.subtracts and "awake" in self._known and isinstance(self.batch, Learner):
+            weights = np.vecdot(self._known["awake"][index], self.batch.own_distribution())
+            if (
+                (weights > 0) & (weights < JUMP * self.precision.roundoff)
+            ).any() and not self.batch.current_exploration():
+                self.tie_from = each.t  # all that is awake is 0 but for rounding, which then decides the play
         return self.batch.current()
 
     def advance(self, index: int, each: Round, drawn_from: Array | None) -> None:
@@ -80,7 +90,7 @@ class Shadows:
         precision, t = self.precision, first + np.arange(len(truth))[:, None]
         summing = precision.roundoff * (16 * np.sqrt(t + self.batch.arms) + 2 * t * self._repetition)
         tolerance = SAFETY * _spread(played)
-        if self.batch.scale_free:  # ten rows cannot take every way through the ties, so after one anything may follow
+        if self._has_ties:  # ten rows cannot take every way through them, so after one anything may follow
             split = tolerance.max(axis=1) > SAFETY * max(MOST_ERROR, JUMP * precision.roundoff)
             if self.tie_from is None and split.any():
                 self.tie_from = first + int(split.argmax())
@@ -91,9 +101,18 @@ class Shadows:
             tolerance = np.fmax(tolerance, np.fmin(factors * np.fmax(truth, 1e-300), truth.max(axis=1, keepdims=True)))
         tolerance += (self._solving + summing) * np.abs(truth) + precision.underflow
         tolerance += np.nan_to_num(precision.printing(given))
-        if self.subtracts:
-            tolerance += precision.roundoff * (64 + 8 * t) * np.abs(truth).max(axis=1, keepdims=True)
-        return tolerance
+        return tolerance + precision.roundoff * (64 + 8 * t) * self.largest(first, truth)
+
+    def largest(self, first: int, truth: Array) -> Array | float:
+        """For each round, the size of what a learner that `subtracts` has subtracted: its largest entry so far.
+
+        While it still rests at the origin, its first move stands in for that.
+        """
+        if not self.subtracts:
+            return 0.0
+        sizes = np.maximum.accumulate(np.maximum(np.abs(truth).max(axis=1), self._largest_before.get(first, 0.0)))
+        self._largest_before[first + len(truth)] = sizes[-1]
+        return np.maximum(sizes, sizes[(sizes > 0).argmax()])[:, None]
 
     def drift(self, first: int, played: Array) -> Array:
         """How far the rounding of doubles may have taken row 0 itself: the spread, scaled to that precision.

@@ -165,7 +165,8 @@ class _Judge:
             return AnswerComparison.within(self.tolerance, given, truth)
         tolerance = step_tolerance(step, truth, precision) + np.nan_to_num(precision.printing(given))
         visible = replace(shown, possible=precision.possible)
-        return compared(given, truth, tolerance, visible, subtracts=not step.penalty.steep(step.arms).all())
+        subtracts = not step.penalty.steep(step.arms).all()
+        return compared(given, truth, tolerance, visible, np.abs(truth).max() if subtracts else 0.0)
 
     def _explain(self) -> None:
         report = self.report

@@ -215,7 +215,7 @@ def learner_of(header: Record, **options: Any) -> Learner:
 def _implied(kind: type[Learner], first_round: Record, arms: Any) -> Record:
     """The parameters that the first round shows."""
     implied: Record = {}
-    if isinstance(p := first_round.get("p"), list):
+    if isinstance(p := first_round.get("p"), list | tuple) or (isinstance(p, np.ndarray) and p.ndim == 1):
         implied["arms"] = arms = len(p)
     elif p is not None and arms is None:
         raise InputError(f"p: expected a list of numbers, got {shown(p)}; the drawn arm's alone is called propensity")

@@ -1,5 +1,7 @@
 """A long trace is proved many rounds at once. Its report must be that of proving every round to its last bit."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -186,3 +188,28 @@ def test_entries_of_a_projection_that_tie_with_zero_count_beside_the_largest(lea
     report = cb.check_rounds(cb.OMD(5, cb.Euclidean(), eta=0.1), rounds)
     assert report.verdict == verdict
     assert leak or report.worst.digits >= 9
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_projection_with_sleepers_in_fractions_is_no_mismatch(seed):
+    """If all the arms that are awake tie with 0, rounding decides what is played. This program keeps 30 digits."""
+    rng, p, rounds = np.random.default_rng(seed), np.full(4, Fraction(1, 4)), []
+    for _ in range(ROUNDS):
+        awake, losses = (rng.random((2, 4)) < [[0.6], [0.5]]).astype(int).astype(object)
+        awake[rng.integers(4)] = 1
+        weights = awake * p if (awake * p).any() else awake * Fraction(1)
+        played = weights / weights.sum()
+        rounds.append({"p": played.astype(float), "awake": awake.tolist(), "losses": losses.tolist()})
+        p = projected(p - (awake * losses + (1 - awake) * played.dot(losses)) / Fraction(10))
+        p = np.array([Fraction(entry).limit_denominator(10**30) for entry in p])
+    assert cb.check_rounds(cb.OMD(4, cb.Euclidean(), eta=0.1), rounds).verdict != "mismatch"
+
+
+def test_two_sleepers_that_tie_with_zero_may_be_played_either_way():
+    """Arms 1 and 2 fall to exactly 0 together, and then they alone are awake."""
+    learner, rounds = cb.OMD(3, cb.Euclidean(), eta=0.1, engine="fast"), []
+    for _ in range(10):
+        rounds.append({"p": learner.probabilities(), "awake": [1, 1, 1], "losses": [0, 1, 1]})
+        learner.update([0, 1, 1])
+    rounds.append({"p": [0, 1, 0], "awake": [0, 1, 1], "losses": [0, 0, 0]})
+    assert cb.check_rounds(cb.OMD(3, cb.Euclidean(), eta=0.1), rounds).verdict == "inconclusive"

@@ -238,3 +238,30 @@ def test_equal_costs_are_no_sign_of_the_wrong_root():
 def test_rounds_need_a_learner_or_a_first_line():
     with pytest.raises(cb.InputError, match="expected a Learner"):
         cb.check_rounds("hedge", [{"p": [0.5, 0.5], "losses": [0, 1]}])
+
+
+def test_rounds_in_memory_may_hold_arrays():
+    p = np.array([1, np.exp(-1)]) / (1 + np.exp(-1))
+    rounds = [{"p": np.full(2, 0.5), "losses": [0, 1]}, {"p": p, "losses": [0, 1]}]
+    assert cb.check_rounds({"learner": "hedge", "eta": 1}, rounds).verdict == "match"
+
+
+@pytest.mark.parametrize("p", [[6771713.9, 3078762.0], [6771714, 3078762]])
+def test_a_large_answer_needs_no_two_decimals(p):
+    step = cb.Step([-6771713.93, -3078761.97], cb.Euclidean(), cb.Box(None, None))
+    assert cb.check_step(step, p).verdict != "mismatch"
+    assert cb.check_step(step, np.add(p, 900)).verdict == "mismatch"
+
+
+def test_a_small_entry_that_fails_counts_in_the_digits():
+    report = cb.check_step(cb.Step([-1, -1e-13], cb.Euclidean(), cb.Box(None, None)), [1.0, 2.0000000000000023e-13])
+    assert (report.verdict, report.worst.digits) == ("mismatch", 0)
+
+
+def test_a_point_that_returns_to_the_origin_keeps_the_rounding_of_its_way():
+    """0.1 + 0.1 + 0.1 − 0.1 − 0.1 − 0.1 is 2.8e-17 in doubles."""
+    x, rounds = 0.0, []
+    for gradient in [1] * 16 + [-1] * 3 + [1] * 4:
+        rounds.append({"p": [x], "losses": [gradient]})
+        x = min(max(x - 0.1 * gradient, 0.0), 1.0)
+    assert cb.check_rounds(cb.OMD(1, cb.Euclidean(), cb.Box(0, 1), eta=0.1), rounds).verdict == "match"
