@@ -96,18 +96,12 @@ def _changed_term(term: Term, arms: int, change: Change) -> Term:
     for key in term.parameters:
         setattr(changed, key, _each(getattr(term, key), change))
     if isinstance(changed, CustomRegularizer):
-        changed._kept = _changed_reading(changed.reading(arms), change)
+        reading = changed._kept = copy.copy(changed.reading(arms))
+        if (expression := _changed_expression(reading.simplified, change, {})) is not reading.simplified:
+            reading.simplified = expression
+            vars(reading).pop("tape", None)  # so that it is worked out again
+        reading.tape = _changed_tape(reading.tape, change)  # it has the exponents, and what cvxpy itself rounded
     return changed
-
-
-def _changed_reading(old: Any, change: Change) -> Any:
-    """It keeps nothing that was worked out from the old numbers."""
-    new = copy.copy(old)
-    new.__dict__ = {key: value for key, value in vars(old).items() if not hasattr(type(old), key)}
-    new.simplified = _changed_expression(old.simplified, change, {})
-    tape = (old if new.simplified is old.simplified else new).tape
-    new.tape = _changed_tape(tape, change)  # it has the exponents, and what cvxpy itself rounded
-    return new
 
 
 def _changed_expression(node: Any, change: Change, done: dict[int, Any]) -> Any:
