@@ -26,9 +26,13 @@ class Fit(NamedTuple):
         return size_of(self.residuals)
 
 
+def sizes_of(rows: Array) -> Array:
+    """The root mean square of each row."""
+    return np.sqrt(np.vecdot(rows, rows) / rows.shape[-1])
+
+
 def size_of(residuals: Array) -> float:
-    """The root mean square."""
-    return float(np.sqrt(np.vdot(residuals, residuals) / residuals.size))
+    return float(sizes_of(residuals.ravel()))
 
 
 def fit(residuals: Callable[[Array], Array], x: Array, noise: float, trials: int = 40) -> Fit:

@@ -51,7 +51,8 @@ class Shadows:
         self._large = bool((abs(losses) > LARGE).any())
         self._arms, self._own_chances = np.repeat(rounds.arms[:, None], ROWS, axis=1), rounds.propensities
         self._known = {key: self._known_rows(key, column) for key, column in rounds.extras.items() if key != "delay"}
-        if self.subtracts and "awake" in self._known:  # the weight of the arms that are awake may tie with 0
+        self._awake_may_tie = self.subtracts and "awake" in self._known  # the weight of those arms, with 0
+        if self._awake_may_tie:
             self._period, self._has_ties = 1, True  # a projection would wipe out a rarer disturbance
         if self.batch.feedback != "full":
             rounding = precision.printing(p) / np.abs(p) + precision.roundoff
@@ -60,13 +61,16 @@ class Shadows:
     def play(self, index: int, each: Round) -> Array:
         """What the rows play in one of the expected rounds."""
         self.batch.know({key: rows[index] for key, rows in self._known.items()})
-        if self.tie_from is None and self.subtracts and "awake" in self._known and isinstance(self.batch, Learner):
-            weights = np.vecdot(self._known["awake"][index], self.batch.own_distribution())
-            if (
-                (weights > 0) & (weights < JUMP * self.precision.roundoff)
-            ).any() and not self.batch.current_exploration():
-                self.tie_from = each.t  # all that is awake is 0 but for rounding, which then decides the play
+        if self._awake_may_tie and self.tie_from is None and self._only_rounding_is_awake(index):
+            self.tie_from = each.t
         return self.batch.current()
+
+    def _only_rounding_is_awake(self, index: int) -> bool:
+        """In some row, is the weight of the arms that are awake 0 but for rounding, which then decides the play?"""
+        if not isinstance(self.batch, Learner) or self.batch.current_exploration():
+            return False
+        weights = np.vecdot(self._known["awake"][index], self.batch.own_distribution())
+        return bool(((weights > 0) & (weights < JUMP * self.precision.roundoff)).any())
 
     def advance(self, index: int, each: Round, drawn_from: Array | None) -> None:
         """End that round."""

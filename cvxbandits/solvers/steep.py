@@ -63,9 +63,9 @@ def balanced_point(program: Program, x: Array, slopes: Array, stiffness: Array, 
     basis = [position[row.basic] for row in program.equations]
     pulls, compliance = ((part / stiffness)[free].astype(float) for part in (-slopes, unit))
     falling = np.flatnonzero((pulls < -FAR) & (free < program.arms))
-    powers = np.minimum(exponents(program, x, free[falling], stiffness / x), -ENTROPY)
+    powers = exponents(program, x, free[falling], stiffness / x)
     bent = powers < -ENTROPY  # a term that is only near entropy lets its arm fall much less far
-    pulls[falling[bent]] = (np.log1p(powers * pulls[falling]) / powers)[bent]
+    pulls[falling[bent]] = np.log1p(powers[bent] * pulls[falling[bent]]) / powers[bent]
     logs = balanced(table, basis, np.log(x[free]).astype(float), pulls, compliance)
     if logs is None:
         return None

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.fitting import fit
+from cvxbandits.check.fitting import fit, sizes_of
 from cvxbandits.check.samples import DOUBLES, FAR, FIRST_MOVES, Sample
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.learners.estimators import Estimator, ReducedVariance
@@ -73,7 +73,7 @@ class Outcome(NamedTuple):
 
     @property
     def misfit(self) -> Array:
-        return _sizes(self.errors)
+        return sizes_of(self.errors)
 
     @property
     def unexplained(self) -> Array:
@@ -139,7 +139,7 @@ class Conditions:
         slopes, costs, outside = centred(slopes), centred(costs), outside[:, 1:].reshape(len(outside), -1)
         scale = -np.vecdot(slopes, costs) / (np.vecdot(costs, costs) + 1e-300)
         errors = _finite(outside * np.sign(slopes) + slopes + scale[:, None] * costs)
-        return Outcome(*(x if len(x) == count else x.repeat(count, axis=0) for x in (errors, _sizes(slopes), scale)))
+        return Outcome(*(x if len(x) == count else x.repeat(count, axis=0) for x in (errors, sizes_of(slopes), scale)))
 
     def _estimates(self, parts: Any) -> Array:
         estimator, losses, arms = self.estimator, self.losses - parts.baseline, self.arms
@@ -177,7 +177,7 @@ class Conditions:
         explorations += [{"gamma": 0.05}, {"gamma": 0.3, "gamma_power": -0.5}] * ("gamma" in names)
         plain = product(PLAIN["q"], (0, -0.5), range(1 + ("baseline" in names)), explorations)
         starts = sorted({Parts(mirror, q, power, baseline, **exploration) for q, power, baseline, exploration in plain})
-        for parts in _best(starts, _sizes(self.outcome(*starts).unexplained), STARTS):
+        for parts in _best(starts, sizes_of(self.outcome(*starts).unexplained), STARTS):
             near = [name for name in ("mixing", "gamma") if getattr(parts, name)]
             for free in (near, [name for name in names if name not in LATE], names):
                 if self.misfit(parts := self.fitted(parts, free)) < (
@@ -193,7 +193,7 @@ class Conditions:
         """
         grid = [Parts(False, 0.5, power, reduced=scale) for power in (-0.5, 0) for scale in REDUCED.tolist()]
         outcome = early.outcome(*grid)
-        inconsistency = _sizes(outcome.unexplained) + abs(np.log(abs(outcome.scale) / np.tile(REDUCED, 2)))
+        inconsistency = sizes_of(outcome.unexplained) + abs(np.log(abs(outcome.scale) / np.tile(REDUCED, 2)))
         best = _best(grid, _finite(inconsistency), 2 * STARTS)
         for conditions in (early, early, self, self):  # the rate that the conditions imply gives the next estimator
             outcome = conditions.outcome(*best)
@@ -211,10 +211,6 @@ class Conditions:
                     parts, free = trial, rest
                     break
         return parts
-
-
-def _sizes(rows: Array) -> Array:
-    return np.sqrt(np.vecdot(rows, rows) / rows.shape[1])
 
 
 def _finite(errors: Array) -> Array:
