@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -87,14 +86,16 @@ class Precision:
         """A single counts by its own shortest digits, since rounding in that type leaves a long tail as a double."""
         nearest = np.float32(min(value, 3e38))
         shortest = float(str(nearest)) if float(nearest) == value else value
-        _, figures, exponent = Decimal(repr(shortest)).normalize().as_tuple()
-        unit = HALF * 10.0 ** int(exponent) + math.ulp(value)  # printing it, and reading it back
-        decimals = -int(exponent) if value >= EXPONENT_FORM else 0
+        mantissa, power = np.format_float_scientific(shortest, trim="-").split("e")
+        figures = mantissa.replace(".", "")
+        exponent = int(power) + 1 - len(figures)
+        unit = HALF * 10.0 ** exponent + math.ulp(value)  # printing it, and reading it back
+        decimals = -exponent if value >= EXPONENT_FORM else 0
         return Precision(
             tuple(kind for kind in self.possible if abs(kind.rounded(value) - value) <= unit),
             max(self.digits, len(figures)),
             max(self.decimals, decimals),
-            max(self.deepest, -int(exponent)),
+            max(self.deepest, -exponent),
             max(self.fixed, decimals * (len(figures) < ALL_DIGITS - 2)),
             self.widened or shortest != value,
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -67,6 +68,13 @@ class Readings:
         assert self.conditions is not None
         with np.errstate(all="ignore"):
             return self.conditions.at_truth(self.steps)
+
+    def without_steps(self) -> Readings:
+        twin = copy.copy(self)
+        if self.conditions is not None:
+            twin.true_conditions = self.true_conditions
+        twin.steps = []
+        return twin
 
     def declared(self, name: str) -> Array:
         """What the reading would be for a correct program."""

@@ -5,9 +5,12 @@ from __future__ import annotations
 import json
 import os
 import shlex
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,7 +20,7 @@ from cvxbandits.check.history import History
 from cvxbandits.check.readings import EXPLORATION, Readings
 from cvxbandits.check.reproductions import save_privately
 from cvxbandits.errors import InputError
-from cvxbandits.formats.files import PathLike
+from cvxbandits.formats.files import PathLike, replacing
 from cvxbandits.text import preformatted
 
 if TYPE_CHECKING:
@@ -117,6 +120,17 @@ class Report:
     def __bool__(self) -> bool:
         return self.verdict == "match"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The trace is a temporary file, which cannot be pickled. So whatever needs it is worked out first."""
+        state = vars(self) | {"account": self.account, "find_account": None, "reproduce": None}
+        if self.reproduce is not None:
+            with tempfile.TemporaryDirectory() as folder, suppress(InputError):  # no file can hold Python code
+                self.reproduce(path := Path(folder, "reproduction"))
+                state["reproduce"] = partial(_write, path.read_bytes())
+        if self.readings is not None:  # its steps may hold Python code too, and only the true conditions need them
+            state["readings"] = self.readings.without_steps()
+        return state
+
     def measure(self, comparison: AnswerComparison, first: int, first_arm: int = 0) -> None:
         """Take the errors and tolerances of more answers, from position `first` on, into the largest."""
         errors = np.atleast_2d(comparison.visible_errors)
@@ -212,3 +226,8 @@ class Report:
         for name, below in zip(names, axes[self.history is not None :], strict=False):
             self.readings.draw(below, name, self.history.offset if self.history else 0)  # type: ignore[union-attr]
         return axes[0].figure  # type: ignore[return-value]
+
+
+def _write(content: bytes, path: PathLike) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
