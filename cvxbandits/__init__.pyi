@@ -115,3 +115,5 @@ from .theory import Monitor as Monitor
 from .theory import bounds as bounds
 from .theory.claims import Refutation as Refutation
 from .theory.claims import refute as refute
+
+__version__: str

@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> int:
             print("cvxbandits: interrupted; the same command resumes from the runs that finished", file=sys.stderr)
             raise
         bounds, failed = _bounds_text(folder.path / "bounds.csv") if experiment.bounds else ("", False)
-    where = f"The tables and pictures are in {printable(options.out)}."
+    where = f"The tables and pictures are in {printable(options.out)}; {folder.origin()}."
     print(
         "\n\n".join(filter(None, [printable(experiment.title), str(results), folder.instances_text(), bounds, where]))
     )

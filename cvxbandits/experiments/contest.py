@@ -16,7 +16,7 @@ from cvxbandits.experiments.play import Part
 from cvxbandits.experiments.results import Comparison, Result
 from cvxbandits.experiments.simulate import job_for
 from cvxbandits.experiments.tuning import Tuning
-from cvxbandits.experiments.workers import run_jobs
+from cvxbandits.experiments.workers import missing_runs, run_jobs
 from cvxbandits.formats.experiments import with_point
 from cvxbandits.learners import Learner
 from cvxbandits.limits import MAX_RECORDED
@@ -60,6 +60,11 @@ class Contender(NamedTuple):
             return {str(index): self.jobs[0]}
         stages = {"tuning": self.trials, "chosen": self.jobs}
         return {f"{index}-{stage}-{k}": job for stage, jobs in stages.items() for k, job in enumerate(jobs)}
+
+    def is_finished(self, index: int, parts: Mapping[str, Sequence[Part]]) -> bool:
+        """Do these stored runs hold all of every trial, and all of the job that won?"""
+        whole = {job for name, job in self.named_jobs(index).items() if not missing_runs(job, parts[name])}
+        return whole.issuperset(self.trials) and not whole.isdisjoint(self.jobs)
 
     def to_record(self) -> dict[str, Any]:
         records = [job.to_record() for job in self.jobs]

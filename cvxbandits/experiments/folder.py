@@ -3,6 +3,7 @@
 `experiment.json` says what the folder is for and which files are ours. Each finished batch of runs goes
 into `parts/` at once. Every file appears whole or not at all, and one that is there is never written again.
 One run at a time holds the folder's lock, which the system frees when the process ends in any way.
+All the runs of a folder are played under one set of versions, which `experiment.json` records.
 """
 
 from __future__ import annotations
@@ -34,7 +35,9 @@ from cvxbandits.limits import MAX_DRAWN_ARMS
 
 MANIFEST, PARTS, LOCK = "experiment.json", "parts", ".cvxbandits.lock"
 MOST_PICTURES = 24  # of each kind
+_ELSEWHERE = "choose another folder, or give --overwrite"
 _PART = re.compile(r"(\d+|\d+-(?:tuning|chosen)-\d+)-runs-\d+-\d+\.npz")
+_REPLAYED = re.compile(r"trace-.*|bounds\.csv")  # these come from playing a run again, and not from `parts/`
 
 Writer = Callable[[Comparison, Path], Any]
 
@@ -60,7 +63,6 @@ class Folder:
                     stack.enter_context(filelock.FileLock(self.path / LOCK, timeout=0))
                     self._lock_file = (self.path / LOCK).stat()
                 self._claim(json.loads(json.dumps(manifest)), self.overwrite)
-                self.earlier = self._read_parts()
                 self._held = stack.pop_all()
         except filelock.Timeout:
             raise InputError(f"{self.path}: another run is using it; wait, or choose another folder") from None
@@ -95,9 +97,15 @@ class Folder:
         parts = [] if old is None else list(self.path.glob(f"{PARTS}/*"))
         made = [self.path / name for name in ours if (self.path / name).is_file()]
         made += [file for file in parts if _PART.fullmatch(file.name)]
-        for key, other in [("jobs", "another experiment"), ("versions", "results from other versions")]:
-            if old is not None and made and not overwrite and old.get(key) != manifest[key]:
-                raise InputError(f"{self.path}: it holds {other}; choose another folder, or give --overwrite")
+        self.earlier: dict[str, list[Part]] = {}
+        self.versions = versions()
+        if old is not None and made and not overwrite:
+            if old["jobs"] != manifest["jobs"]:
+                raise InputError(f"{self.path}: it holds another experiment; {_ELSEWHERE}")
+            self.earlier, self.versions = self._read_parts(), old["versions"]
+            if left := self._left_to_play():
+                self._require_same_versions(left)
+            manifest |= {"versions": self.versions, "files": list(dict.fromkeys([*ours, *manifest["files"]]))}
         for name in [*self.outputs, *([PARTS] if old is None else [])]:
             if name not in ours and os.path.lexists(self.path / name):
                 raise InputError(
@@ -106,12 +114,33 @@ class Folder:
         scraps = [file for file in [*self.path.iterdir(), *parts] if old and SCRATCH.fullmatch(file.name)]
         for file in scraps + (made if overwrite else []):
             file.unlink()
-        if made and not overwrite:
-            manifest["files"] = list(dict.fromkeys([*ours, *manifest["files"]]))
         if manifest != old:
             with replacing(self.path / MANIFEST, overwrite=True) as scratch:
                 scratch.write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
         (self.path / PARTS).mkdir(exist_ok=True)
+
+    def _left_to_play(self) -> str | None:
+        for index, contender in enumerate(self.experiment.contenders):
+            if not contender.is_finished(index, self.earlier):
+                return "the missing runs"
+        replayed = filter(_REPLAYED.fullmatch, self.outputs)
+        return next((name for name in replayed if not (self.path / name).exists()), None)
+
+    def _require_same_versions(self, left: str) -> None:
+        if self.versions != versions():
+            raise InputError(
+                f"{self.path}: {self.origin()}, and other versions must not add {left}; install those, {_ELSEWHERE}"
+            )
+
+    def origin(self) -> str:
+        """Which release played the runs, and every version that differs from what is installed."""
+        made, installed = self.versions, versions()
+        names = [
+            f"{name} {version}" + (f" (now {installed.get(name, 'unused')})" if version != installed.get(name) else "")
+            for name, version in made.items()
+            if name == "cvxbandits" or version != installed.get(name)
+        ]
+        return printable(f"its runs were played with {', '.join(names)}")
 
     def _old_manifest(self) -> dict[str, Any] | None:
         path = self.path / MANIFEST
@@ -121,11 +150,13 @@ class Folder:
             old = json.loads(path.read_bytes())
         except ValueError:
             old = None
-        if not isinstance(old, dict) or not isinstance(old.get("files"), list) or "jobs" not in old:
+        kinds = {"versions": dict, "files": list, "jobs": list}
+        if not isinstance(old, dict) or not all(isinstance(old.get(key), kind) for key, kind in kinds.items()):
             raise InputError(f"{path}: it is not the record of an experiment, and is not overwritten")
         return old
 
     def _keep(self, job: str, part: Part) -> None:
+        self._require_same_versions("the missing runs")  # a tuning's stored scores may now choose another setting
         arrays: dict[str, Any] = {f"measure {name}": values for name, values in part.measures.items()}
         with self._writing(self.path / PARTS / f"{job}-runs-{part.runs[0]}-{part.runs[-1]}.npz") as scratch:
             np.savez(scratch, runs=part.runs, probabilities=part.probabilities, audit=part.audit, **arrays)
@@ -133,7 +164,7 @@ class Folder:
     def _read_parts(self) -> dict[str, list[Part]]:
         contenders = enumerate(self.experiment.contenders)
         parts: dict[str, list[Part]] = {name: [] for index, each in contenders for name in each.named_jobs(index)}
-        for path in sorted((self.path / PARTS).iterdir()):
+        for path in sorted(self.path.glob(f"{PARTS}/*")):
             if match := _PART.fullmatch(path.name):
                 try:
                     with path.open("rb") as file, np.load(file) as saved:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from cvxbandits import __version__
 from cvxbandits.engines import ENGINES
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.audit import audit_plan
@@ -155,8 +156,9 @@ def steps_a_round(learner: Learner) -> int:
 
 @cache
 def versions() -> dict[str, str]:
-    packages = ("cvxbandits", "numpy", "numba", "scipy", "cvxpy", "clarabel", "python-flint")
-    return {name: version(name) for name in packages} | {"python": platform.python_version()}
+    packages = ("numpy", "numba", "scipy", "cvxpy", "clarabel", "python-flint")
+    libraries = {name: version(name) for name in packages}
+    return {"cvxbandits": __version__, **libraries, "python": platform.python_version()}
 
 
 def rescaled(losses: Array, span: Range | None, accepted: Range) -> Array:

@@ -41,10 +41,7 @@ def run_jobs(
 ) -> list[list[Part]]:
     """The parts of each job: the `earlier` ones, and new ones for all other runs. `keep` gets each as it arrives."""
     parts = [list(found) for found in earlier or [[] for _ in jobs]]
-    missing = [
-        sorted(set(range(job.runs)).difference(*(part.runs.tolist() for part in found)))
-        for job, found in zip(jobs, parts, strict=True)
-    ]
+    missing = [missing_runs(job, found) for job, found in zip(jobs, parts, strict=True)]
     costs = [len(runs) * _seconds_a_run(job) if runs else 0.0 for job, runs in zip(jobs, missing, strict=True)]
     seconds = sum(costs)
     count = _worker_count(workers, seconds)
@@ -66,6 +63,10 @@ def run_jobs(
             parts[index].append(part)
             bar.update(len(part.runs) * jobs[index].rounds * (count > 1))
     return parts
+
+
+def missing_runs(job: Job, parts: Sequence[Part]) -> list[int]:
+    return sorted(set(range(job.runs)).difference(*(part.runs.tolist() for part in parts)))
 
 
 def _task(index: int, job: Job, runs: list[int], jobs: int, progress: Any = None) -> tuple[int, Part]:

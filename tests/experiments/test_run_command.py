@@ -108,6 +108,45 @@ def test_an_interrupted_experiment_resumes(run, tmp_path, monkeypatch):
         assert (tmp_path / "out" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
 
 
+def made_with(folder, package, version):
+    manifest = json.loads((folder / "experiment.json").read_text())
+    assert manifest["versions"]["cvxbandits"] == cb.__version__
+    manifest["versions"][package] = version
+    (folder / "experiment.json").write_text(json.dumps(manifest))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+TUNED = "traces = [0]" + SMALL.replace('"exp3"', '{ name = "exp3", tune = { eta = [0.1, 1] } }')
+
+
+@pytest.mark.parametrize("package", ["cvxbandits", "numpy", "python"])
+def test_a_finished_folder_opens_under_other_versions(run, tmp_path, capsys, package):
+    assert run(TUNED) == 0
+    made_with(tmp_path / "out", package, "0.0.1")
+    before = contents(tmp_path / "out")
+    (tmp_path / "out/summary.csv").unlink()
+    assert run(TUNED) == 0
+    assert f"{package} 0.0.1 (now " in capsys.readouterr().out
+    assert contents(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("missing", ["parts/0-tuning-1-*", "parts/0-chosen-*", "parts/1-*", "trace-2-*"])
+def test_an_unfinished_folder_never_mixes_versions(run, tmp_path, capsys, missing):
+    out = tmp_path / "out"
+    assert run(TUNED) == 0
+    made_with(out, "numpy", "0.0.1")
+    next(out.glob(missing)).unlink()
+    before = contents(out)
+    assert run(TUNED) == 2
+    assert "numpy 0.0.1" in capsys.readouterr().err
+    assert contents(out) == before
+    assert run(TUNED, "--overwrite") == 0
+    assert "0.0.1" not in (out / "experiment.json").read_text()
+
+
 def test_nothing_is_overwritten_unasked(run, tmp_path, capsys):
     out = tmp_path / "out"
     out.mkdir()
