@@ -89,7 +89,7 @@ class Precision:
         mantissa, power = np.format_float_scientific(shortest, trim="-").split("e")
         figures = mantissa.replace(".", "")
         exponent = int(power) + 1 - len(figures)
-        unit = HALF * 10.0 ** exponent + math.ulp(value)  # printing it, and reading it back
+        unit = HALF * 10.0**exponent + math.ulp(value)  # printing it, and reading it back
         decimals = -exponent if value >= EXPONENT_FORM else 0
         return Precision(
             tuple(kind for kind in self.possible if abs(kind.rounded(value) - value) <= unit),
