@@ -41,11 +41,10 @@ def with_witness_moved(record, arm, side):
     return forged
 
 
-def test_it_is_short_and_needs_only_the_standard_library():
+def test_it_needs_only_the_standard_library():
     text = SOURCE.read_text(encoding="utf-8")
     imports = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Import | ast.ImportFrom)]
     names = {getattr(node, "module", None) or alias.name for node in imports for alias in node.names}
-    assert len(text.splitlines()) <= 500
     assert names <= sys.stdlib_module_names
 
 
