@@ -5,6 +5,8 @@ It is verified if each entry of `p` is the double nearest to the minimiser. An e
 doubles, to within 2⁻¹⁰⁰ of their gap, counts as a tie. The numbers that round to p form a box, and `by_bracket` or
 `by_gap` shows that every minimiser lies in it. The certificate only supplies points and multipliers to try them on.
 Constraints are checked in exact fractions, and slopes in intervals. docs/proofs.md describes the format.
+
+The file has six parts: arithmetic, terms, reading, polytopes, proving and verdicts. `verify` calls them in order.
 """
 
 import decimal
@@ -12,16 +14,27 @@ import json
 import math
 import re
 import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from decimal import MAX_EMAX, MIN_EMIN, Decimal
 from fractions import Fraction
 from typing import Any
 
 TIE = Fraction(1, 2**100)
+ROW_ROUNDING = Fraction(1, 2**47)  # 64 roundings of a row's own numbers
+UNDERFLOW = Fraction(1, 2**1074)  # the least positive double
+LARGEST_AMENDMENT = Fraction(1, 2**42)  # relative to the entry, so zeros and signs stay
 MOST_DIGITS = 5000
-TOTAL = -1  # a row is {arm: coefficient, TOTAL: right-hand side}, and inequality i also has a slack, {arms + i: 1}
-UNUSED_KEYS = "id expected format kind flags tolerance certified error_bound conic_p solver domain_as_given"
+FREE_WORK = 2_000_000  # a unit of work takes about a microsecond
+WORK_PER_CHARACTER = 400  # a longer record may take longer; a dense matrix of 300 small integers a row needs the most
+UNUSED_KEYS = "id expected format kind flags tolerance certified error_bound conic_p solver"
+
 Record = dict[str, Any]
-Row = dict[int, Fraction]
+Vector = dict[int, Any]  # by arm, without its zeros
+Point = dict[int, "Interval"]
+Along = tuple[Vector, "Interval"]  # a direction v, with a curvature along it or a limit on |v·d|
 
 
 def require(condition: object, reason: str) -> None:
@@ -29,11 +42,49 @@ def require(condition: object, reason: str) -> None:
         raise ValueError(reason)
 
 
+# 1. Arithmetic. It counts its work, so that the time is bounded and the verdict is the same on every machine.
+
+work_left: ContextVar[float] = ContextVar("work_left", default=math.inf)
+
+
+def spend(work: float) -> None:
+    work_left.set(left := work_left.get() - work)
+    require(left >= 0, "it needs more work than is allowed for a record of its length")
+
+
+def bits(value: Any) -> int:
+    return value.numerator.bit_length() + value.denominator.bit_length() if type(value) is Fraction else 0
+
+
+def multiply_add(a: Any, b: Any, c: Any) -> Any:
+    """a b + c. Fractions can grow without limit here, and reducing one takes the product of two lengths."""
+    length = bits(a) + bits(b)
+    spend(5 + length * (length + bits(c)) / 1e6)
+    return a * b + c
+
+
+def dot(v: Vector, x: list[Fraction]) -> Fraction:
+    total = Fraction(0)
+    for j, a in v.items():
+        total = multiply_add(a, x[j], total)
+    return total
+
+
+def add_multiple(v: Vector, factor: Any, w: Vector) -> Vector:
+    spend(len(v) / 10)
+    sums = v | {j: multiply_add(factor, a, v.get(j, 0)) for j, a in w.items()}
+    return {j: a for j, a in sums.items() if a}
+
+
 class Interval:
     """Holds an exact number. `decimal` rounds + × ÷ ln exp sqrt correctly, so one step outwards covers the rounding."""
 
     def __init__(self, low: Decimal, high: Decimal, log: "Interval | None" = None) -> None:
-        self.low, self.high, self.log, self.is_zero = low.next_minus(), high.next_plus(), log, False
+        spend(3 + decimal.getcontext().prec ** 2 / 40_000)
+        self.low = low.next_minus()
+        self.high = high.next_plus()
+        self.log = log
+        self.is_zero = False
 
     def __add__(self, other: Any) -> "Interval":
         other = interval(other)
@@ -45,7 +96,8 @@ class Interval:
         return Interval(min(products), max(products))
 
     def __sub__(self, other: Any) -> "Interval":
-        return self + interval(other) * -1
+        other = interval(other)
+        return Interval(self.low - other.high, self.high - other.low)
 
     def __truediv__(self, other: Any) -> "Interval":
         other = interval(other)
@@ -55,26 +107,247 @@ class Interval:
     def __pow__(self, exponent: Fraction) -> "Interval":
         if exponent > 0 and self.is_zero:
             return self
-        if self.low > 0 and exponent in range(1, 16):  # ln is slow at the many digits that a flat term can need
-            return math.prod([self] * int(exponent - 1), start=self)
+        if self.low > 0 and exponent.denominator <= 2 and 0 < abs(exponent) < 16:  # ln is slow at many digits
+            base = self if exponent.denominator == 1 else self.sqrt()
+            power = math.prod([base] * (abs(exponent.numerator) - 1), start=base)
+            return power if exponent > 0 else interval(1) / power
         return (self.ln() * exponent).exp()
 
+    def sqrt(self) -> "Interval":
+        spend(decimal.getcontext().prec ** 2 / 2500)
+        return Interval(max(self.low, Decimal(0)).sqrt(), self.high.sqrt())
+
     def ln(self) -> "Interval":
-        require(self.log or self.low > 0, "a slope is needed at a point where there is none")
-        self.log = self.log or Interval(self.low.ln(), self.high.ln())
+        if self.log is None:
+            require(self.low > 0, "a slope is needed at a point where there is none")
+            spend(2 * series_work())
+            self.log = Interval(self.low.ln(), self.high.ln())
         return self.log
 
     def exp(self) -> "Interval":
+        spend(series_work())
         return Interval(self.low.exp(), self.high.exp(), log=self)  # the logarithm survives underflow
+
+
+def series_work() -> float:
+    """Measured: `decimal` takes this long for two exponentials, or for one logarithm."""
+    digits = decimal.getcontext().prec
+    return digits + digits**3 / 100_000
 
 
 def interval(value: Any) -> Interval:
     if isinstance(value, Interval):
         return value
-    near = Decimal(value.numerator) / value.denominator if isinstance(value, int | Fraction) else Decimal(value)
+    spend(bits(value) ** 2 / 1e6)
+    near = Decimal(value.numerator) / value.denominator if type(value) is Fraction else Decimal(value)
     result = Interval(near, near)
-    result.is_zero = isinstance(value, int | Fraction) and value == 0
+    result.is_zero = value == 0
     return result
+
+
+# 2. Domains and terms. A term confines the domain to where it is finite, and shows that it is convex. It adds its
+# slopes at a point z, and a floor under its curvature at all points from `bottom` to `top`.
+
+
+@dataclass
+class Row:
+    """entries·z = total, or else entries·z ≤ total, where the difference is the row's slack."""
+
+    name: str
+    entries: Vector
+    total: Fraction
+    is_equality: bool
+
+    def content(self, sign: int = 1) -> tuple[Any, ...]:
+        return sign * self.total, *((j, sign * a) for j, a in self.entries.items())
+
+
+@dataclass
+class Domain:
+    """The points between `lower` and `upper` that satisfy the `rows`. In a ball their norm is at most `radius`."""
+
+    name: str
+    lower: list[Any]  # fractions, or infinite
+    upper: list[Any]
+    rows: list[Row]
+    radius: Fraction
+
+    def keep_nonnegative(self, arms: Iterable[int], term: str) -> None:
+        """A term that needs p ≥ 0 sets that floor where the domain has none."""
+        for j in arms:
+            require(self.lower[j] >= 0 or self.lower[j] == -math.inf, f"{term} needs p ≥ 0")
+            self.lower[j] = max(self.lower[j], Fraction(0))
+
+    def hull(self) -> tuple[list[Any], list[Any]]:
+        """The bounds, with those that follow from the radius, or from a row that has no negative term."""
+        if self.name == "ball":
+            return [max(low, -self.radius) for low in self.lower], [min(cap, self.radius) for cap in self.upper]
+        upper = list(self.upper)
+        for row in self.rows:
+            if all(a > 0 and self.lower[j] >= 0 for j, a in row.entries.items()):
+                for j, a in row.entries.items():
+                    upper[j] = min(upper[j], row.total / a)
+        return self.lower, upper
+
+
+@dataclass
+class Separable:
+    """Σ w_j f(z_j): |z|, (1 − z) ln(1 − z), or f″ = z^(q − 2), which is the log-barrier at q = 0 and Shannon at 1."""
+
+    name: str
+    weights: Vector
+    q: Fraction
+
+    def confine(self, domain: Domain) -> None:
+        require(all(w > 0 for w in self.weights.values()), "it is not convex")
+        if self.name in ("log_barrier", "shannon", "tsallis"):
+            domain.keep_nonnegative(self.weights, self.name)
+        for j in self.weights:
+            require(self.name != "log_barrier" or domain.upper[j] > 0, "log_barrier is infinite")
+            if self.name == "complement_shannon":
+                domain.upper[j] = min(domain.upper[j], Fraction(1))
+
+    def slope(self, z: Interval) -> Any:
+        match self.name:
+            case "l1":  # at 0 it is taken as 0, and `kink` is added on each side
+                return 0 if z.is_zero else -1 if z.high < 0 else 1
+            case "euclidean":
+                return z
+            case "shannon":
+                return z.ln() + 1
+            case "complement_shannon":
+                return interval(-1) - (interval(1) - z).ln()
+        return z ** (self.q - 1) / (self.q - 1)
+
+    def least_curvature(self, bottom: Interval, top: Interval) -> Any:
+        """Each f″ is monotone, so it is least at one end."""
+        if self.name == "l1":
+            return 0
+        if self.name == "complement_shannon":
+            return interval(1) / (interval(1) - bottom)
+        if self.q == 2:
+            return 1
+        return (bottom if self.q > 2 else top) ** (self.q - 2)
+
+    def add_slopes(self, z: Point, slopes: Point) -> None:
+        for j in slopes.keys() & self.weights.keys():
+            slopes[j] += self.slope(z[j]) * self.weights[j]
+
+    def add_curvature(self, bottom: Point, top: Point, diagonal: Point, directions: list[Along]) -> None:
+        for j in diagonal.keys() & self.weights.keys():
+            diagonal[j] += self.least_curvature(bottom[j], top[j]) * self.weights[j]
+
+
+@dataclass
+class Quadratic:
+    """½ zᵀAz for a symmetric A. The certificate's shift σ is claimed to leave A − σI positive semidefinite."""
+
+    matrix: dict[int, Vector]
+    shift: Fraction
+
+    def confine(self, domain: Domain) -> None:
+        """Elimination writes A − σI as Σ c vvᵀ with every c > 0. It is exact if σ = 0, and then the v are of use."""
+        number: Any = interval if self.shift else Fraction
+        rest = {}  # the upper triangle
+        for j, row in self.matrix.items():
+            rest[j] = {k: number(a) for k, a in add_multiple(row, -self.shift, {j: 1}).items() if k >= j}
+        self.squares: list[Along] = []
+        for j in self.matrix:
+            if row := rest.pop(j):
+                c = row.get(j, 0)
+                require(interval(c).low > 0, "the matrix is not shown to be positive semidefinite")
+                v = add_multiple({}, number(1) / c, row)
+                for i in v.keys() - {j}:
+                    rest[i] = add_multiple(rest[i], v[i] * -1, {k: a for k, a in row.items() if k >= i})
+                if not self.shift:
+                    self.squares.append((v, interval(c)))
+
+    def add_slopes(self, z: Point, slopes: Point) -> None:
+        for j in slopes:
+            slopes[j] = sum((z[k] * a for k, a in self.matrix[j].items() if k in z), slopes[j])
+
+    def add_curvature(self, bottom: Point, top: Point, diagonal: Point, directions: list[Along]) -> None:
+        for j in diagonal:
+            diagonal[j] += self.shift
+        directions += self.squares
+
+
+@dataclass
+class OnCliques:
+    """With s a clique's mass and H the entropy of z/s: the barrier −w Σ ln s, or Tsallis–Shannon, −w Σ √s (H + α)."""
+
+    name: str
+    cliques: list[list[int]]
+    weight: Fraction
+    alpha: Fraction
+
+    def confine(self, domain: Domain) -> None:
+        require(self.weight >= 0, "it is not convex")
+        for clique in self.cliques:
+            domain.keep_nonnegative(clique, self.name)
+            if self.name == "clique_barrier":
+                require(any(domain.upper[j] for j in clique), "clique_barrier is infinite")
+        if self.name == "tsallis_shannon":  # docs/proofs.md shows that the Hessian is above μ w/(√s z_j)
+            log = interval(max(map(len, self.cliques), default=1)).ln()
+            self.mu = (interval(self.alpha - Fraction(4, 5)) - log * log / 4) / (log + self.alpha + 4)
+            require(self.alpha >= 1 and self.mu.low > 0, "alpha is too small for convexity")
+
+    def add_slopes(self, z: Point, slopes: Point) -> None:
+        for clique in self.cliques:
+            if wanted := slopes.keys() & clique:
+                for j, slope in self.slopes_in({j: z[j] for j in clique if j in z}).items():
+                    if j in wanted:
+                        slopes[j] += slope * self.weight
+
+    def slopes_in(self, z: Point) -> Point:
+        require(all(entry.high > 0 for entry in z.values()), f"{self.name} needs p ≥ 0")
+        s = sum(z.values(), interval(0))
+        if self.name == "clique_barrier":
+            return dict.fromkeys(z, interval(-1) / s)
+        logs = {j: z[j].ln() - s.ln() for j in z}  # ∂H/∂z_j = −(ln(z_j/s) + H)/s
+        entropy = sum((z[j] * logs[j] for j in z), interval(0)) / s * -1
+        scale = s ** Fraction(-1, 2)
+        return {j: (logs[j] + (entropy - self.alpha) / 2) * scale for j in z}
+
+    def add_curvature(self, bottom: Point, top: Point, diagonal: Point, directions: list[Along]) -> None:
+        for clique in self.cliques:
+            if wanted := diagonal.keys() & clique:
+                s = sum((top[j] for j in clique), interval(0))
+                if self.name == "clique_barrier":
+                    directions.append((dict.fromkeys(clique, Fraction(1)), interval(self.weight) / (s * s)))
+                else:
+                    scale = s ** Fraction(-1, 2) * self.mu * self.weight
+                    diagonal |= {j: diagonal[j] + scale / top[j] for j in wanted}
+
+
+Term = Separable | Quadratic | OnCliques
+
+
+def gradient(terms: list[Term], z: Point, arms: list[int]) -> Point:
+    slopes = dict.fromkeys(arms, interval(0))
+    for term in terms:
+        term.add_slopes(z, slopes)
+    return slopes
+
+
+def kink(terms: list[Term], j: int, z: Fraction) -> Any:
+    """With arm j at z, its slope is this much above the gradient to the right, and this much below it to the left."""
+    if z != 0:
+        return 0
+    return sum(term.weights.get(j, 0) for term in terms if isinstance(term, Separable) and term.name == "l1")
+
+
+# 3. Reading. A masked arm is held at 0, and takes no part in any term or row. The others are `live`.
+
+
+@dataclass
+class Step:
+    losses: dict[int, Fraction]  # of the live arms
+    domain: Domain
+    regularizer: list[Term]
+    fixed: list[Term]
+    previous: dict[int, Fraction]  # empty unless it is a mirror step
+    previous_is_log: bool
 
 
 def fields(record: Record, required: str, optional: str = "") -> Record:
@@ -86,6 +359,11 @@ def fields(record: Record, required: str, optional: str = "") -> Record:
     return found
 
 
+def unique(pairs: list[tuple[str, Any]]) -> Record:
+    require(len(dict(pairs)) == len(pairs), "a key stands twice")
+    return dict(pairs)
+
+
 def double(value: Any) -> Fraction:
     require(type(value) in (int, float) and math.isfinite(value), f"expected a finite number, got {value!r:.40}")
     return Fraction(float(value))
@@ -93,262 +371,267 @@ def double(value: Any) -> Fraction:
 
 def fraction(text: str) -> Fraction:
     require(re.fullmatch("-?[0-9]+(/[0-9]+)?", text), f"expected a fraction, got {text!r:.40}")
+    spend(len(text) ** 2 / 40_000)
     return Fraction(*(int(Decimal(part)) for part in text.split("/")))  # int(text) has a limit on its digits
 
 
 def as_meant(value: Any) -> Fraction:
     """The decimal of at most 12 digits, or the simple fraction, that rounds to a double; or else that double."""
-    if float(short := f"{float(double(value)):.12g}") == float(value):
+    exact = double(value)
+    if float(short := f"{float(exact):.12g}") == exact:
         return Fraction(short)
-    simple = double(value).limit_denominator(10**6)
-    return simple if abs(simple) * simple.denominator**2 <= 10**12 and float(simple) == float(value) else double(value)
+    simple = exact.limit_denominator(10**6)
+    is_short = abs(simple.numerator) * simple.denominator <= 10**12
+    return simple if is_short and float(simple) == exact else exact
 
 
-def each(values: Any, count: int, read: Any = double) -> list[Any]:
+def each(values: Any, count: int, read: Callable[[Any], Any] = double) -> list[Any]:
     """A list of `count` numbers, from such a list or from one number for them all."""
-    require(not isinstance(values, list) or len(values) == count, f"expected {count} numbers in a list")
-    return list(map(read, values)) if isinstance(values, list) else [read(values)] * count
+    spend(10 * count)
+    if not isinstance(values, list):
+        return [read(values)] * count
+    require(len(values) == count, f"expected {count} numbers in a list")
+    return list(map(read, values))
 
 
-class Domain:
-    """The points between `lower` and `upper` that satisfy the `rows`. In a ball their norm is at most `radius`.
+def sparse(values: list[Fraction], live: Iterable[int]) -> Vector:
+    return {j: values[j] for j in live if values[j]}
 
-    Slacks are at least 0, or 0 if `held`. An arm that is `masked` is held at 0.
+
+def read_step(given: Record, shifts: Iterator[Fraction]) -> Step:
+    arms = len(given["losses"])
+    masks = ("inf", "infinity")  # as a number, or in quotes for strict JSON
+    live = {j: double(loss) for j, loss in enumerate(given["losses"]) if str(loss).lower().lstrip("+") not in masks}
+    require(live, "every arm is masked")
+    domain = read_domain(given.get("domain", {"name": "simplex"}), arms, live)
+    regularizer = [read_term(term, arms, live, shifts) for term in given["regularizer"]]
+    fixed = [read_term(term, arms, live, shifts) for term in given.get("fixed") or []]
+    keys = given.keys() & {"previous", "log_previous"}
+    require(len(keys) < 2, "previous and log_previous are both given")
+    previous = {j: double(z) for key in keys for j, z in enumerate(each(given[key], arms, lambda z: z)) if j in live}
+    return Step(live, domain, regularizer, fixed, previous, "log_previous" in keys)
+
+
+def read_domain(record: Record, arms: int, live: Vector) -> Domain:
+    name = record["name"].lower()
+    keys = {"box": "lower upper", "simplex": "lower upper total", "polytope": "a_eq b_eq a_ub b_ub", "ball": "radius"}
+    given = fields(record, "name", keys[name])
+
+    def bounds(key: str, default: int | None, absent: float) -> list[Any]:
+        may_be_null = name == "box" or key not in given
+        read = each(given.get(key, default), arms, lambda b: absent if b is None and may_be_null else double(b))
+        return [bound if j in live else Fraction(0) for j, bound in enumerate(read)]
+
+    lower = bounds("lower", None if name == "ball" else 0, -math.inf)
+    upper = bounds("upper", 1 if name == "box" else None, math.inf)
+    require(all(low <= cap for low, cap in zip(lower, upper, strict=True)), "the domain is empty")
+    radius = double(given.get("radius", 1))
+    require(radius > 0, "the radius is not positive")
+    rows = []
+    for kind in ("eq", "ub"):
+        for i, (entries, total) in enumerate(zip(given.get(f"a_{kind}", []), given.get(f"b_{kind}", []), strict=True)):
+            entries = sparse(each(entries, arms, as_meant), live)
+            rows.append(Row(f"A_{kind}[{i}]", entries, as_meant(total), kind == "eq"))
+    if name == "simplex":
+        total = given.get("total", 1)
+        if meant_to_add_up(lower, total, 1):
+            upper = list(lower)
+        elif "upper" in given and meant_to_add_up(upper, total, -1):
+            lower = list(upper)
+        else:
+            rows.append(Row("the total", dict.fromkeys(live, Fraction(1)), double(total), True))
+    return Domain(name, lower, upper, rows, radius)
+
+
+def meant_to_add_up(bounds: list[Fraction], total: float, sign: int) -> bool:
+    """Are these floors (sign 1) or caps (−1) a simplex's only point, up to four roundings of each?"""
+    excess = sign * (sum(bounds) - double(total))
+    if abs(excess) > sum(map(abs, bounds)) / 2**51:
+        return False
+    return excess >= 0 or sum(as_meant(float(bound)) for bound in bounds) == as_meant(total)
+
+
+def read_term(record: Record, arms: int, live: Vector, shifts: Iterator[Fraction]) -> Term:
+    name = record["name"].lower()
+    keys = {"tsallis": "q", "quadratic": "matrix", "clique_barrier": "cliques", "tsallis_shannon": "cliques alpha"}
+    given: Record = {"weight": 1} | fields(record, f"name {keys.get(name, '')}", "weight")
+    if name == "quadratic":
+        a = each(list(given["matrix"]), arms, lambda row: each(list(row), arms))
+        w = double(given["weight"])
+        symmetric = {j: sparse([w * (a[j][k] + a[k][j]) / 2 for k in range(arms)], live) for j in live}
+        return Quadratic(symmetric, w * next(shifts, Fraction(0)))
+    if "cliques" in given:
+        require(sorted(j for clique in given["cliques"] for j in clique) == list(range(arms)), "it is no partition")
+        w = double(given["weight"])
+        cliques = [[j for j in clique if j in live and w] for clique in given["cliques"]]
+        return OnCliques(name, list(filter(None, cliques)), w, double(given.get("alpha", 0)))
+    exponents = {"log_barrier": 0, "shannon": 1, "complement_shannon": 1, "euclidean": 2, "l1": 1}
+    q = double(given["q"] if name == "tsallis" else exponents[name])
+    require(name != "tsallis" or 0 < q != 1, "it is not convex")
+    return Separable(name, sparse(each(given["weight"], arms), live), q)
+
+
+# 4. Polytopes. The proof is about the rows of `domain`, as amended. This part ties them to the rows that were given.
+
+
+def allowance(row: Row, p: list[Fraction]) -> Fraction:
+    terms = sum(abs(a * p[j]) for j, a in row.entries.items()) + abs(row.total)
+    return ROW_ROUNDING * terms + UNDERFLOW * sum(map(abs, row.entries.values()))
+
+
+def settle_rows(rows: list[Row], given: list[Row], amended: Record, p: list[Fraction]) -> str:
+    """Check that p meets the given rows, and that `rows` are some of them. Amend `rows`, and say what differs."""
+    unused = defaultdict(list)
+    for row in given:
+        excess = dot(row.entries, p) - row.total
+        miss = abs(excess) if row.is_equality else excess
+        require(miss <= allowance(row, p), f"p misses {row.name} by more than its rounding")
+        unused[row.is_equality, row.content()].append(row.name)
+    names, added = {}, []
+    for i, row in enumerate(rows):
+        if same := unused[row.is_equality, row.content()]:
+            names[str(i)] = same.pop(0)  # once only: two copies that were amended differently would be a new constraint
+        else:
+            added.append(row)
+    if added:
+        implied = set() if amended else implied_equalities(given, added)
+        for row in added:
+            advice = "write the certificate again from domain_as_given"
+            require(row.is_equality and row.content() in implied, f"{row.name} of domain is not a given row; {advice}")
+    for number, changes in amended.items():
+        require(number in names, f"amended: there is no row {number!r:.40}")
+        rows[int(number)] = amend(replace(rows[int(number)], name=names[number]), changes, p)
+    kept, restated = set(names.values()), {row.content() for row in added}
+    notes = {
+        "left out": [row.name for row in given if row.name not in kept and row.content() not in restated],
+        "amended": [name for number, name in names.items() if number in amended],
+    }
+    return "; ".join(f"{what} {', '.join(which)}" for what, which in notes.items() if which)
+
+
+def amend(row: Row, changes: Record, p: list[Fraction]) -> Row:
+    old = {str(j): a for j, a in row.entries.items()} | {"total": row.total}
+    new = old | {column: fraction(text) for column, text in changes.items()}
+    for column in changes:
+        entry = old.get(column, 0)
+        is_small = abs(new[column] - entry) <= LARGEST_AMENDMENT * abs(entry)
+        require(is_small, f"{row.name} is amended by more than rounding in column {column:.40}")
+    amended = replace(row, entries={j: new[str(j)] for j in row.entries}, total=new["total"])
+    effect = (dot(amended.entries, p) - amended.total) - (dot(row.entries, p) - row.total)
+    require(abs(effect) <= allowance(row, p), f"the amendments move {row.name} by more than its rounding")
+    return amended
+
+
+def implied_equalities(given: list[Row], wanted: list[Row]) -> set[Any]:
+    """Version 0.1.0 also wrote tight inequalities as equalities, and a row that adds up the arms that must be 0.
+
+    An inequality is tight if its opposite is given, or if a single row holds its slack at 0.
     """
-
-    def __init__(self, record: Record, arms: int, masked: set[int], zeros: list[Record]) -> None:
-        self.name, self.masked = record["name"].lower(), masked
-        keys = {"box": "lower upper", "simplex": "lower upper total", "polytope": "a_eq b_eq a_ub b_ub"}
-        given = fields(record, "name", (keys | {"ball": "radius"})[self.name])
-        self.radius = double(given.get("radius", 1))
-
-        def bounds(key: str, default: int | None, absent: float) -> list[Any]:
-            may_be_null = self.name == "box" or key not in given
-            read = each(given.get(key, default), arms, lambda b: absent if b is None and may_be_null else double(b))
-            return [Fraction(0) if j in masked else bound for j, bound in enumerate(read)]
-
-        self.lower = bounds("lower", None if self.name == "ball" else 0, -math.inf)
-        self.upper = bounds("upper", 1 if self.name == "box" else None, math.inf)
-        require(all(low <= high for low, high in zip(self.lower, self.upper, strict=True)), "the domain is empty")
-        self.rows: dict[int, Row] = {}
-        self.held = set(masked)
-        if self.name == "simplex":
-            self.read_simplex(given.get("total", 1), capped="upper" in given)
-        for kind in ("eq", "ub"):
-            for entries, total in zip(given.get(f"a_{kind}", []), given.get(f"b_{kind}", []), strict=True):
-                row = {j: a for j, a in enumerate(each(entries, arms, as_meant)) if a} | {TOTAL: as_meant(total)}
-                self.rows[len(self.rows)] = row | ({arms + len(self.rows): Fraction(1)} if kind == "ub" else {})
-        for weights in zeros if self.name == "polytope" else []:  # only there is every variable at least 0
-            self.hold(weights)
-        self.upper = [0 if j in self.held else cap for j, cap in enumerate(self.upper)]
-
-    def read_simplex(self, total: float, capped: bool) -> None:
-        """Floors or caps that were meant to add up to the total are the only point."""
-        for sign, bounds in [(1, self.lower), (-1, self.upper)][: 1 + capped]:
-            excess = sign * (sum(bounds) - double(total))
-            within_rounding = abs(excess) <= sum(map(abs, bounds)) / 2**51
-            if within_rounding and (excess >= 0 or sum(as_meant(float(b)) for b in bounds) == as_meant(total)):
-                self.lower = self.upper = bounds
-                return
-        self.rows[0] = dict.fromkeys(range(len(self.lower)), Fraction(1)) | {TOTAL: double(total)}
-
-    def hold(self, weights: dict[str, str]) -> None:
-        """If a weighted sum of rows reads Σ c_j x_j = 0 with no c_j < 0, each x_j that has c_j > 0 must be 0."""
-        sums: Row = {}
-        for i, weight in weights.items():
-            for j in self.rows[int(i)].keys() - self.held:
-                sums[j] = sums.get(j, 0) + fraction(weight) * self.rows[int(i)][j]
-        require(sums.get(TOTAL) == 0 and min(sums.values()) == 0, "a sum of rows does not hold variables at 0")
-        self.held |= {j for j, c in sums.items() if c > 0}
-
-    def restrict(self, arms: Any, name: str) -> None:
-        """A term that needs p ≥ 0 sets that floor where the domain has none."""
-        for j in arms:
-            require(self.lower[j] >= 0 or self.lower[j] == -math.inf, f"{name} needs p ≥ 0")
-            self.lower[j] = max(self.lower[j], Fraction(0))
-
-    def hull(self) -> tuple[list[Any], list[Any]]:
-        """The bounds, with those that follow from the radius, or from a row that has no negative number."""
-        if self.name == "ball":
-            return [max(low, -self.radius) for low in self.lower], [min(cap, self.radius) for cap in self.upper]
-        rows = [row for row in self.rows.values() if min(row.values()) >= 0] if min(self.lower) >= 0 else []
-        return self.lower, [min([cap, *(r[TOTAL] / r[j] for r in rows if j in r)]) for j, cap in enumerate(self.upper)]
-
-    def is_inequality(self, i: int) -> bool:
-        slack = len(self.lower) + i
-        return slack in self.rows[i] and slack not in self.held
+    opposites = {row.content(-1) for row in given}
+    rows = [replace(row, is_equality=row.is_equality or row.content() in opposites) for row in given]
+    held: set[int] = set()
+    count = -1
+    while count < len(held):
+        count = len(held)
+        for row in rows:
+            for sign in (1, -1):
+                hold_at_zero([(row, Fraction(sign))], held)
+    on_held = [row for row in wanted if row.total == 0 and row.entries.keys() <= held]
+    return {row.content() for row in rows + on_held if row.is_equality}
 
 
-# A term adds its slopes at a point z, and a floor under its curvature at all points from `bottom` to `top`.
-Point = dict[int, Interval]
-Along = tuple[Row, Any]  # a direction v, with a curvature along it or a limit on |v·d|
+def hold_at_zero(weighted: list[tuple[Row, Fraction]], held: set[int]) -> bool:
+    """If a weighted sum of rows reads Σ c_j z_j = 0 with no c_j < 0, each z_j that has c_j > 0 must be 0.
+
+    The z_j are the slacks, and the arms that are not yet `held`. All are at least 0. False if the sum is not so.
+    """
+    sums: Vector = {}
+    total = Fraction(0)
+    for row, weight in weighted:
+        sums = add_multiple(sums, weight, row.entries)
+        total = multiply_add(weight, row.total, total)
+    arms_fit = all(c > 0 or j in held for j, c in sums.items())
+    slacks_fit = all(weight >= 0 or row.is_equality for row, weight in weighted)
+    if not (total == 0 and arms_fit and slacks_fit):
+        return False
+    held.update(sums)
+    for row, weight in weighted:
+        row.is_equality |= weight > 0
+    return True
 
 
-class Separable:
-    """Σ w_j f(z_j): |z|, (1 − z) ln(1 − z), or f″ = z^(q − 2), which is the log-barrier at q = 0 and Shannon at 1."""
-
-    def __init__(self, name: str, record: Record, domain: Domain) -> None:
-        self.name, given = name, fields(record, "name q" if name == "tsallis" else "name", "weight")
-        exponents = {"log_barrier": 0, "shannon": 1, "complement_shannon": 1, "euclidean": 2, "l1": 1}
-        self.q = double(given["q"] if "q" in given else exponents[name])
-        weights = enumerate(each(given.get("weight", 1), len(domain.lower)))
-        self.weights = {j: w for j, w in weights if w and j not in domain.masked}
-        require(all(w > 0 for w in self.weights.values()) and ("q" not in given or 0 < self.q != 1), "it is not convex")
-        domain.restrict(self.weights if name in ("log_barrier", "shannon", "tsallis") else [], name)
-        for j in self.weights if name == "complement_shannon" else []:
-            domain.upper[j] = min(domain.upper[j], Fraction(1))
-        require(self.q != 0 or all(domain.upper[j] > 0 for j in self.weights), f"{name} is infinite")
-
-    def slope(self, z: Interval) -> Any:
-        if self.name == "l1":  # at 0 it is taken as 0, and `kink` is added on each side
-            return 0 if z.is_zero else -1 if z.high < 0 else 1
-        if self.name == "complement_shannon":
-            return ((interval(1) - z).ln() + 1) * -1
-        return z if self.name == "euclidean" else z.ln() + 1 if self.q == 1 else z ** (self.q - 1) / (self.q - 1)
-
-    def add_slopes(self, z: Point, slopes: Point) -> None:
-        for j in slopes.keys() & self.weights.keys():
-            slopes[j] += interval(self.weights[j]) * self.slope(z[j])
-
-    def add_curvature(self, bottom: Point, top: Point, diagonal: Point, directions: list[Along]) -> None:
-        for j in diagonal.keys() & self.weights.keys() if self.name != "l1" else []:  # each f″ is monotone
-            z = interval(1) - bottom[j] if self.name == "complement_shannon" else bottom[j] if self.q > 2 else top[j]
-            diagonal[j] += self.weights[j] if self.q == 2 else z ** (self.q - 2) * self.weights[j]
+def apply_zeros(domain: Domain, zeros: list[Record]) -> None:
+    numbered = {str(i): row for i, row in enumerate(domain.rows)}
+    held: set[int] = set()
+    for weights in zeros:
+        weighted = [(numbered[i], fraction(weight)) for i, weight in weights.items()]
+        require(hold_at_zero(weighted, held), "a sum of rows does not hold variables at 0")
+    for j in held:
+        domain.upper[j] = Fraction(0)
 
 
-class Quadratic:
-    """½ w zᵀAz. Elimination writes the symmetric part of A as σI + Σ c vvᵀ with every c > 0, for a given shift σ."""
-
-    def __init__(self, record: Record, domain: Domain, shift: Fraction) -> None:
-        given, arms = fields(record, "name matrix", "weight"), range(len(domain.lower))
-        a = each(list(given["matrix"]), len(arms), lambda row: each(list(row), len(arms)))
-        w = double(given.get("weight", 1))
-        self.matrix, self.shift = [[w * (a[j][k] + a[k][j]) / 2 for k in arms] for j in arms], w * shift
-        self.squares: list[Along] = []
-        live, number = [j for j in arms if j not in domain.masked], interval if self.shift else Fraction
-        rest: Any = {j: {k: number(self.matrix[j][k] - self.shift * (j == k)) for k in live if k >= j} for j in live}
-        for j in live:
-            if any((row := rest.pop(j)).values()):  # an interval always counts
-                require(interval(row[j]).low > 0, "the matrix is not shown to be positive semidefinite")
-                v = {k: entry / row[j] for k, entry in row.items()}
-                rest = {i: {k: rest[i][k] - v[i] * row[k] for k in rest[i]} for i in rest}
-                self.squares += [] if self.shift else [({k: a for k, a in v.items() if a}, interval(row[j]))]
-
-    def add_slopes(self, z: Point, slopes: Point) -> None:
-        slopes |= {j: sum((z[k] * self.matrix[j][k] for k in z if self.matrix[j][k]), slopes[j]) for j in slopes}
-
-    def add_curvature(self, bottom: Point, top: Point, diagonal: Point, directions: list[Along]) -> None:
-        diagonal |= {j: m + self.shift for j, m in diagonal.items()}
-        directions += self.squares
-
-
-class OnCliques:
-    """With s a clique's mass and H the entropy of z/s: the barrier −w Σ ln s, or Tsallis–Shannon, −w Σ √s (H + α)."""
-
-    def __init__(self, name: str, record: Record, domain: Domain) -> None:
-        self.barrier = name == "clique_barrier"
-        given = fields(record, "name cliques" if self.barrier else "name cliques alpha", "weight")
-        self.weight, self.alpha = double(given.get("weight", 1)), double(given.get("alpha", 0))
-        self.cliques = [[j for j in c if j not in domain.masked] for c in given["cliques"] if self.weight]
-        require(sorted(j for c in given["cliques"] for j in c) == list(range(len(domain.lower))), "it is no partition")
-        require(self.weight >= 0, "it is not convex")
-        domain.restrict((j for c in self.cliques for j in c), name)
-        require(
-            not self.barrier or all(any(domain.upper[j] for j in c) for c in self.cliques if c), f"{name} is infinite"
-        )
-        log = interval(max(map(len, given["cliques"]))).ln()  # docs/proofs.md: the Hessian is above μ w/(√s z_j)
-        self.mu = (interval(self.alpha - Fraction(4, 5)) - log * log / 4) / (log + self.alpha + 4)
-        require(self.barrier or (self.alpha >= 1 and self.mu.low > 0), "alpha is too small for convexity")
-
-    def add_slopes(self, z: Point, slopes: Point) -> None:
-        for clique in ([j for j in clique if j in z] for clique in self.cliques if slopes.keys() & clique):
-            s = sum((z[j] for j in clique), interval(0))
-            if self.barrier:
-                own = dict.fromkeys(clique, interval(-1) / s)
-            else:  # ∂H/∂z_j = −(ln(z_j/s) + H)/s
-                logs, scale = {j: z[j].ln() - s.ln() for j in clique}, s ** Fraction(-1, 2)
-                entropy = sum((z[j] * logs[j] for j in clique), interval(0)) / s * -1
-                own = {j: (logs[j] + (entropy - self.alpha) / 2) * scale for j in clique}
-            slopes |= {j: slopes[j] + own[j] * self.weight for j in slopes.keys() & clique}
-
-    def add_curvature(self, bottom: Point, top: Point, diagonal: Point, directions: list[Along]) -> None:
-        for clique in (clique for clique in self.cliques if diagonal.keys() & clique):
-            s = sum((top[j] for j in clique), interval(0))
-            if self.barrier:
-                directions.append((dict.fromkeys(clique, Fraction(1)), interval(self.weight) / (s * s)))
-            else:
-                scale = s ** Fraction(-1, 2) * self.mu * self.weight
-                diagonal |= {j: diagonal[j] + scale / top[j] for j in diagonal.keys() & clique}
-
-
-def gradient(terms: list[Any], z: Point, arms: list[int]) -> Point:
-    slopes = dict.fromkeys(arms, interval(0))
-    for term in terms:
-        term.add_slopes(z, slopes)
-    return slopes
-
-
-def kink(terms: list[Any], j: int) -> Any:
-    """With arm j at 0, its slope is this much above the gradient to the right, and this much below it to the left."""
-    return sum(term.weights.get(j, 0) for term in terms if isinstance(term, Separable) and term.name == "l1")
+# 5. Proving.
 
 
 class Claim:
-    """A step, and the box from `low` to `high` that is claimed to hold its minimisers."""
+    """A convex f(z) = ⟨costs, z⟩ + terms, and the box from `low` to `high` that is claimed to hold its minimisers."""
 
-    def __init__(self, given: Record, zeros: list[Record], shifts: list[str]) -> None:
-        self.arms = arms = len(given["losses"])
-        masked = {j for j, loss in enumerate(given["losses"]) if loss == math.inf}
-        self.domain = domain = Domain(given.get("domain", {"name": "simplex"}), arms, masked, zeros)
-        require(len(masked) < arms and domain.radius > 0, "every arm is masked, or the radius is not positive")
-        unused = map(fraction, shifts)
-
-        def term(record: Record) -> Any:
-            if (name := record["name"].lower()) == "quadratic":
-                return Quadratic(record, domain, next(unused, Fraction(0)))
-            return (OnCliques if name in ("clique_barrier", "tsallis_shannon") else Separable)(name, record, domain)
-
-        regularizer = list(map(term, given["regularizer"]))
-        self.terms = regularizer + list(map(term, given.get("fixed") or []))
-        if domain.name == "simplex" and domain.rows and sum(domain.upper) == domain.rows[0][TOTAL]:
-            domain.lower, domain.rows = list(map(max, domain.lower, domain.upper)), {}  # the terms leave one point
-        self.free = [j for j in range(arms) if domain.lower[j] < domain.upper[j]]
-        if any(isinstance(each, Quadratic) and each.shift < 0 for each in self.terms):  # others must make up for it
+    def __init__(self, step: Step, p: list[Fraction]) -> None:
+        self.domain = domain = step.domain
+        self.terms = step.regularizer + step.fixed
+        self.p = p
+        for term in self.terms:
+            term.confine(domain)
+        if domain.name == "simplex" and domain.rows and sum(domain.upper) == domain.rows[0].total:
+            domain.lower, domain.rows = list(map(max, domain.lower, domain.upper)), []  # the terms leave one point
+        self.free = [j for j in step.losses if domain.lower[j] < domain.upper[j]]
+        if any(isinstance(term, Quadratic) and term.shift < 0 for term in self.terms):  # others must make up for it
             everywhere, _ = self.curvature(*domain.hull())
             require(all(m.low > 0 for m in everywhere.values()), "it is not convex")
-        self.costs = {j: interval(double(loss)) for j, loss in enumerate(given["losses"]) if j not in masked}
-        require(not {"previous", "log_previous"} <= given.keys(), "previous and log_previous are both given")
-        for key in {"previous", "log_previous"} & given.keys():  # a mirror step has the losses less ∇R(previous)
-            values = {j: double(x) for j, x in enumerate(each(given[key], arms, lambda x: x)) if j not in masked}
-            z = self.point(values) if key == "previous" else {j: interval(log).exp() for j, log in values.items()}
-            require(not any(z[j].is_zero and kink(regularizer, j) for j in self.free), "l1 has no slope at 0")
-            self.costs = {j: self.costs[j] - slope for j, slope in gradient(regularizer, z, self.free).items()}
-        self.p = each(given["p"], arms)
-        self.low = [max(self.halfway(j, -1, TIE), domain.lower[j]) for j in range(arms)]
-        self.high = [min(self.halfway(j, 1, TIE), domain.upper[j]) for j in range(arms)]
+        self.costs = {j: interval(loss) for j, loss in step.losses.items()}
+        for j, slope in self.previous_slopes(step).items():  # a mirror step has the losses less ∇R(previous)
+            self.costs[j] -= slope
+        self.low = [max(self.halfway(j, -1, TIE), floor) for j, floor in enumerate(domain.lower)]
+        self.high = [min(self.halfway(j, 1, TIE), cap) for j, cap in enumerate(domain.upper)]
+
+    def previous_slopes(self, step: Step) -> Point:
+        """R must have a slope in every arm of `previous`, unless the domain fixes that arm just where it was."""
+        if step.previous_is_log:
+            z = {j: interval(log).exp() for j, log in step.previous.items()}
+            return gradient(step.regularizer, z, list(z))
+        arms = [j for j, z in step.previous.items() if not self.is_fixed(j, z)]
+        require(not any(kink(step.regularizer, j, step.previous[j]) for j in arms), "l1 has no slope at 0")
+        return gradient(step.regularizer, self.point(step.previous), arms)
 
     def halfway(self, j: int, side: int, beyond: Fraction | int = 0) -> Fraction:
-        spacing = math.ulp(min(abs(self.p[j]), abs(math.nextafter(self.p[j], side * math.inf))))
-        return self.p[j] + side * Fraction(spacing) / 2 * (1 + beyond)
+        """Between p_j and the next double on one side."""
+        neighbour = math.nextafter(self.p[j], side * math.inf)
+        spacing = Fraction(math.ulp(min(abs(float(self.p[j])), abs(neighbour))))
+        return self.p[j] + side * spacing / 2 * (1 + beyond)
+
+    def is_fixed(self, j: int, z: Fraction) -> bool:
+        return self.domain.lower[j] == self.domain.upper[j] == z
 
     def point(self, values: dict[int, Fraction]) -> Point:
-        """An arm that is held at 0 takes no part in any term."""
-        return {j: interval(z) for j, z in values.items() if z or self.domain.lower[j] < self.domain.upper[j]}
+        """An arm that is fixed at 0 takes no part in any term."""
+        return {j: interval(z) for j, z in values.items() if z or not self.is_fixed(j, z)}
 
     def slopes(self, z: list[Fraction], arms: list[int]) -> Point:
         return {j: self.costs[j] + g for j, g in gradient(self.terms, self.point(dict(enumerate(z))), arms).items()}
 
     def curvature(self, low: list[Any], high: list[Any]) -> tuple[Point, list[Along]]:
+        """m and pairs (v, c), such that the Hessian is at least diag(m) + Σ c vvᵀ from `low` to `high`."""
+        bottom, top = (dict(enumerate(map(interval, ends))) for ends in (low, high))
         m, directions = dict.fromkeys(self.free, interval(0)), list[Along]()
         for term in self.terms:
-            term.add_curvature(*(dict(enumerate(map(interval, ends))) for ends in (low, high)), m, directions)
+            term.add_curvature(bottom, top, m, directions)
         return m, directions
 
     def witness(self, texts: list[str]) -> list[Fraction]:
-        x = each(texts, self.arms, fraction)
-        for j in range(self.arms):
-            require(self.domain.lower[j] <= x[j] <= self.domain.upper[j], f"the witness breaks a bound of arm {j}")
-            require(self.halfway(j, -1) <= x[j] <= self.halfway(j, 1), f"the witness does not round to p[{j}]")
+        x = each(texts, len(self.p), fraction)
+        for j, z in enumerate(x):
+            require(self.domain.lower[j] <= z <= self.domain.upper[j], f"the witness breaks a bound of arm {j}")
+            require(self.halfway(j, -1) <= z <= self.halfway(j, 1), f"the witness does not round to p[{j}]")
         return x
 
 
@@ -362,20 +645,22 @@ def by_bracket(claim: Claim, over: list[str], under: list[str]) -> None:
     """
     domain = claim.domain
     require(domain.name != "polytope" and all(isinstance(t, Separable) for t in claim.terms), "it is not separable")
-    corner = (max(low * low, high * high) for low, high in zip(claim.low, claim.high, strict=True))
-    require(domain.name != "ball" or sum(corner) <= domain.radius**2, "the box is not inside the ball")
+    if domain.name == "ball":
+        farthest = sum(max(low**2, high**2) for low, high in zip(claim.low, claim.high, strict=True))
+        require(farthest <= domain.radius**2, "the box is not inside the ball")
     # Each side has its witness, its faces of the box, the bounds beyond those faces, and the bounds behind them.
     sides = (1, over, claim.high, domain.upper, domain.lower), (-1, under, claim.low, domain.lower, domain.upper)
     for sign, texts, faces, beyond, behind in sides:
-        z, multiplier = claim.witness(texts), Decimal(0)
-        if domain.rows:
-            require(sign * (sum(z) - domain.rows[0][TOTAL]) >= 0, "a witness is on the wrong side of the total")
+        z = claim.witness(texts)
+        steepest = Decimal(0)
+        for row in domain.rows:  # the total, if there is one
+            require(sign * (dot(row.entries, z) - row.total) >= 0, "a witness is on the wrong side of the total")
             slopes = claim.slopes(z, [k for k in claim.free if z[k] != behind[k]])
+            inward = [slope * sign - kink(claim.terms, k, z[k]) for k, slope in slopes.items()]
             # If every z_k is on its floor, no arm can be below it, and there is nothing left to show.
-            inward = [(slope * sign - kink(claim.terms, k) * (z[k] == 0)).high for k, slope in slopes.items()]
-            multiplier = max(inward, default=Decimal("-inf"))
+            steepest = max((slope.high for slope in inward), default=Decimal("-inf"))
         for j, slope in claim.slopes(faces, [j for j in claim.free if faces[j] != beyond[j]]).items():
-            require((slope * sign).low > multiplier, f"p[{j}] is not shown to be right")
+            require((slope * sign).low > steepest, f"p[{j}] is not shown to be right")
 
 
 def by_gap(claim: Claim, point: list[str], multipliers: list[str]) -> None:
@@ -387,98 +672,181 @@ def by_gap(claim: Claim, point: list[str], multipliers: list[str]) -> None:
     gap. If that keeps x + d off each face of the box that is not a bound, convexity puts every minimiser inside.
     A ball is an inequality with the slack (r² − ‖x‖²)/2, so its multiplier adds to the curvature too.
     """
-    domain, x, low, high = claim.domain, claim.witness(point), claim.low, claim.high
-    g, (m, directions) = claim.slopes(x, claim.free), claim.curvature(low, high)
-    gap, equal, unequal = interval(0), [], []
+    domain, x = claim.domain, claim.witness(point)
+
+    # Step 1. x is feasible, and no inequality has a negative multiplier.
+    rows = []
+    for i, row in enumerate(domain.rows):
+        y, slack = fraction(multipliers[i]), row.total - dot(row.entries, x)
+        fits = slack == 0 if row.is_equality else slack >= 0 and y >= 0
+        require(fits, f"the witness or its multiplier breaks row {i}")
+        rows.append((row, y, slack))
+    ball_y = ball_slack = Fraction(0)
     if domain.name == "ball":
-        y, slack = fraction(multipliers[0]), (domain.radius**2 - sum(a * a for a in x)) / 2
-        require(slack >= 0 and y >= 0, "the witness or its multiplier breaks the ball")
-        g, m, gap = {j: g[j] + y * x[j] for j in g}, {j: m[j] + y for j in m}, gap + y * slack
-    for i, row in domain.rows.items():
-        y, slack = fraction(multipliers[i]), row[TOTAL] - sum(a * x[j] for j, a in row.items() if 0 <= j < claim.arms)
-        loose = domain.is_inequality(i)
-        require((slack >= 0 and y >= 0) if loose else slack == 0, f"the witness or its multiplier breaks row {i}")
-        g |= {j: g[j] + y * row[j] for j in g.keys() & row.keys()}
-        gap += y * slack
-        if not loose:
-            equal.append((row, interval(0)))
-        elif y:
-            unequal.append((row, y, slack))
-    left, right = ({j: g[j] + side * kink(claim.terms, j) * (x[j] == 0) for j in g} for side in (-1, 1))
-    for j in claim.free:  # g d + ¼ m d² is at least the least g d over the box, and at least −g²/m
-        least = max((left[j] * (x[j] - low[j])).high, (right[j] * (x[j] - high[j])).high, Decimal(0))
-        size = interval(max(left[j].high, right[j].low.copy_negate(), Decimal(0)))
-        gap += min(least, (size * size / m[j].low).high) if m[j].low > 0 else least
+        ball_y, ball_slack = fraction(multipliers[0]), (domain.radius**2 - dot(dict(enumerate(x)), x)) / 2
+        require(ball_slack >= 0 and ball_y >= 0, "the witness or its multiplier breaks the ball")
 
-    def off_the_faces(j: int, down: Decimal, up: Decimal) -> bool:
-        above = low[j] == domain.lower[j] or down < interval(x[j] - low[j]).low
-        return above and (high[j] == domain.upper[j] or up < interval(high[j] - x[j]).low)
-
-    known = {}  # limits on |d_j|: from ¼ m d² ≤ gap, and uphill from |g d| ≤ gap
+    # Step 2. The slopes and curvatures of the inequality above.
+    g = claim.slopes(x, claim.free)
+    m, directions = claim.curvature(claim.low, claim.high)
+    for row, y, _ in rows:
+        for j in g.keys() & row.entries.keys():
+            g[j] += y * row.entries[j]
+    if ball_y:
+        for j in g:
+            g[j] += ball_y * x[j]
+            m[j] += ball_y
+    moves = defaultdict(list)  # each arm can move down and up
     for j in claim.free:
-        curved = (gap * 4 / m[j].low).high.sqrt().next_plus() if m[j].low > 0 else Decimal("inf")
-        down = min(interval(x[j] - low[j]).high, curved, (gap / left[j].high * -1).high if left[j].high < 0 else curved)
-        up = min(interval(high[j] - x[j]).high, curved, (gap / right[j].low).high if right[j].low > 0 else curved)
-        if off_the_faces(j, down, up):
-            known[j] = max(down, up)
-    if flat := g.keys() - known.keys():  # arms without curvature are limited through the rows and the directions
-        limits = equal + [(row, gap / y + slack) for row, y, slack in unequal]
-        limits += [(v, interval((gap * 2 / c.low).high.sqrt().next_plus())) for v, c in directions]
-        found = eliminate(limits, known, flat)
-        for j in flat:
-            require(j in found and off_the_faces(j, found[j], found[j]), f"p[{j}] is not shown to be right")
+        corner = kink(claim.terms, j, x[j])
+        moves[j].append(Move(g[j] * -1 + corner, m[j].low, x[j] - claim.low[j], claim.low[j] == domain.lower[j]))
+        moves[j].append(Move(g[j] + corner, m[j].low, claim.high[j] - x[j], claim.high[j] == domain.upper[j]))
+
+    # Step 3. The gap.
+    gap = interval(ball_y * ball_slack)
+    for _, y, slack in rows:
+        gap += y * slack
+    for down, up in moves.values():
+        gap += max(down.gain(), up.gain())
+
+    # Step 4. Limits on |d_j|: from the arm's own term, or else through the rows and the directions.
+    known = {}
+    for j, (down, up) in moves.items():
+        fall, rise = down.limit(gap), up.limit(gap)
+        if down.stays_inside(fall) and up.stays_inside(rise):
+            known[j] = max(fall, rise)
+    flat = moves.keys() - known.keys()
+    if not flat:
+        return
+    limits = [(v, (gap * 2 / c.low).sqrt()) for v, c in directions]  # ½ c (v·d)² ≤ gap
+    for row, y, slack in rows:
+        if row.is_equality:
+            limits.append((row.entries, interval(0)))
+        elif y:
+            limits.append((row.entries, gap / y + slack))  # the new slack is at most gap/y
+    found = eliminate(limits, known, flat)
+
+    # Step 5. The limits are inside the box. For the known arms, step 4 has checked that.
+    for j in flat:
+        inside = j in found and all(move.stays_inside(found[j]) for move in moves[j])
+        require(inside, f"p[{j}] is not shown to be right")
+
+
+@dataclass
+class Move:
+    """An arm moves one way by t, from 0 to `room`. Its terms in `by_gap` are (slope t + ¼ m t²) and ¼ m t²."""
+
+    slope: Interval
+    m: Decimal
+    room: Fraction  # up to the face of the box
+    ends_at_bound: bool
+
+    def gain(self) -> Decimal:
+        """How far the first term can be below 0."""
+        descent = interval(max(self.slope.low.copy_negate(), Decimal(0)))
+        by_room = descent * self.room
+        if self.m <= 0:
+            return by_room.high
+        by_curvature = descent * descent / self.m
+        return min(by_room.high, by_curvature.high)
+
+    def limit(self, gap: Interval) -> Decimal:
+        """The largest t at which neither term exceeds the gap."""
+        limits = [interval(self.room)]
+        if self.m > 0:
+            limits.append((gap * 4 / self.m).sqrt())  # ¼ m t² ≤ gap
+        if self.slope.low > 0:
+            limits.append(gap / self.slope.low)  # slope t ≤ gap
+        return min(limit.high for limit in limits)
+
+    def stays_inside(self, limit: Decimal) -> bool:
+        return self.ends_at_bound or limit < interval(self.room).low
 
 
 def eliminate(limits: list[Along], known: dict[int, Decimal], unknown: set[int]) -> dict[int, Decimal]:
     """From limits on |v·d| and on some |d_j|, limits on the `unknown` |d_j|, by Gauss–Jordan elimination."""
-
-    def without(j: int, v: Row, limit: Interval) -> Along:
-        rest = {k: v.get(k, 0) - v[j] * solved[j][0].get(k, 0) for k in v.keys() | solved[j][0].keys()}
-        return {k: a for k, a in rest.items() if a}, limit + solved[j][1] * abs(v[j])
-
     solved: dict[int, Along] = {}  # for arm j, a limit with v_j = 1 and with no other solved arm in v
+
+    def without(j: int, v: Vector, limit: Interval) -> Along:
+        w, its_limit = solved[j]
+        return add_multiple(v, -v[j], w), limit + its_limit * abs(v[j])
+
     for v, limit in sorted(limits, key=lambda along: along[1].high):  # the tightest first
-        limit = sum((interval(known[j]) * abs(a) for j, a in v.items() if j in known), limit)
-        v = {j: a for j, a in v.items() if j in unknown}
+        for j in v.keys() & known.keys():
+            limit += interval(known[j]) * abs(v[j])
+        v = {j: a for j, a in v.items() if j in unknown}  # the rest are fixed
         for j in v.keys() & solved.keys():
             v, limit = without(j, v, limit)
         if v:
             j = max(v)
-            solved[j] = {k: a / v[j] for k, a in v.items()}, limit / abs(v[j])
-            solved |= {k: without(j, *along) for k, along in solved.items() if k != j and j in along[0]}
+            spend(len(solved) / 10)
+            others = {k: along for k, along in solved.items() if j in along[0]}
+            solved[j] = add_multiple({}, 1 / v[j], v), limit / abs(v[j])
+            solved |= {k: without(j, *along) for k, along in others.items()}
     return {j: limit.high for j, (v, limit) in solved.items() if len(v) == 1}
+
+
+# 6. Verdicts.
+
+
+def verify(record: Record) -> str:
+    """Raise an error unless the record is right. Return what there is to say about a polytope's rows."""
+    optional = f"domain domain_as_given fixed previous log_previous {UNUSED_KEYS}"
+    given = fields(record, "losses regularizer p certificate", optional)
+    require(given.get("format", 1) == 1, "format: expected 1")
+    witness = fields(given["certificate"], "argument digits", "amended zeros shifts over under point multipliers")
+    argument: Any = {"bracket": by_bracket, "gap": by_gap}[witness.pop("argument")]
+    digits, wanted = witness.pop("digits"), f"a whole number from 1 to {MOST_DIGITS}, without quotes"
+    require(digits in range(1, MOST_DIGITS + 1), f"digits: expected {wanted}, got {digits!r:.40}")
+    amended, zeros = witness.pop("amended", {}), witness.pop("zeros", [])
+    step = read_step(given, map(fraction, witness.pop("shifts", [])))
+    p = each(given["p"], len(given["losses"]))
+    as_given = step.domain
+    if "domain_as_given" in given:
+        as_given = read_domain(given["domain_as_given"], len(p), step.losses)
+
+    note = ""
+    if step.domain.name == as_given.name == "polytope":
+        note = settle_rows(step.domain.rows, as_given.rows, amended, p)
+        apply_zeros(step.domain, zeros)  # only in a polytope is every variable at least 0
+    else:
+        require(as_given is step.domain and not amended, "domain_as_given and amended are only for a polytope")
+
+    traps = [decimal.InvalidOperation, decimal.DivisionByZero]
+    with decimal.localcontext(decimal.Context(int(digits), "ROUND_HALF_EVEN", MIN_EMIN, MAX_EMAX, traps=traps)):
+        argument(Claim(step, p), **witness)
+    return note
+
+
+def verdict(record: Record | str) -> tuple[bool, str]:
+    """Whether a record, or a line of JSON that holds one, is verified; with a note if it is, and a reason if not."""
+    try:
+        read = json.loads(record, object_pairs_hook=unique) if isinstance(record, str) else record
+        work_left.set(FREE_WORK + WORK_PER_CHARACTER * len(str(read)))
+        return True, verify(read)
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        if type(error) is ValueError:
+            return False, str(error)
+        return False, f"it is malformed: {type(error).__name__} {error!s:.200}"
+    finally:
+        work_left.set(math.inf)
 
 
 def rejection(record: Record | str) -> str | None:
     """Why a record, or a line of JSON that holds one, is not verified; or None if it is."""
-
-    def unique(pairs: list[tuple[str, Any]]) -> Record:
-        require(len(dict(pairs)) == len(pairs), "a key stands twice")
-        return dict(pairs)
-
-    try:
-        read = json.loads(record, object_pairs_hook=unique) if isinstance(record, str) else record
-        given = fields(read, "losses regularizer p certificate", f"domain fixed previous log_previous {UNUSED_KEYS}")
-        witness = fields(given["certificate"], "argument digits", "zeros shifts over under point multipliers")
-        argument: Any = {"bracket": by_bracket, "gap": by_gap}[witness.pop("argument")]
-        digits, wanted = witness.pop("digits"), f"a whole number from 1 to {MOST_DIGITS}, without quotes"
-        require(digits in range(1, MOST_DIGITS + 1), f"digits: expected {wanted}, got {digits!r:.40}")
-        require(given.get("format", 1) == 1, "format: expected 1")
-        traps = [decimal.InvalidOperation, decimal.DivisionByZero]
-        with decimal.localcontext(decimal.Context(int(digits), "ROUND_HALF_EVEN", MIN_EMIN, MAX_EMAX, traps=traps)):
-            argument(Claim(given, witness.pop("zeros", []), witness.pop("shifts", [])), **witness)
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        return str(error) if type(error) is ValueError else f"it is malformed: {type(error).__name__} {error!s:.200}"
-    return None
+    verified, reason = verdict(record)
+    return None if verified else reason
 
 
-def report(numbered: Any) -> int:
+def report(numbered: Iterable[tuple[int, Record | str]]) -> int:
     """Print a line for each numbered record. The exit status is 0 only if there are some, and all are verified."""
-    reasons = set()
+    verdicts = set()
     for line, record in numbered:
-        reasons.add(reason := rejection(record))
-        print(f"verified line {line}" if reason is None else f"rejected line {line}: {ascii(reason)[1:-1]}", flush=True)
-    return int(reasons != {None})
+        verified, text = verdict(record)
+        verdicts.add(verified)
+        word = "verified" if verified else "rejected"
+        print(f"{word} line {line}" + (f": {ascii(text)[1:-1]}" if text else ""), flush=True)
+    return int(verdicts != {True})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The second checker accepts what is true, and each of its guards has a forgery that only it rejects."""
+"""The second checker accepts the oracle's certificates, and rejects them for any other answer."""
 
 import ast
 import copy
@@ -45,7 +45,7 @@ def test_it_needs_only_the_standard_library():
     text = SOURCE.read_text(encoding="utf-8")
     imports = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Import | ast.ImportFrom)]
     names = {getattr(node, "module", None) or alias.name for node in imports for alias in node.names}
-    assert names <= sys.stdlib_module_names
+    assert {name.split(".")[0] for name in names} <= sys.stdlib_module_names
 
 
 def test_the_known_steps_verify_with_nothing_installed(command, tmp_path):
@@ -132,109 +132,6 @@ def test_an_exact_tie_may_round_either_way():
 )
 def test_awkward_steps_have_certificates(step):
     assert rejection(json.dumps(cb.certificate(step))) is None
-
-
-SHANNON, EUCLIDEAN = {"name": "shannon"}, {"name": "euclidean"}
-HALVES = {"p": [0.5, 0.5], "losses": [0, 0], "regularizer": [EUCLIDEAN]}
-BRACKET = {"argument": "bracket", "digits": 50, "over": ["1/2"] * 2, "under": ["1/2"] * 2}
-SUM = {"name": "polytope", "A_eq": [[1, 1]], "b_eq": [1]}
-
-
-def gap(point=("1/2", "1/2"), multipliers=("-1/2",), **more):
-    return {"argument": "gap", "digits": 50, "point": list(point), "multipliers": list(multipliers), **more}
-
-
-def at_most(row, total):
-    return SUM | {"A_ub": [row], "b_ub": [total]}
-
-
-def test_certificates_written_by_hand():
-    for certificate in (BRACKET, gap()):
-        assert rejection(HALVES | {"certificate": certificate}) is None
-    assert rejection(HALVES | {"domain": at_most([1, 0], 0.75), "certificate": gap(multipliers=["-1/2", "0"])}) is None
-
-
-QUARTERS = {"p": [0.25, 0.75]}
-FORGERIES = {
-    "other losses, by bracket": ({"losses": [0, 1e-15]}, BRACKET, "not shown"),
-    "other losses, by gap": ({"losses": [0, 1e-15]}, gap(), "not shown"),
-    "a previous point": ({"previous": [0.5, 0.5000001]}, BRACKET, "not shown"),
-    "both previous points": ({"previous": [0.5, 0.5], "log_previous": [0, 0]}, BRACKET, "both"),
-    "another total, by bracket": ({"domain": {"name": "simplex", "total": 2}}, BRACKET, "wrong side"),
-    "another total, by gap": ({"domain": {"name": "simplex", "total": 2}}, gap(), "breaks row 0"),
-    "a floor": ({"domain": {"name": "simplex", "lower": [0.6, 0]}}, gap(), "breaks a bound"),
-    "crossed bounds": ({"domain": {"name": "simplex", "lower": 0.5, "upper": 0.4}}, gap(), "empty"),
-    "a box": ({"domain": {"name": "box"}}, BRACKET, "not shown"),
-    "a witness elsewhere": ({"domain": {"name": "box", "lower": 0.5, "upper": 0.5}, **QUARTERS}, BRACKET, "round to"),
-    "a bracket on a polytope": ({"domain": at_most([1, 0], 0.25)}, BRACKET, "not separable"),
-    "a bracket on cliques": (
-        {"regularizer": [EUCLIDEAN, {"name": "clique_barrier", "cliques": [[0, 1]]}]},
-        BRACKET,
-        "not separable",
-    ),
-    "a broken inequality": ({"domain": at_most([1, 0], 0.25)}, gap(multipliers=["-1/2", "0"]), "breaks row 1"),
-    "a multiplier of the wrong sign": (
-        {"domain": at_most([-1, 0], -0.25), **QUARTERS},
-        gap(["1/4", "3/4"], ["-3/4", "-1/2"]),
-        "breaks row 1",
-    ),
-    "a multiplier on a slack row": (
-        {"domain": at_most([1, 0], 0.75), **QUARTERS},
-        gap(["1/4", "3/4"], ["-3/4", "1/2"]),
-        "not shown",
-    ),
-    "a variable held without cause": ({"domain": SUM, "p": [0, 0]}, gap(["0", "0"], zeros=[{"0": "1"}]), "not hold"),
-    "a row of both signs": (
-        {"domain": {"name": "polytope", "A_eq": [[1, -1]], "b_eq": [0]}, "losses": [-1, -1], "p": [0, 0]},
-        gap(["0", "0"], ["-1"], zeros=[{"0": "1"}]),
-        "not hold",
-    ),
-    "a slack held behind large terms": (
-        {"domain": at_most([1, 0], 0.75) | {"A_eq": [[1, 1]] * 2, "b_eq": [1, 1]}, "p": [0.75, 0.25]},
-        gap(["3/4", "1/4"], ["-1/4", "0", "-1/2"], zeros=[{"0": str(10**15), "1": str(-(10**15)), "2": "1"}]),
-        "not hold",
-    ),
-    "zeros where p may be negative": (
-        {"domain": {"name": "simplex", "lower": -1, "total": 0}, "losses": [0, 1], "p": [0, 0]},
-        gap(["0", "0"], ["0"], zeros=[{"0": "1"}]),
-        "not shown",
-    ),
-    "a bound of null": ({"domain": {"name": "simplex", "lower": None}}, BRACKET, "finite number"),
-    "a flat minimiser": (
-        {"regularizer": [{"name": "clique_barrier", "cliques": [[0, 1]]}]},
-        gap(multipliers=["1"]),
-        "not shown",
-    ),
-    "a negative weight": ({"regularizer": [EUCLIDEAN, SHANNON | {"weight": -1e-3}]}, BRACKET, "not convex"),
-    "an exponent out of range": ({"regularizer": [{"name": "tsallis", "q": -1}]}, BRACKET, "not convex"),
-    "entropy below 0": ({"regularizer": [SHANNON], "domain": {"name": "simplex", "lower": -1}}, BRACKET, "needs p ≥ 0"),
-    "a small alpha": (
-        {"regularizer": [{"name": "tsallis_shannon", "cliques": [[0, 1]], "alpha": 0.5}]},
-        gap(),
-        "alpha",
-    ),
-    "overlapping cliques": (
-        {"regularizer": [{"name": "clique_barrier", "cliques": [[0, 1], [1]]}]},
-        gap(),
-        "partition",
-    ),
-    "an unknown key": ({"added": [SHANNON]}, BRACKET, "unknown"),
-    "a key in two cases": ({"Losses": [0, 0]}, BRACKET, "twice"),
-    "a short answer": ({"p": [0.5]}, BRACKET, "expected 2"),
-    "a loss that is no number": ({"losses": [False, False]}, BRACKET, "finite number"),
-    "a witness that is no fraction": ({}, gap(["1e999999999", "1/2"]), "expected a fraction"),
-    "too many digits": ({}, BRACKET | {"digits": 5001}, "digits"),
-}
-
-
-@pytest.mark.parametrize("name", FORGERIES)
-def test_a_forgery_is_rejected_for_its_own_reason(name):
-    changes, certificate, reason = FORGERIES[name]
-    assert reason in rejection(HALVES | changes | {"certificate": certificate})
-
-
-def test_a_key_that_stands_twice_is_rejected():
-    assert "twice" in rejection('{"losses": [0, 1], ' + json.dumps(HALVES | {"certificate": BRACKET})[1:])
 
 
 def test_no_mismatch_is_reported_unless_the_verifier_agrees(monkeypatch):

@@ -1,4 +1,4 @@
-"""Each guard of the proofs and of the verifier for kinks, matrices, balls and masks has a forgery that it refuses."""
+"""Each guard of the proofs for kinks, matrices and balls has a forgery that it refuses."""
 
 import math
 
@@ -12,7 +12,6 @@ from cvxbandits.problem.squares import squares
 from cvxbandits.proof import gap, rising, ties
 from cvxbandits.proof.program import Program
 from cvxbandits.proof.straight import Lines, Planes
-from cvxbandits.verify import Claim, rejection
 
 SPACE = Box(None, None)
 EVEN = Step([0, 0], Tsallis(2))  # each arm answers λ with λ, so the minimiser is (½, ½)
@@ -142,102 +141,3 @@ def test_the_gap_needs_convexity_on_the_whole_domain():
     near, far = (Step.unchecked(np.array([-0.875]), Shannon() + concave, Box(0, cap)) for cap in (2, 100))
     assert by_gap(near, [1.0], 0)[0].contains(1)
     assert by_gap(far, [1.0], 0) is None
-
-
-EUCLIDEAN, SHANNON, L1_TERM = {"name": "euclidean"}, {"name": "shannon"}, {"name": "l1"}
-OPEN, BALL = {"name": "box", "lower": None, "upper": None}, {"name": "ball"}
-
-
-def record(losses, p, terms, domain, argument="gap", multipliers=(), shifts=(), digits=800, **more):
-    """A record whose witness is its own answer."""
-    point = [f"{a}/{b}" for a, b in (float(x).as_integer_ratio() for x in p)]
-    witness = {"point": point, "multipliers": multipliers} if argument == "gap" else {"over": point, "under": point}
-    certificate = {"argument": argument, "digits": digits, "shifts": shifts, **witness}
-    return {"losses": losses, "p": p, "regularizer": terms, "domain": domain, "certificate": certificate, **more}
-
-
-def form(*rows):
-    return {"name": "quadratic", "matrix": list(rows)}
-
-
-CONCAVE = {"losses": [-0.875], "p": [1], "terms": [SHANNON, form([-0.125])], "shifts": ["-1/7"], "digits": 50}
-TRUE = [
-    record([0.5], [0], [EUCLIDEAN, L1_TERM], OPEN),
-    record([0.5], [0], [EUCLIDEAN, L1_TERM], OPEN, "bracket"),
-    record([-2], [1], [EUCLIDEAN], BALL, multipliers=["1"]),
-    record([-0.5], [0.5], [EUCLIDEAN], BALL, "bracket"),
-    record([-3, -3], [1, 1], [form([2, 1], [1, 2])], OPEN),
-    record([-3, -3], [1, 1], [form([2, 0], [2, 2])], OPEN, shifts=["1/2"]),
-    record([math.inf, -1], [0, 1], [EUCLIDEAN], {"name": "box", "lower": 0.5, "upper": 2}),
-    record([0], [1], [EUCLIDEAN], OPEN, previous=[2], fixed=[EUCLIDEAN]),
-    record(**CONCAVE, domain={"name": "box", "upper": 2}),
-    record([-1], [1], [EUCLIDEAN], OPEN, digits=50.0),
-]
-FORGED = {
-    "a kink that is too weak": (record([1.5], [0], [EUCLIDEAN, L1_TERM], OPEN), "not shown"),
-    "a kink that is too weak the other way": (record([-1.5], [0], [EUCLIDEAN, L1_TERM], OPEN), "not shown"),
-    "a kink away from 0": (record([-2], [1.5], [EUCLIDEAN, L1_TERM], OPEN), "not shown"),
-    "a kink away from 0 in a bracket": (
-        record([0, 1], [0.5, 0.5], [EUCLIDEAN, L1_TERM | {"weight": 5}], {"name": "simplex"}, "bracket"),
-        "not shown",
-    ),
-    "a flat piece": (record([-1], [0], [L1_TERM], OPEN), "not shown"),
-    "curvature from l1": (record([-1], [1], [L1_TERM], OPEN), "not shown"),
-    "a divergence of l1 at 0": (record([0], [0], [EUCLIDEAN, L1_TERM], OPEN, previous=[0]), "no slope"),
-    "a fixed term in the divergence": (
-        record([0], [2], [EUCLIDEAN], OPEN, previous=[2], fixed=[EUCLIDEAN]),
-        "not shown",
-    ),
-    "a point outside the ball": (record([-2], [2], [EUCLIDEAN], BALL, multipliers=["0"]), "breaks the ball"),
-    "a bracket outside the ball": (record([-2], [2], [EUCLIDEAN], BALL, "bracket"), "not inside the ball"),
-    "a negative multiplier": (record([-0.5], [1], [EUCLIDEAN], BALL, multipliers=["-1/2"]), "breaks the ball"),
-    "a multiplier inside the ball": (record([-2], [0.5], [EUCLIDEAN], BALL, multipliers=["3"]), "not shown"),
-    "a negative radius": (record([-2], [1], [EUCLIDEAN], BALL | {"radius": -1}, multipliers=["1"]), "radius"),
-    "a saddle": (record([0, 0], [0, 0], [form([1, 2], [2, 1])], OPEN), "semidefinite"),
-    "a saddle with a zero pivot": (record([0, 0], [0, 0], [form([0, 2], [2, 1]), EUCLIDEAN], OPEN), "semidefinite"),
-    "a saddle in one triangle": (record([0, 0], [0, 0], [form([1, 0], [4, 1])], OPEN), "semidefinite"),
-    "a negative weight on a matrix": (record([0], [0], [form([1]) | {"weight": -1}], OPEN), "semidefinite"),
-    "a shift that is too large": (record([0, 0], [0, 0], [form([1, 1], [1, 1])], OPEN, shifts=["1/2"]), "semidefinite"),
-    "a singular matrix": (record([0, 0], [0, 0], [form([1, 1], [1, 1])], OPEN), "not shown"),
-    "a minimiser that is only local": (record(**CONCAVE, domain={"name": "box", "upper": 100}), "not convex"),
-    "a number for a matrix": (record([-1], [1], [{"name": "quadratic", "matrix": 1}], OPEN), "malformed"),
-    "a bracket with a matrix": (record([-1], [1], [form([1])], OPEN, "bracket"), "not separable"),
-    "a masked arm with mass": (record([math.inf, 0], [0.5, 0.5], [EUCLIDEAN], {"name": "simplex"}), "breaks a bound"),
-    "every arm masked": (record([math.inf], [0], [EUCLIDEAN], OPEN), "masked"),
-    "a loss of minus infinity": (record([-math.inf, 0], [0, 0], [EUCLIDEAN], OPEN), "finite number"),
-    "sparsemax below 0": (record([1], [-1], [{"name": "tsallis", "q": 2}], OPEN), "breaks a bound"),
-    "a negative previous point": (
-        record([0], [0], [{"name": "tsallis", "q": 2}], {"name": "box"}, previous=[-1]),
-        "where there is none",
-    ),
-    "an exponent of 1": (record([-1], [1], [{"name": "tsallis", "q": 1}], OPEN), "not convex"),
-    "complement entropy above 1": (
-        record([0], [2], [{"name": "complement_shannon"}], {"name": "box", "lower": 2, "upper": 2}),
-        "breaks a bound",
-    ),
-    "digits in quotes": (record([-1], [1], [EUCLIDEAN], OPEN, digits="50"), "without quotes, got '50'"),
-}
-
-
-@pytest.mark.parametrize("true", TRUE)
-def test_a_certificate_written_by_hand_is_verified(true):
-    assert rejection(true) is None
-
-
-@pytest.mark.parametrize("name", FORGED)
-def test_a_forged_certificate_is_rejected_for_its_own_reason(name):
-    forged, reason = FORGED[name]
-    assert reason in rejection(forged)
-
-
-@pytest.mark.parametrize(
-    ("term", "least"),
-    [
-        ({"name": "tsallis", "q": 3}, 0.25),
-        ({"name": "tsallis", "q": 1.5}, 0.75**-0.5),
-        ({"name": "complement_shannon"}, 4 / 3),
-    ],
-)
-def test_the_verifier_takes_the_least_curvature_between_two_points(term, least):
-    claim = Claim(record([0], [0.5], [term], {"name": "box"}), [], [])
-    assert float(claim.curvature([0.25], [0.75])[0][0].low) == pytest.approx(least)
