@@ -54,13 +54,13 @@ class Auditor:
 
     def __init__(self, engine: Engine) -> None:
         self.engine, self.audit = engine, Audit()
-        self.watching: tuple[int, int, int] | None = None  # the row of the batch, its run, and the round
+        self.watching: tuple[tuple[int, ...], int, int] | None = None  # the index of a run's row, the run, the round
 
     def __call__(self, step: Step) -> Solution:
         solution = self.engine(step)
         if self.watching is not None:
             row, run, t = self.watching
-            index = (row, *np.random.default_rng([run, t]).integers(step.batch[1:]).tolist())
+            index = (*row, *np.random.default_rng([run, t]).integers(step.batch[len(row) :]).tolist())
             with located(f"audit of run {run}, round {t}"):
                 self._hold(step.row(index), solution.p[index])
         return solution

@@ -13,7 +13,6 @@ from cvxbandits import __version__
 from cvxbandits.engines import ENGINES
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.audit import audit_plan
-from cvxbandits.experiments.batching import batch_fault
 from cvxbandits.experiments.comparators import comparator_for, domain_of
 from cvxbandits.experiments.environments import as_environment
 from cvxbandits.experiments.environments.base import described
@@ -21,6 +20,7 @@ from cvxbandits.formats.trace_rounds import RoundReader
 from cvxbandits.learners import Learner
 from cvxbandits.learners.base import ANY_FINITE
 from cvxbandits.learners.known import takes_any
+from cvxbandits.learners.users import is_batch_safe
 from cvxbandits.limits import MAX_ORACLE_ARMS, MAX_RECORDED, MAX_ROUNDS
 from cvxbandits.validation import Array, choice, integer, numbers, require, shown
 
@@ -96,7 +96,7 @@ class Job(Pairing):
     def plays_alone(self) -> bool:
         """Does each run need a batch of its own?"""
         learner = self.learner
-        return self.runs == 1 or any(p.randomised for p in learner.walk()) or bool(batch_fault(learner, self.rounds))
+        return self.runs == 1 or any(p.randomised for p in learner.walk()) or not is_batch_safe(learner)
 
     def stream(self, run: int, purpose: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(run, purpose)))

@@ -10,6 +10,7 @@ from cvxbandits.errors import InputError
 from cvxbandits.experiments.environments import TwoSparse
 from cvxbandits.experiments.job import Pairing, checked_learner, fixed_seed
 from cvxbandits.learners import Learner
+from cvxbandits.learners.separately import batch_of
 from cvxbandits.validation import Array, integer
 
 
@@ -27,7 +28,7 @@ def two_sparse_against(
         raise InputError(f"the construction has no experts, and {learner.name} follows experts' advice")
     layout = TwoSparse(learner.arms, segments)
     pairing = Pairing(learner, layout, rounds, rescale)
-    pilots, stretch = learner.repeated(integer(runs, "runs", 1, 100_000)), layout.stretch(pairing.rounds)
+    pilots, stretch = batch_of(learner, integer(runs, "runs", 1, 100_000)), layout.stretch(pairing.rounds)
     pilots.generator = np.random.default_rng(fixed_seed(seed))
 
     def plays(batch: Learner, count: int, best: int = 0) -> Array:

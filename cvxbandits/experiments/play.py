@@ -19,6 +19,7 @@ from cvxbandits.experiments.environments.extras import EXTRAS, SINGLE
 from cvxbandits.experiments.job import ARMS, FIRST_EXTRA, LEARNER, LOSSES, Job
 from cvxbandits.learners.base import ANY_FINITE
 from cvxbandits.learners.known import takes_any
+from cvxbandits.learners.separately import Separately, batch_of
 from cvxbandits.rounds import Rounds, Row
 from cvxbandits.solvers.fast.arithmetic import dot, kernel
 from cvxbandits.solvers.fast.draw import draw
@@ -44,9 +45,11 @@ class Batch:
 
     def __init__(self, job: Job, runs: Sequence[int], recording: bool = False) -> None:
         self.job, self.runs, self.recording = job, runs, recording
-        self.audits = {t: (runs.index(run), run, t) for t, run in job.audits.items() if run in runs and not recording}
+        audited = {t: run for t, run in job.audits.items() if run in runs and not recording}
         self.auditor = Auditor(job.learner.engine)
-        self.learner = job.learner.repeated(len(runs), engine=self.auditor if self.audits else None)
+        self.learner = batch_of(job.learner, len(runs), engine=self.auditor if audited else None)
+        alone = isinstance(self.learner, Separately)  # its steps have no axis for the runs
+        self.audits = {t: (() if alone else (runs.index(run),), run, t) for t, run in audited.items()}
         own = job.stream(runs[0], LEARNER)  # a learner that uses it has the batch to itself
         for part in self.learner.walk():
             part.generator = own
@@ -154,7 +157,7 @@ class Batch:
 
     def _first_row(self, p: Array, arms: Array, seen: Array, known: dict[str, Any], delay: int) -> Row:
         """The first run's round, with NaN for each loss that it was not shown."""
-        learner, losses, arm = self.learner, seen[0], arms[0] if arms.ndim > 1 else int(arms[0])
+        learner, losses, arm = self.job.learner, seen[0], arms[0] if arms.ndim > 1 else int(arms[0])
         extras = {key: value[0] if isinstance(value, np.ndarray) else value for key, value in known.items()}
         if learner.feedback in ("graph", "semi-bandit"):
             graph = getattr(learner, "graph", None)

@@ -11,11 +11,14 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from cvxbandits.errors import InputError, located
-from cvxbandits.experiments.batching import seconds_a_round
 from cvxbandits.experiments.environments.extras import SINGLE
 from cvxbandits.experiments.job import Job, state_size, steps_a_round
 from cvxbandits.experiments.play import Part, play
+from cvxbandits.learners import Learner
+from cvxbandits.learners.separately import batch_of
 from cvxbandits.progress import progress_bar
 from cvxbandits.validation import integer
 
@@ -144,8 +147,19 @@ def _seconds_a_run(job: Job) -> float:
     if job.environment.extras or learner.feedback == "semi-bandit":  # the probe plays only plain rounds
         learning *= EXTRAS_COST
     elif job.engine == "fast" and job.rounds >= 50 * PROBED_ROUNDS:  # so the probe costs at most 2% of a batch
-        learning = seconds_a_round(learner, size, PROBED_ROUNDS) / size
+        learning = _seconds_a_round(batch_of(learner, size)) / size
     return job.rounds * (learning + KEPT_NUMBER * (learner.arms + job.comparator.cells))
+
+
+def _seconds_a_round(batch: Learner) -> float:
+    """The quickest of a few rounds on losses of 0 and 1. The first is left out, since its step is often trivial."""
+    (rows,), times = batch.batch, []
+    coins = np.random.default_rng(0).integers(2, size=(PROBED_ROUNDS, rows, batch.arms))
+    for losses in np.clip(coins, *batch.loss_range).astype(float):
+        arms = None if batch.feedback == "full" else batch.current().argmax(axis=-1)
+        batch.advance(losses[np.arange(rows), arms] if batch.feedback == "bandit" else losses, arms)
+        times.append(time.perf_counter())
+    return float(np.diff(times).min())
 
 
 def _largest_batch(job: Job) -> int:

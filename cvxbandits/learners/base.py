@@ -56,6 +56,11 @@ class Learner(Stateful, ABC):
     same name, and lists in `state` the attributes that change: arrays with the batch axes in front, and
     learners. It replaces those arrays and never writes into them. Mixing, sleeping arms and delays are
     added around those two methods, here.
+
+    The experiments play copies of your learner one at a time, unless its class sets `batch_safe = True`. That
+    promises, unchecked, that each row of a batch plays as it would alone: the code works along the last axis, and all
+    that differs between rows is in `state`. A subclass must promise it again, and so must each estimator, engine or
+    function of the round that you give to a learner, as in `rate.batch_safe = True`.
     """
 
     name: ClassVar[str] = "custom"
@@ -65,6 +70,7 @@ class Learner(Stateful, ABC):
     takes: frozenset[str] = ANY_LEARNER  # which of `options.USES` have a meaning for it
     theorem_covers: frozenset[str] = frozenset()  # and which of them its guarantee allows for
     least_chance = LEAST_CHANCE  # an estimate above its inverse is refused
+    batch_safe: bool  # see above; the package's own learners are safe unless they say otherwise
     randomised = False  # does it draw random numbers beyond the arm?
     subtracts = False  # are its weights differences, so that small ones have the error of large ones?
     scale_free = False  # does it play alike if the losses are scaled, so that the least regret counts in full?

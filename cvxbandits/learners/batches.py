@@ -1,24 +1,18 @@
 """Look into a batch of learners, for the searches that play one history in each row."""
 
-from collections import deque
+import io
+import pickle
 from functools import reduce
-from types import ModuleType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from cvxbandits.learners.base import Learner
-from cvxbandits.problem.domains import Simplex
+from cvxbandits.learners.separately import Separately
+from cvxbandits.learners.users import stand_ins
+from cvxbandits.problem.domains import Polytope, Simplex
 from cvxbandits.validation import Array
-
-
-def peek(batch: Learner) -> Array:
-    """This round's distributions, leaving the batch as it was even if `distribution` changes the state."""
-    put_back = batch._saved()
-    try:
-        return batch.current()
-    finally:
-        put_back()
 
 
 def row_arrays(batch: Learner) -> list[Array] | None:
@@ -26,28 +20,44 @@ def row_arrays(batch: Learner) -> list[Array] | None:
 
     So rows that are equal in these arrays have the same future. None if the rows cannot be compared.
     """
+    if isinstance(batch, Separately):
+        return _kinds_of_members(batch)
     arrays: list[Array] = []
     for part in batch.walk():
         if type(part).take is not Learner.take or _holds_objects(part):
             return None
-        shifted = _shift_invariant(type(part)) if isinstance(part.domain, Simplex) else ()
-        _emptied(part, arrays, {name: less_least(getattr(part, name)) for name in shifted})
+        twin = object.__new__(type(part))
+        twin.__dict__ = vars(part) | _shifted(part)
+        twin._regroup(part.batch, arrays.append)  # type: ignore[arg-type]
     return arrays
 
 
-def unlisted_arrays(batch: Learner) -> dict[int, Array]:
-    """The arrays within the batch that `take` does not carry, by their identity."""
-    parts = [part for part in batch.walk() if not _holds_objects(part)]
-    seen: dict[int, Any] = {id(each): each for part in parts for each in (part, part.engine)}
-    waiting: list[Any] = [_emptied(part, [], {}) for part in parts]
-    while waiting:
-        if id(value := waiting.pop()) not in seen:
-            seen[id(value)] = value
-            if isinstance(value, list | tuple | deque | dict):
-                waiting += value.values() if isinstance(value, dict) else value
-            elif not isinstance(value, type | ModuleType):
-                waiting += getattr(value, "__dict__", {}).values()
-    return {key: value for key, value in seen.items() if isinstance(value, np.ndarray)}
+def _kinds_of_members(batch: Separately) -> list[Array] | None:
+    """A number for each member, which is the same only for those that are equal in every attribute."""
+    kinds: dict[bytes, int] = {}
+    numbers = []
+    for member in batch.members:
+        contents = io.BytesIO()
+        try:
+            _Contents(contents, (batch.engine, batch.generator)).dump(member)
+        except (pickle.PicklingError, TypeError, AttributeError):  # it holds an object that pickle cannot
+            return None
+        numbers.append(kinds.setdefault(contents.getvalue(), len(kinds)))
+    return [np.array(numbers)]
+
+
+class _Contents(pickle.Pickler):
+    """Writes a learner only to compare it. What its copies have in common is written by its identity."""
+
+    def __init__(self, file: io.BytesIO, shared: tuple[Any, ...]) -> None:
+        super().__init__(file)
+        self.shared = set(map(id, shared))
+
+    def persistent_id(self, value: Any) -> int | None:
+        return id(value) if id(value) in self.shared or isinstance(value, type | FunctionType | Polytope) else None
+
+    def reducer_override(self, value: Any) -> Any:
+        return (type(value), (), vars(value) | _shifted(value)) if isinstance(value, Learner) else NotImplemented
 
 
 def _holds_objects(part: Learner) -> bool:
@@ -55,12 +65,10 @@ def _holds_objects(part: Learner) -> bool:
     return any(isinstance(value, np.ndarray) and value.dtype.hasobject for value in values)
 
 
-def _emptied(part: Learner, arrays: list[Array], replaced: dict[str, Array]) -> Learner:
-    """A shallow copy with some attributes `replaced`, whose arrays of rows have been moved into `arrays`."""
-    twin = object.__new__(type(part))
-    twin.__dict__ = vars(part) | replaced
-    twin._regroup(part.batch, arrays.append)  # type: ignore[arg-type]
-    return twin
+def _shifted(part: Learner) -> dict[str, Array]:
+    """The arrays that matter only up to a shift, each without it."""
+    names = _shift_invariant(type(part)) if isinstance(part.domain, Simplex) and not stand_ins(part) else ()
+    return {name: less_least(getattr(part, name)) for name in names}
 
 
 def _shift_invariant(kind: type) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.learners.base import Learner
 from cvxbandits.learners.foreign import Foreign
+from cvxbandits.learners.separately import Separately, batch_of
 from cvxbandits.validation import arguments_of, choice, keys, shown
 
 LEARNERS: dict[str, type[Learner]] = {}  # filled by the package, which imports every learner
@@ -103,10 +104,10 @@ def sublearner(
         part = choice(arms) if made else choice
         if not isinstance(part, Learner):
             make = (lambda: choice(arms)) if made else (lambda: copy.deepcopy(choice))
-            return Foreign(make, arms, feedback, engine=owner.engine, batch=batch)
+            return Separately(lambda: Foreign(make(), arms, feedback, engine=owner.engine), batch)
     if part.feedback != feedback or "advice" in part.takes or part.arms != arms or part.batch:
         wanted = (
             f"{'full-information' if feedback == 'full' else feedback} learner with {arms} arms and no batch or advice"
         )
         raise InputError(f"expected a {wanted}, got {shown(part)}")
-    return part.repeated(*batch, engine=owner.engine)
+    return batch_of(part, *batch, engine=owner.engine)

@@ -85,11 +85,13 @@ class Stateful:
 
     def _saved(self) -> Callable[[], None]:
         """A function that puts this learner and its parts back as they are now. A user's own object is not put back."""
-        saved = [(part, vars(part).copy(), part.generator.bit_generator.state) for part in self.walk()]
+        attributes, randomness = vars(self).copy(), self.generator.bit_generator.state
+        parts = [part._saved() for part in self.parts()]
 
         def put_back() -> None:
-            for part, attributes, randomness in saved:
-                part.__dict__, part.generator.bit_generator.state = attributes, randomness
+            self.__dict__, self.generator.bit_generator.state = attributes, randomness
+            for put_part_back in parts:
+                put_part_back()
 
         return put_back
 

@@ -44,6 +44,7 @@ class OwnHedge(cb.Learner):
 
 
 class Declared(OwnHedge):
+    batch_safe = True
     shift_invariant = ("total",)
 
 
@@ -56,6 +57,8 @@ class SelfTuned(cb.Hedge):
 
 class Boxed(OwnHedge):
     """Its state is made of Python objects."""
+
+    batch_safe = True
 
     def distribution(self):
         weights = np.exp(-self.total.astype(float))
@@ -173,81 +176,12 @@ def test_a_long_distribution_with_few_values():
 
 
 def test_only_a_declared_shift_is_used():
+    class Unshifted(OwnHedge):
+        batch_safe = True
+
     assert cb.worst_sequence(Declared(2), 600).losses.shape == (600, 2)
     with pytest.raises(cb.InputError, match="too many"):
-        cb.worst_sequence(OwnHedge(2), 600)
-
-
-class Forgetful(OwnHedge):
-    state = ()
-
-    def distribution(self):
-        return np.broadcast_to(super().distribution(), (*self.batch, self.arms))
-
-
-class NoAxis(OwnHedge):
-    def distribution(self):
-        return softmin(self.total)
-
-
-class SharedNumber(OwnHedge):
-    spent = 0.0
-
-    def learn(self, losses, p):
-        self.spent += float(np.sum(p * losses))
-        self.total = self.total + losses / (1 + self.spent)
-
-
-class Perturbed(OwnHedge):
-    def distribution(self):
-        return np.apply_along_axis(softmin, -1, self.total + self.generator.random(self.total.shape))
-
-
-class Smoothed(OwnHedge):
-    """Its distribution changes its state."""
-
-    state = ("total", "average")
-
-    def __init__(self, arms):
-        super().__init__(arms)
-        self.average = self.filled(1 / arms)
-
-    def distribution(self):
-        self.average = (self.average + super().distribution()) / 2
-        return self.average
-
-
-class Noting(OwnHedge):
-    """It keeps an array outside its state, and never reads it."""
-
-    def learn(self, losses, p):
-        self.total, self.last = self.total + losses, losses
-
-
-@pytest.mark.parametrize("kind", [Forgetful, NoAxis, SharedNumber, Perturbed])
-def test_a_learner_that_a_batch_changes_is_refused(kind):
-    cause = "draws from" if kind is Perturbed else "otherwise in a batch"
-    with pytest.raises(cb.InputError, match=cause):
-        cb.worst_sequence(kind(2), 4)
-    with pytest.raises(cb.InputError, match=cause):
-        cb.exact_regret(kind(2), cb.Bernoulli([0.3, 0.6]), 4)
-
-
-def regret_on(table, plays):
-    return np.sum(np.multiply(table, plays)) - np.sum(table, axis=0).min()
-
-
-@pytest.mark.parametrize("kind", [Smoothed, Noting])
-def test_unusual_states_against_every_sequence(kind):
-    worst = max(regret_on(*each) for each in every_sequence(kind(2), 4))
-    assert cb.worst_sequence(kind(2), 4).regret == pytest.approx(worst, rel=1e-13)
-
-
-@pytest.mark.parametrize("kind", [NoAxis, SharedNumber])
-def test_simulate_plays_such_a_learner_one_run_at_a_time(kind):
-    table, plays = list(every_sequence(kind(2), 4))[107]
-    regrets = cb.simulate(kind(2), np.array(table), runs=3, audit=0).regret[:, -1]
-    assert regrets == pytest.approx([regret_on(table, plays)] * 3, rel=1e-13)
+        cb.worst_sequence(Unshifted(2), 600)
 
 
 def exp3(totals, t):
@@ -299,6 +233,8 @@ def test_six_bandit_rounds(kind, rule, rounded):
 
 def test_tables_times_states_are_limited(monkeypatch):
     class ByArm(Observed):
+        batch_safe = True
+
         def estimate(self, losses, arm, p, t):
             return losses + arm[:, None] / 3
 

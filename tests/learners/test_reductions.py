@@ -154,7 +154,7 @@ def test_corral_over_learners_that_never_move_is_its_master():
         assert_close(p[t], master.probabilities())
         master.update(arm=arm, loss=rows[t, arm], p=p[t])
         for i, base in enumerate(learner.bases):
-            assert base.members[()].told[t] == (i, pytest.approx((i == arm) * rows[t, i] / p[t, i]))
+            assert base.members[()].member.told[t] == (i, pytest.approx((i == arm) * rows[t, i] / p[t, i]))
     assert master.eta.max() > 2
 
 

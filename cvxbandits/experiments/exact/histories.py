@@ -10,13 +10,14 @@ from typing import NamedTuple, NoReturn, Self
 import numpy as np
 
 from cvxbandits.errors import InputError, UnsupportedError
-from cvxbandits.experiments.batching import batch_fault
 from cvxbandits.experiments.exact.equal_rows import as_words, equal_rows
 from cvxbandits.experiments.exact.growth import forecast, in_figures
 from cvxbandits.experiments.exact.remembered import RememberingOracle
 from cvxbandits.experiments.job import engine_name, state_size, steps_a_round
 from cvxbandits.learners import Learner
-from cvxbandits.learners.batches import peek, row_arrays, unlisted_arrays
+from cvxbandits.learners.batches import row_arrays
+from cvxbandits.learners.separately import batch_of
+from cvxbandits.learners.users import is_batch_safe
 from cvxbandits.limits import (
     MAX_HISTORIES,
     MAX_HISTORY_NUMBERS,
@@ -30,6 +31,8 @@ from cvxbandits.validation import Array
 
 CHUNK_NUMBERS = 400_000  # of state in one batch, which then stays in the processor's cache
 PROBE_MOVES, PROBE_STEPS = 200_000, 200  # a forecast is trusted after this much work, which takes under a second
+SEPARATE_SIZE = 64  # numbers of a batch that cost a search as much memory as a learner that is an object of its own
+RANDOMISED = "this learner draws random numbers of its own, so its histories cannot be enumerated"
 
 
 class Children(NamedTuple):
@@ -56,18 +59,17 @@ class Histories:
         self, learner: Learner, branches: int, rounds: int, what: str, progress: bool | None, chunked: bool = True
     ) -> None:
         if any(part.randomised for part in learner.walk()):
-            raise UnsupportedError(
-                "this learner draws random numbers of its own, so its histories cannot be enumerated"
-            )
+            raise UnsupportedError(RANDOMISED)
         self.learner, self.branches, self.rounds, self.what = learner, branches, rounds, what
         self.progress, self.chunked = progress, chunked
+        self.batch_safe = is_batch_safe(learner)
         self.size = state_size(learner)
+        self.overhead = 0 if self.batch_safe else SEPARATE_SIZE
         self.most_leaves = min(MAX_HISTORIES, MAX_HISTORY_NUMBERS // self.size)
         if engine_name(learner) == "oracle":
             self.most_leaves = min(self.most_leaves, MAX_ORACLE_HISTORY_STEPS // steps_a_round(learner))
         self.moves: list[int] = []  # of each round so far
         self.steps: list[int] = []  # that the oracle has solved, likewise
-        self.mergeable = True
         self.small = self._fits(1, rounds)
         if not self.small:
             if rounds > MAX_MERGED_ROUNDS:
@@ -85,11 +87,11 @@ class Histories:
 
     def root(self) -> Learner:
         """The learner as a batch of one."""
-        batch, oracle = self.learner.repeated(1), RememberingOracle(self._count_steps, lambda: self.bar.update(0))
-        for part in batch.walk():
+        learner, oracle = self.learner.copy(), RememberingOracle(self._count_steps, lambda: self.bar.update(0))
+        for part in learner.walk():
             if engine_name(part) == "oracle":
                 part.engine = oracle
-        return batch
+        return batch_of(learner, 1)
 
     def play(self, batch: Learner, done: int, share: float = 1.0) -> Array:
         """The distributions of states that have played `done` rounds, and are this `share` of that round's work."""
@@ -100,7 +102,10 @@ class Histories:
             self.steps.append(0)
             self.size = max(self.size, state_size(batch) // rows)  # a state may grow with the rounds
             self._foresee_moves()
-        p = peek(batch)  # each child works it out for itself
+        twin = batch.copy()  # `distribution` may change the state, and each child calls it for itself
+        p = self._played = twin.current()
+        if _randomness(twin) != _randomness(batch):
+            raise UnsupportedError(RANDOMISED)
         if p.shape != (rows, batch.arms):
             raise InputError(
                 f"{batch.name}: a batch of {rows} gave probabilities of shape {p.shape}; "
@@ -111,18 +116,20 @@ class Histories:
 
     def chunks(self, moves: int, last: bool = False) -> Iterator[slice]:
         """The moves of a round, in the parts that are played together. Nothing merges after the `last` round."""
-        size = max(CHUNK_NUMBERS // (self.size * min(self.branches, 16)), 1) if self.small or last else moves
+        numbers = (self.size + self.overhead) * min(self.branches, 16)
+        size = max(CHUNK_NUMBERS // numbers, 1) if self.small or last else moves
         return (slice(start, min(start + size, moves)) for start in range(0, moves, size))
 
     def advance(self, batch: Learner, rows: Array, seen: Array, arm: Array | None, *others: Array) -> Children:
         """Play one move from each of the `rows`. `others` is whatever decides the future, besides the learner."""
         child = batch.take(rows)
-        child.current()
-        unlisted = unlisted_arrays(child)
+        randomness = _randomness(child)
+        p = child.current()
         child.advance(seen, arm)
-        state = row_arrays(child)
-        self.mergeable &= unlisted_arrays(child).keys() <= unlisted.keys()
-        if state is None or not self.mergeable:
+        repeats = self.batch_safe or np.array_equal(p, self._played[rows], equal_nan=True)
+        if _randomness(child) != randomness or not repeats:
+            raise UnsupportedError(RANDOMISED)
+        if (state := row_arrays(child)) is None:
             return Children(child, np.arange(len(rows)), np.arange(len(rows)))
         return Children(child, *equal_rows(as_words([*state, *others] or [np.zeros(len(rows))])))
 
@@ -132,6 +139,8 @@ class Histories:
             size += f" = {in_figures(self.branches**self.rounds)}"
         if self.chunked and (most := int(math.log(max(self.most_leaves, 1) + 0.5, self.branches))):
             reason += f"; {most} round{'s' * (most > 1)} would fit without merging"
+        if not self.batch_safe:
+            reason += "; your own code may go further if it declares `batch_safe`"
         raise InputError(f"{size} {self.what} are too many: {reason}")
 
     def _fits(self, rows: int, rounds: int) -> bool:
@@ -141,12 +150,13 @@ class Histories:
         return rows * self.branches**rounds <= self.most_leaves
 
     def _foresee_moves(self) -> None:
-        if sum(self.moves) > PROBE_MOVES or self.moves[-1] * self.size > MAX_ROUND_NUMBERS:
+        if sum(self.moves) > PROBE_MOVES or self.moves[-1] * (self.size + self.overhead) > MAX_ROUND_NUMBERS:
             moves = forecast(self.moves, self.rounds)
             self._check_moves(moves.sum(), moves[:-1].max(initial=0), self._by_growth())
 
     def _check_moves(self, total: float, widest: float, about: str) -> None:
-        most_moves, most_at_once = min(MAX_MOVES, MAX_HISTORY_NUMBERS // self.size), MAX_ROUND_NUMBERS // self.size
+        most_moves = min(MAX_MOVES, MAX_HISTORY_NUMBERS // self.size)
+        most_at_once = MAX_ROUND_NUMBERS // (self.size + self.overhead)
         for count, where, most in [(total, "", most_moves), (widest, " in one round", most_at_once)]:
             if count > most:
                 self.refuse(
@@ -169,13 +179,8 @@ class Histories:
         return f"if they grow as in the first {len(self.moves)} rounds"
 
 
-def require_batching(learner: Learner, rounds: int) -> None:
-    """Refuse a user's learner that a short trial shows to play otherwise in a batch."""
-    if fault := batch_fault(learner, rounds, shuffled=True):
-        raise InputError(
-            f"{learner.name}: {fault}. Histories are played as the rows of a batch, so work along the last "
-            "axis, and list in `state` every attribute that changes, as an array with the batch axes in front"
-        )
+def _randomness(batch: Learner) -> list[object]:
+    return [part.generator.bit_generator.state for part in batch.walk()]
 
 
 def ways(feedback: str, means: Array, coins: bool) -> tuple[Array, Array, Array]:

@@ -15,7 +15,7 @@ from cvxbandits.experiments.comparators import Comparator, comparator_for
 from cvxbandits.experiments.environments import LossTable, Portfolio
 from cvxbandits.experiments.environments.stochastic import Coins
 from cvxbandits.experiments.exact.growth import in_figures
-from cvxbandits.experiments.exact.histories import Histories, count_ways, require_batching, ways
+from cvxbandits.experiments.exact.histories import Histories, count_ways, ways
 from cvxbandits.experiments.job import Pairing
 from cvxbandits.experiments.results import html_table
 from cvxbandits.learners import Learner
@@ -139,7 +139,6 @@ def exact_regret(
     assert means is not None
     least = _least_by_round(comparator_for(learner, environment, rounds, segments, distinct, comparator), means)
 
-    require_batching(learner, rounds)
     follow = partial(_follow, pairing, means, least, progress)
     by_round, deviation, distribution = follow(whole=small)
     return ExactRegret(by_round, deviation, branches**rounds, distribution or partial(_distribution, follow))

@@ -9,6 +9,7 @@ from cvxbandits.engines import solve
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.exact.equal_rows import as_words, equal_rows
 from cvxbandits.learners.batches import less_least
+from cvxbandits.learners.users import is_ours
 from cvxbandits.limits import MAX_ROUND_NUMBERS
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
@@ -55,7 +56,7 @@ class RememberingOracle:
 def _form(step: Step) -> str | None:
     """All that makes a step but its losses, weights and previous point. A custom term has no such description."""
     parts = step.regularizer.terms, () if step.fixed is None else step.fixed.terms
-    if not all(type(each).__module__.startswith("cvxbandits.") for each in (step.domain, *step.penalty.terms)):
+    if not all(map(is_ours, (step.domain, *step.penalty.terms))):
         return None
     try:
         terms = [[term.reweighted(1.0).to_record() for term in part] for part in parts]

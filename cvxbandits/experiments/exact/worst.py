@@ -10,7 +10,7 @@ import numpy as np
 from cvxbandits.errors import InputError, UnsupportedError
 from cvxbandits.experiments.comparators import Comparator, comparator_for
 from cvxbandits.experiments.exact.growth import in_figures
-from cvxbandits.experiments.exact.histories import Children, Histories, corners, count_ways, require_batching, ways
+from cvxbandits.experiments.exact.histories import Children, Histories, corners, count_ways, ways
 from cvxbandits.experiments.job import checked_learner
 from cvxbandits.experiments.results import html_table
 from cvxbandits.learners import Learner
@@ -67,7 +67,6 @@ def worst_sequence(
         _check_tables(learner.arms, rounds, done=0, states=1)
     with Histories(learner, branches, rounds, "sequences" if full else "histories", progress, chunked=full) as tree:
         against = comparator_for(learner, None, rounds, None, None, comparator)
-        require_batching(learner, rounds)
         losses, regret = (_worst_path if full else _worst_table)(tree, against)
     return WorstSequence(losses.astype(float), regret, 2 ** (learner.arms * rounds))
 

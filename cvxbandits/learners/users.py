@@ -1,0 +1,47 @@
+"""Which code in a learner is a user's, and what it has declared of itself."""
+
+from collections.abc import Iterator
+from inspect import isfunction
+from typing import Any
+
+from cvxbandits.learners.base import Learner
+from cvxbandits.schedules import Function, Schedule
+
+ONLY_DESCRIBE = frozenset({"name", "batch_safe", "shift_invariant", "assumed", "theorem_covers", "_guarantee"})
+
+
+def is_ours(code: Any) -> bool:
+    """Is this function or class, or the class of this object, the package's?"""
+    return str(getattr(code, "__module__", "")).startswith("cvxbandits.")
+
+
+def stand_ins(learner: Learner) -> dict[str, Any]:
+    """The functions that were set on this learner in place of its methods."""
+    return {name: value for name, value in vars(learner).items() if isfunction(getattr(type(learner), name, None))}
+
+
+def overridden(learner: Learner, base: type) -> set[str]:
+    """The members of `base` that take part in play, and that a user's subclass, or a method set on it, replaces."""
+    kinds = type(learner).__mro__
+    names = {name for kind in kinds[: kinds.index(base)] if not is_ours(kind) for name in vars(kind)}
+    names |= set(stand_ins(learner))
+    return {name for name in names - ONLY_DESCRIBE if hasattr(base, name) and not name.startswith(("__", "_abc"))}
+
+
+def is_batch_safe(learner: Learner) -> bool:
+    """May it be played as the rows of one batch? Each piece of a user's code in it must declare `batch_safe`."""
+    return all(_declares(code) for part in learner.walk() for code in _code_in(part))
+
+
+def _code_in(part: Learner) -> Iterator[Any]:
+    """The learner, and what it calls in play."""
+    yield from (part, part.engine, part.estimator, *stand_ins(part).values())
+    for value in [*vars(part).values(), *vars(part.estimator).values()]:
+        if isinstance(value, Schedule):
+            yield value.function if isinstance(value, Function) else value
+
+
+def _declares(code: Any) -> bool:
+    """A subclass brings code of its own, so it does not inherit the declaration."""
+    declared = {**vars(type(code)), **getattr(code, "__dict__", {})}
+    return bool(declared.get("batch_safe", is_ours(code)))
