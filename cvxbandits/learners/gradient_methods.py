@@ -21,11 +21,15 @@ EVERYWHERE, SQUARES = Box(None, None), Euclidean()
 LEAST, MOST = 10.0**-MODERATE_DIGITS, 10.0**MODERATE_DIGITS
 
 
-def _diagonal(weights: Array, hint: Array | None, remedy: str) -> Regularizer:
-    """½ Σ w x². A weight is 0 only where every gradient has been 0, and then any other weight leaves x where it is."""
+def _diagonal(weights: Array, hint: Array | None, remedy: str, pulled: Any = False) -> Regularizer:
+    """½ Σ w x². A weight is 0 only where every gradient has been 0.
+
+    Unless a fixed term has `pulled` at such a coordinate, it is as near to 0 as it can be, and staying is best at any
+    weight. So it gets the weight 1, which makes staying the only best.
+    """
     if hint is not None and hint[weights == 0].any():
         raise InputError(f"hint: where no gradient has been seen, its step has no bound; give a {remedy} above 0")
-    return SQUARES.reweighted(np.where(weights > 0, weights, 1.0))
+    return SQUARES.reweighted(np.where((weights > 0) | pulled, weights, 1.0))
 
 
 class FTRLProximal(FollowTheLeader):
@@ -99,7 +103,8 @@ class AdaGrad(MirrorDescent):
 
     $$⟨g, y⟩ + φ(y) + \frac{1}{2η} \sum_i (δ + \sqrt{n_i}) (y_i - x_i)^2.$$
 
-    $φ$ is the `fixed` term, such as an `L1`.
+    $φ$ is the `fixed` term, such as an `L1`. Where $δ + \sqrt{n_i}$ is 0, only $φ$ moves $x_i$. If a custom $φ$
+    then leaves it undecided, the oracle says so, and a $δ$ above 0 settles it.
 
     **Defaults.** $η = 1$, $δ = 0$, no $φ$, no bounds, and an `initial` of 0, where Keras has 0.1. They are our choice,
     so tune them to the problem.
@@ -141,11 +146,19 @@ class AdaGrad(MirrorDescent):
         if not (self.delta or self.initial) and not isinstance(self.domain, Box | Ball):
             raise InputError(f"delta: on a {self.domain.name} give one above 0, or a gradient of 0 has no single step")
         Step(np.zeros(self.arms), SQUARES, self.domain, np.zeros(self.arms), fixed=self.fixed)  # for its checks
+        self._pulled = np.zeros(self.arms, dtype=bool)  # where φ may lead away from 0
+        for term in () if self.fixed is None else self.fixed.terms:
+            if not isinstance(term, L1 | Euclidean):
+                self._pulled |= term.weight > 0
         self.squares = self.filled(self.initial)
         self.start_from(self.filled(0.0))
 
     def scaled_regularizer(self, eta: Any) -> Regularizer:
-        return _diagonal((self.delta + np.sqrt(self.squares)) / eta, self.current_hint(), "delta")
+        weights, hint = (self.delta + np.sqrt(self.squares)) / eta, self.current_hint()
+        pulled = self._pulled if self.steps_taken else False  # the step that finds the start has no φ
+        if hint is not None and (pulled & (weights == 0)).any():
+            raise InputError("hint: with no gradient seen, a coordinate may go anywhere; give a delta above 0")
+        return _diagonal(weights, hint, "delta", pulled)
 
     def learn(self, losses: Array, p: Array) -> None:
         super().learn(losses, p)
