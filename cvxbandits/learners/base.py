@@ -30,6 +30,7 @@ from cvxbandits.learners.options import (
 )
 from cvxbandits.learners.sleeping import among_awake, exact_regrets, with_sleepers
 from cvxbandits.learners.state import Stateful
+from cvxbandits.learners.users import unchanged
 from cvxbandits.limits import MAX_ARMS
 from cvxbandits.problem.domains import Box, Domain, Simplex
 from cvxbandits.problem.step import SIMPLEX, Step
@@ -293,7 +294,8 @@ class Learner(Stateful, ABC):
         else:
             guarantee = self._guarantee(rounds)
         beyond = {f"no {USES[key]}": False for key in sorted(self.additions - self.theorem_covers)}
-        assumptions = {**guarantee.assumptions, **beyond}
+        author = next(kind for kind in type(self).__mro__ if "_guarantee" in vars(kind))
+        assumptions = {**guarantee.assumptions, **beyond, **({} if author is Learner else unchanged(self, author))}
         return dataclasses.replace(guarantee, assumptions=assumptions, largest_regret=rounds * (high - low))
 
     @property

@@ -15,6 +15,7 @@ from cvxbandits.learners.options import ANY_LEARNER
 from cvxbandits.learners.registry import gets_rate, sublearner
 from cvxbandits.learners.second_order import SIGNED, FixedShareSecondOrder, HedgeMultiRate, HedgeSecondOrder
 from cvxbandits.learners.switching import segments_and_distinct
+from cvxbandits.learners.users import is_batch_safe, is_ours
 from cvxbandits.schedules import MODERATE_DIGITS, Rate
 from cvxbandits.validation import Array, numbers, positive, shown, within
 
@@ -100,6 +101,7 @@ class _Reduction(Learner):
         return {
             "a master that the paper names": self.leader.name in masters + parameter_free,
             "confidence learners that the paper names": self.copies[0].name in switching,
+            "parts without code of your own": all(is_ours(part) and is_batch_safe(part) for part in self.parts()),
             "parts that run at its rates": self._parts_tuned,
             "parts without additions or variants": not any(
                 part.additions or "variant" in part.parameters for part in self.parts()

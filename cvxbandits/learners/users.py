@@ -1,11 +1,15 @@
 """Which code in a learner is a user's, and what it has declared of itself."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from inspect import isfunction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cvxbandits.learners.base import Learner
 from cvxbandits.schedules import Function, Schedule
+
+if TYPE_CHECKING:
+    from cvxbandits.learners.base import Learner
 
 ONLY_DESCRIBE = frozenset({"name", "batch_safe", "shift_invariant", "assumed", "theorem_covers", "_guarantee"})
 
@@ -20,12 +24,18 @@ def stand_ins(learner: Learner) -> dict[str, Any]:
     return {name: value for name, value in vars(learner).items() if isfunction(getattr(type(learner), name, None))}
 
 
-def overridden(learner: Learner, base: type) -> set[str]:
-    """The members of `base` that take part in play, and that a user's subclass, or a method set on it, replaces."""
+def overridden(learner: Learner, since: type) -> set[str]:
+    """The members that take part in play, and that a user has replaced after the class `since` was written."""
     kinds = type(learner).__mro__
-    names = {name for kind in kinds[: kinds.index(base)] if not is_ours(kind) for name in vars(kind)}
+    names = {name for kind in kinds[: kinds.index(since)] if not is_ours(kind) for name in vars(kind)}
     names |= set(stand_ins(learner))
-    return {name for name in names - ONLY_DESCRIBE if hasattr(base, name) and not name.startswith(("__", "_abc"))}
+    return {name for name in names - ONLY_DESCRIBE if hasattr(since, name) and not name.startswith(("__", "_abc"))}
+
+
+def unchanged(learner: Learner, kind: type) -> dict[str, bool]:
+    """What a theorem about one of our classes assumes of a user's subclass, if that is not met."""
+    names = ", ".join(sorted(overridden(learner, kind))) if is_ours(kind) else ""
+    return {f"{kind.__name__}'s own {names}": False} if names else {}
 
 
 def is_batch_safe(learner: Learner) -> bool:

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from cvxbandits import learners
 from cvxbandits.learners.templates import FollowTheLeader
+from cvxbandits.learners.users import overridden, unchanged
 from cvxbandits.schedules import Rate, Schedule
 from cvxbandits.theory import baselines, erez_koren, ftrl, zheng, zheng_bandit
 from cvxbandits.theory.inequality import Inequality, exploration_share
@@ -13,10 +16,7 @@ from cvxbandits.validation import Array
 
 REDUCTIONS = (learners.LongTermMemory, learners.LongTermMemoryAdaptive)
 
-# Their regularizer or exploration depends on the past, which the inequalities for FTRL do not allow.
-CHANGING = (learners.DelayedTsallis, learners.Exp3PlusPlus, learners.FTRLProximal)
-
-ON_ITERATES: list[tuple[Any, list[Callable[[Any, LookAhead], Inequality]]]] = [
+ON_ITERATES: list[tuple[Any, list[Callable[..., Inequality]]]] = [
     (
         learners.TsallisShannonFTRL,
         [
@@ -33,7 +33,7 @@ ON_ITERATES: list[tuple[Any, list[Callable[[Any, LookAhead], Inequality]]]] = [
     (FollowTheLeader, [ftrl.Lemma8, ftrl.Equation17, ftrl.Theorem3]),
 ]
 
-OTHERS: list[tuple[Any, list[Callable[[Any], Inequality]]]] = [
+OTHERS: list[tuple[Any, list[Callable[..., Inequality]]]] = [
     (learners.HedgeSecondOrder, [zheng.Proposition9]),
     (learners.FixedShareSecondOrder, [zheng.Proposition10]),
     (learners.HedgeMultiRate, [zheng.Proposition11]),
@@ -70,28 +70,35 @@ OTHERS: list[tuple[Any, list[Callable[[Any], Inequality]]]] = [
 
 
 def is_textbook(learner: Any) -> bool:
-    """The inequalities are about rules without additions or variants, whose regularizer and exploration stay put."""
+    """The inequalities are about rules without additions or variants, whose exploration stays put."""
     parameters = learner.parameters
     return not (
         learner.additions
         or "variant" in parameters
-        or isinstance(learner, CHANGING)
+        or "current_exploration" in overridden(learner, learners.Learner)
+        or np.ndim(exploration_share(learner))  # one for each row of a batch, so it follows the state
         or (isinstance(learner, learners.OMD) and "fixed" in parameters)
         or any(isinstance(value, Schedule) and not isinstance(value, Rate) for value in parameters.values())
     )
 
 
 def inequalities_of(learner: Any, engine: str) -> list[Inequality]:
+    """Those of one of our rules do not apply to a subclass that has changed the rule."""
     if not is_textbook(learner):
         return [baselines.StatedGuarantee(learner)]
+    found: list[Inequality] = [baselines.ExplorationFloor(learner)] if exploration_share(learner) else []
     look_ahead = LookAhead(learner, engine)
-    first = [make(learner, look_ahead) for kind, makers in ON_ITERATES if isinstance(learner, kind) for make in makers]
-    if exploration_share(learner):
-        first.insert(0, baselines.ExplorationFloor(learner))
-    return first + [make(learner) for kind, makers in OTHERS if isinstance(learner, kind) for make in makers]
+    for table, arguments in [(ON_ITERATES, (learner, look_ahead)), (OTHERS, (learner,))]:
+        for kinds, makers in table:
+            for kind in kinds if isinstance(kinds, tuple) else [kinds]:
+                if isinstance(learner, kind):
+                    changed = {} if kind in (FollowTheLeader, learners.Learner) else unchanged(learner, kind)
+                    found += [make(*arguments).assuming(changed) for make in makers]
+                    break
+    return found
 
 
-def look_inside(learner: Any) -> dict[str, Array]:
+def look_inside(learner: Any) -> dict[str, Any]:
     """The state that a trace does not record, before this round's update."""
     if isinstance(learner, REDUCTIONS):
         return {"p": learner.current(), "w": learner.leader.current(), "z": learner.confidences().ravel()}
@@ -99,6 +106,10 @@ def look_inside(learner: Any) -> dict[str, Array]:
         return {"w": learner.master.current(), "z": learner.confidence.current()}
     if isinstance(learner, learners.Corral):
         return {"rates": learner.rates}
+    if isinstance(learner, FollowTheLeader):
+        steps = learner.steps()
+        minimises = len(steps) == 1 and np.array_equal(learner.solution.p, learner.own_distribution())
+        return {"p": learner.own_distribution(), "step": steps[0] if minimises else None}
     return {"p": learner.current()}
 
 

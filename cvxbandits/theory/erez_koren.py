@@ -96,7 +96,7 @@ class Lemma4(_OnCliques):
     _at_corners: list[Array] | None = None
 
     def requires(self) -> dict[str, bool]:
-        return {"γ > 0": self.learner.gamma > 0, SMALL_ENOUGH: self.small_enough()}
+        return super().requires() | {"γ > 0": self.learner.gamma > 0, SMALL_ENOUGH: self.small_enough()}
 
     def assumes(self) -> dict[str, bool]:
         learner = self.learner
@@ -134,7 +134,7 @@ class Lemma5(_OnCliques):
     repair = 8  # the factor of that term
 
     def requires(self) -> dict[str, bool]:
-        return {SMALL_ENOUGH: self.small_enough()}
+        return super().requires() | {SMALL_ENOUGH: self.small_enough()}
 
     def assumes(self) -> dict[str, bool]:
         return {ENOUGH_ALPHA: self.enough_alpha(), ENOUGH_BARRIER: self.learner.beta >= 9}
@@ -219,7 +219,7 @@ class Theorem2(_OnCliques):
     bounds_regret = True
 
     def requires(self) -> dict[str, bool]:
-        return {"γ > 0": self.learner.gamma > 0}
+        return super().requires() | {"γ > 0": self.learner.gamma > 0}
 
     def assumes(self) -> dict[str, bool]:
         return {ONE_PATH: False} | self.learner.assumptions(self.learner.horizon or max(self.rounds, 1))

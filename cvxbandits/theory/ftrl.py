@@ -9,6 +9,8 @@ from cvxbandits.theory.inequality import ARITHMETIC, Inequality, Sides, can_be_u
 from cvxbandits.theory.iterates import Iterates, LookAhead, curvature_floor, values
 from cvxbandits.validation import Array
 
+TEMPLATE_STEP = "a step made of `regularizer`, `eta` and `fixed` alone"
+
 
 class OnIterates(Inequality):
     """An inequality that needs p⁺."""
@@ -18,13 +20,27 @@ class OnIterates(Inequality):
         self.look_ahead = look_ahead
 
     def requires(self) -> dict[str, bool]:
-        return can_be_unmixed(self.learner)
+        return can_be_unmixed(self.learner) | {TEMPLATE_STEP: self.look_ahead.by_template}
 
 
 class Lemma8(OnIterates):
+    """It holds for any step, since p_t and p⁺_t minimise two functions that differ by ⟨ℓ̂_t, p⟩."""
+
     name = "erez-koren-lemma-8"
     statement = "p⁺_t·ℓ̂_t ≤ p_t·ℓ̂_t"
     source = "Erez and Koren, Lemma 8"
+
+    def __init__(self, learner: Any, look_ahead: LookAhead) -> None:
+        super().__init__(learner, look_ahead)
+        self.looks_inside, self._minimises = not look_ahead.by_template, True
+
+    def requires(self) -> dict[str, bool]:
+        return can_be_unmixed(self.learner) | {"a distribution that is the answer to one step": self._minimises}
+
+    def take(self, block: Block) -> None:
+        if self.looks_inside:
+            self._minimises &= all(step is not None for step in block.inside["step"])
+        super().take(block)
 
     def sides(self, block: Block) -> Sides:
         iterates, g = self.look_ahead.of(block), block.estimates

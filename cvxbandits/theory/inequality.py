@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -125,6 +125,7 @@ class Inequality(ABC):
         self.bound: float | None = None
         self._totals: dict[str, Array] = {}
         self._latest: dict[str, Array] = {}
+        self._premises: dict[str, bool] = {}
 
     @abstractmethod
     def sides(self, block: Block) -> Sides: ...
@@ -134,6 +135,11 @@ class Inequality(ABC):
 
     def requires(self) -> dict[str, bool]:
         return {}
+
+    def assuming(self, premises: dict[str, bool]) -> Self:
+        """Add to what it `assumes`."""
+        self._premises |= premises
+        return self
 
     def measured_rows(self, block: Block) -> Any:
         """The rows of the block that `sides` answers for."""
@@ -150,7 +156,7 @@ class Inequality(ABC):
             self.bound = None if math.isnan(bound) else bound
 
     def result(self) -> InequalityResult:
-        conditions = self.requires() | self.assumes()
+        conditions = self.requires() | self.assumes() | self._premises
         conditions |= {"at least one round": self.rounds > 0, "sides that doubles can hold": self.tally.defined}
         low, high = self.learner.loss_range
         bounded = self.bound is not None and not takes_any((low, high))

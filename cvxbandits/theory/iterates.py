@@ -9,15 +9,26 @@ import numpy as np
 from cvxbandits.engines import quick_engine
 from cvxbandits.errors import InputError, ProofError
 from cvxbandits.learners.templates import FollowTheLeader
+from cvxbandits.learners.users import overridden
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer, TsallisShannon, combined
 from cvxbandits.problem.terms.separable import Separable
+from cvxbandits.schedules import Rate
 from cvxbandits.theory.block import Block, dot
 from cvxbandits.validation import Array, numbers, shown
 
 ENGINES = ("auto", "oracle", "fast")
 PROVED_AT_FIRST, PROVED_ARMS = 16, 200  # "auto" proves these rounds and every power of two, up to so many arms
+SETTINGS = {
+    "regularizer",
+    "fixed",
+    "eta",
+    "domain",
+    "estimator",
+    "loss_range",
+    "takes",
+}  # the template's blanks
 
 
 def look_ahead(learner: FollowTheLeader, estimate: Any) -> Array:
@@ -67,12 +78,18 @@ def values(regularizer: Regularizer | None, points: Array) -> Array:
 
 
 class Iterates:
-    """The FTRL iterates of one block, from the summed estimates `earlier` that come before each round."""
+    """The FTRL iterates of one block, from the summed estimates `earlier` that come before each round.
+
+    The learner has the template's step, so one batch holds the steps of all the rounds.
+    """
 
     def __init__(self, learner: FollowTheLeader, block: Block, earlier: Array, earlier_error: Array) -> None:
         self.learner, self.block, self.earlier, self._earlier_error = learner, block, earlier, earlier_error
-        self.eta = block.rates(learner.eta)
         self.totals = earlier + block.estimates
+
+    @cached_property
+    def eta(self) -> Array:
+        return self.block.rates(self.learner.eta)
 
     def step(self, totals: Array, rows: Any = slice(None)) -> Step:
         """The steps of the block's `rows`, had the estimates added up to `totals`."""
@@ -85,9 +102,20 @@ class Iterates:
     def minimisers(self, totals: Array, rows: Any = slice(None)) -> Array:
         return quick_engine(self.step(totals, rows)).p
 
+    def step_ahead(self, row: int) -> Step:
+        """The step whose minimiser is that round's p⁺."""
+        return self.step(self.totals[[row]], [row]).row(0)
+
     @cached_property
     def ahead(self) -> Array:
         return self.minimisers(self.totals)
+
+    def true(self) -> Array:
+        return self.minimisers(self.earlier)
+
+    def curvature(self, p: Array) -> Array:
+        """A floor under each round's curvature at p, or 0 where none is known without its Hessian."""
+        return curvature_floor(self.learner.regularizer, p, p) / self.eta
 
     @cached_property
     def played(self) -> Array:
@@ -95,18 +123,43 @@ class Iterates:
 
         That is its own rounding, and the first-order effect of the rounding in all earlier estimates.
         """
-        block, true = self.block, self.minimisers(self.earlier)
-        reach = block.p_error
+        true, reach = self.true(), self.block.p_error
         if self._earlier_error.any():
-            floor = curvature_floor(self.learner.regularizer, true, true)
-            for row in np.flatnonzero((floor == 0).any(axis=1)):
-                floor[row] = self.step(self.earlier).row(int(row)).regularizer.hessian(true[row]).whole_diagonal()
-                floor[row] *= self.eta[row]
-            sensitivity = np.where(floor > 0, self.eta / floor, 0.0)
+            floor = self.curvature(true)
+            for row in np.flatnonzero((floor == 0).any(axis=1)).tolist():
+                floor[row] = self.step_ahead(row).penalty.hessian(true[row]).whole_diagonal()
+            sensitivity = np.where(floor > 0, 1 / floor, 0.0)
             multiplier_error = dot(sensitivity, self._earlier_error) / sensitivity.sum(axis=1, keepdims=True)
             # Where ψ has no curvature, as at 0 for q > 2, the first order sets no limit.
             reach = np.where(floor > 0, reach + 2 * sensitivity * (self._earlier_error + multiplier_error), np.inf)
-        return nearest(block.p, true, reach, self.learner.domain)
+        return nearest(self.block.p, true, reach, self.learner.domain)
+
+
+class OwnIterates(Iterates):
+    """For a learner that poses its own steps. They were read from it round by round, in `block.inside`."""
+
+    def step_ahead(self, row: int) -> Step:
+        step = self.block.inside["step"][row]
+        return step.replaced(losses=step.losses + self.block.estimates[row]).row()
+
+    @cached_property
+    def ahead(self) -> Array:
+        return np.array([quick_engine(self.step_ahead(row)).p for row in range(len(self.totals))])
+
+    def true(self) -> Array:
+        return self.block.inside["p"]
+
+    def curvature(self, p: Array) -> Array:
+        return np.zeros(p.shape)
+
+
+def has_template_step(learner: Any) -> bool:
+    """Is each round's step ⟨L̂, p⟩ + ψ(p)/η_t + φ(p), for the learner's `regularizer`, `eta` and `fixed`?"""
+    if not isinstance(learner, FollowTheLeader) or not isinstance(learner.eta, Rate):
+        return False
+    posing = ("distribution", "step_for", "scaled_regularizer", "current_rate")
+    inherited = all(getattr(type(learner), name) is getattr(FollowTheLeader, name) for name in posing)
+    return inherited and overridden(learner, FollowTheLeader) <= SETTINGS
 
 
 def nearest(p: Array, target: Array, reach: Array, domain: Any) -> Array:
@@ -122,7 +175,7 @@ class LookAhead:
 
     def __init__(self, learner: FollowTheLeader, engine: str) -> None:
         self.learner, self.engine = learner, engine
-        self.proved = 0
+        self.proved, self.by_template = 0, has_template_step(learner)
         self._carried = np.zeros((2, 1, learner.arms))
         self._iterates: Iterates | None = None
 
@@ -132,15 +185,16 @@ class LookAhead:
             if not np.isfinite(sums[0]).all():
                 raise InputError("losses: their sum over the rounds is too large for a double")
             self._carried = sums[:, -1:]
-            self._iterates = Iterates(self.learner, block, sums[0, :-1], sums[1, :-1])
+            kind = Iterates if self.by_template else OwnIterates
+            self._iterates = kind(self.learner, block, sums[0, :-1], sums[1, :-1])
             self._prove(self._iterates)
         return self._iterates
 
     def _prove(self, iterates: Iterates) -> None:
-        t, step = iterates.block.t[:, 0], iterates.step(iterates.totals)
+        t = iterates.block.t[:, 0]
         sampled = ((t <= PROVED_AT_FIRST) | (t & (t - 1) == 0)) & (self.learner.arms <= PROVED_ARMS)
         tolerated = [ProofError] if self.engine == "auto" else []  # the count then says that it was not proved
         for row in np.flatnonzero((sampled & (self.engine == "auto")) | (self.engine == "oracle")).tolist():
             with suppress(*tolerated):
-                iterates.ahead[row] = _proved(step.row(row), iterates.ahead[row])
+                iterates.ahead[row] = _proved(iterates.step_ahead(row), iterates.ahead[row])
                 self.proved += 1

@@ -97,9 +97,9 @@ class _OnReduction(Inequality):
     def default_master(self) -> dict[str, bool]:
         master = self.learner.leader
         if isinstance(self.learner, LongTermMemory):
-            usual = isinstance(master, HedgeSecondOrder) and master.eta == Rate(self.rates[0])
+            usual = type(master) is HedgeSecondOrder and master.eta == Rate(self.rates[0])
         else:
-            usual = isinstance(master, HedgeMultiRate) and np.array_equal(master.eta, self.eta)
+            usual = type(master) is HedgeMultiRate and np.array_equal(master.eta, self.eta)
         return {"the default master, whose constants are known": usual and not master.additions}
 
     def mean_error(self, block: Block) -> Array:
@@ -155,7 +155,7 @@ class _PerArm(_OnReduction):
 
     def requires(self) -> dict[str, bool]:
         usual = all(
-            isinstance(copies, FixedShareSecondOrder) and copies.eta == Rate(eta) and not copies.additions
+            type(copies) is FixedShareSecondOrder and copies.eta == Rate(eta) and not copies.additions
             for copies, eta in zip(self.learner.copies, self.rates, strict=True)
         )
         return self.default_master() | {"the default confidence learners, whose constants are known": usual}

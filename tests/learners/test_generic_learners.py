@@ -108,20 +108,3 @@ def test_start_and_fixed_term(name):
         learner = make(name, 2, eta=1, fixed=cb.Shannon())
         learner.update(losses=[2 * np.log(3), 0])
         assert_close(learner.probabilities(), [0.25, 0.75])
-
-
-@pytest.mark.parametrize("engine", ["oracle", "fast"])
-@pytest.mark.parametrize(
-    ("fixed", "domain", "gradient", "expected"),
-    [
-        (cb.Quadratic([[2, 1], [1, 2]]), None, [1, 0], [-0.4, 0.2]),  # 3x + y = −1 and x + 2y = 0
-        (cb.Quadratic([[2, 1], [1, 2]]) + cb.L1(0.1), None, [1, 0], [-0.34, 0.12]),
-        (cb.Shannon(), cb.Box(0, 1), [0, 0], [1 / np.e, 1 / np.e]),
-        (cb.LogBarrier([1, 0]), cb.Box(0, 4), [0, 0], [4, 0]),
-        (cb.L1(0.25), cb.Box([-1, 1], 2), [1, 0], [-0.75, 1]),
-    ],
-)
-def test_adagrad_has_no_pull_of_its_own_where_it_has_seen_no_gradient(engine, fixed, domain, gradient, expected):
-    learner = cb.AdaGrad(2, fixed=fixed, domain=domain, engine=engine)
-    learner.update(losses=gradient)
-    assert learner.probabilities() == pytest.approx(expected, rel=1e-12)

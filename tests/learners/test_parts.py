@@ -171,3 +171,20 @@ def test_a_round_without_a_meaning_is_refused_and_changes_nothing(name, paramete
 def test_a_combination_without_a_meaning_is_refused(name, parameters, message):
     with pytest.raises(cb.InputError, match=message):
         make(name, 3, **parameters)
+
+
+@pytest.mark.parametrize("engine", ["oracle", "fast"])
+@pytest.mark.parametrize(
+    ("fixed", "domain", "gradient", "expected"),
+    [
+        (cb.Quadratic([[2, 1], [1, 2]]), None, [1, 0], [-0.4, 0.2]),  # 3x + y = −1 and x + 2y = 0
+        (cb.Quadratic([[2, 1], [1, 2]]) + cb.L1(0.1), None, [1, 0], [-0.34, 0.12]),
+        (cb.Shannon(), cb.Box(0, 1), [0, 0], [1 / np.e, 1 / np.e]),
+        (cb.LogBarrier([1, 0]), cb.Box(0, 4), [0, 0], [4, 0]),
+        (cb.L1(0.25), cb.Box([-1, 1], 2), [1, 0], [-0.75, 1]),
+    ],
+)
+def test_adagrad_has_no_pull_of_its_own_where_it_has_seen_no_gradient(engine, fixed, domain, gradient, expected):
+    learner = cb.AdaGrad(2, fixed=fixed, domain=domain, engine=engine)
+    learner.update(losses=gradient)
+    assert learner.probabilities() == pytest.approx(expected, rel=1e-12)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import theory_runs as runs
 from conftest import CASES
+from scipy.optimize import brentq
 
 import cvxbandits as cb
 from cvxbandits.formats.traces import Trace
@@ -38,11 +39,13 @@ MEASURED = [
     ("long-term-memory", UNBIASED | {"master": {"name": "hedge-second-order", "prior": [1e-30, 1, 1, 1]}}),
     ("long-term-memory", UNBIASED | {"master": {"name": "hedge-second-order", "mixing": 1}}),
     ("long-term-memory", UNBIASED | {"confidence": {"name": "fixed-share-second-order", "mixing": 1}}),
+    ("delayed-tsallis", {}),
+    ("ftrl-proximal", {"l1": 0.3}),
     ("prod", {"variant": "losses"}),
     ("fixed-share", {"variant": "others"}),
 ]
 ONLY_STATED = [
-    *((name, {}) for name in runs.APART.split() if not name.startswith(("exp4", "semi"))),
+    *((name, {}) for name in runs.APART.split() if not name.startswith(("exp4", "semi", "delayed", "ftrl"))),
     ("ml-poly", {"variant": "opera"}),
     ("adapt-ml-prod", {"variant": "opera"}),
     ("omd", {"fixed": cb.Shannon()}),
@@ -104,3 +107,67 @@ def test_a_monitor_refuses_what_it_cannot_measure():
     monitor.learner.probabilities(awake=[0, 1])
     with pytest.raises(cb.InputError, match="awake"):
         monitor.update([0, 1])
+
+
+class Hybrid(cb.Hedge):
+    def scaled_regularizer(self, eta):
+        return cb.Shannon() / eta + cb.LogBarrier()
+
+
+class Adaptive(cb.FTRL):
+    def scaled_regularizer(self, eta):
+        return cb.Shannon() * (1 + self.total.max()) ** 2
+
+
+class Discounting(cb.Hedge):
+    def learn(self, losses, p):
+        self.total = self.total / 2 + losses
+
+
+class Mixing(cb.Hedge):
+    def distribution(self):
+        return (super().distribution() + 1 / self.arms) / 2
+
+
+class Exploring(cb.Hedge):
+    def current_exploration(self):
+        return 1 / (1 + self.round), 1 / (1 + self.round) / self.arms
+
+
+class OtherRegularizer(cb.Exp3):
+    regularizer = cb.LogBarrier(30)
+
+
+class SlowDescent(cb.OMD):
+    def scaled_regularizer(self, eta):
+        return cb.Shannon() / eta + cb.LogBarrier(5)
+
+
+@pytest.mark.parametrize("kind", [Hybrid, Adaptive, Discounting, Mixing, Exploring, OtherRegularizer, SlowDescent])
+def test_a_subclass_is_not_held_to_the_rule_that_it_changed(kind):
+    learner = kind(runs.ARMS, eta=2.0, engine="fast", seed=0)
+    monitor, rounds = Monitor(learner.copy(), engine="fast"), runs.play(learner.copy(), runs.first_arm_wins, ROUNDS)
+    for _ in range(ROUNDS):
+        arm, losses = monitor.choose(), np.sign(np.arange(runs.ARMS))
+        monitor.update(**{"losses": losses} if learner.feedback == "full" else {"arm": arm, "loss": float(losses[arm])})
+    traces = [Trace(learner, [given]) for given in (rounds, runs.rounded(rounds, "4f"))]
+    for results in [monitor.results(), *(bounds(trace, engine="fast") for trace in traces)]:
+        assert not results.violated, results
+        applying = [result.name for result in results if result.applies]
+        assert ("erez-koren-lemma-8" in applying) == (kind not in (Mixing, Exploring, SlowDescent))
+        assert all(name.startswith("erez-koren") for name in applying)
+
+
+def test_lemma_8_is_measured_on_the_learners_own_step():
+    monitor = Monitor(Hybrid(2, eta=0.5, engine="fast"))
+    monitor.update([0, 1])
+    ahead = brentq(lambda x: 1 + 2 * np.log(x / (1 - x)) - 1 / x + 1 / (1 - x), 0.01, 0.99, xtol=1e-15)
+    result = monitor.results()["erez-koren-lemma-8"]
+    assert (result.holds, result.left, result.right) == (True, pytest.approx(ahead, rel=1e-13), 0.5)
+    assert "proved p⁺ in 1 of 1" in result.note
+
+
+def test_lemma_8_on_an_own_step_finds_a_wrong_trace():
+    rounds = runs.play(Hybrid(runs.ARMS, eta=50.0, engine="fast"), runs.first_arm_wins, ROUNDS)
+    results = bounds(Trace(Hybrid(runs.ARMS, eta=0.1), [rounds]), engine="fast")
+    assert results["erez-koren-lemma-8"].holds is False
