@@ -8,6 +8,7 @@ All the runs of a folder are played under one set of versions, which `experiment
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import re
@@ -34,6 +35,9 @@ from cvxbandits.formats.files import SCRATCH, PathLike, replacing
 from cvxbandits.limits import MAX_DRAWN_ARMS
 
 MANIFEST, PARTS, LOCK = "experiment.json", "parts", ".cvxbandits.lock"
+MARKER = ".cvxbandits.running"  # stands in for the lock where the filesystem has none
+MARKER_WAIT = 0.2  # seconds; filelock removes a dead process's marker in one attempt, and takes it in the next
+NO_LOCKS = {errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP}  # how filesystems say that they have no flock
 MOST_PICTURES = 24  # of each kind
 _ELSEWHERE = "choose another folder, or give --overwrite"
 _PART = re.compile(r"(\d+|\d+-(?:tuning|chosen)-\d+)-runs-\d+-\d+\.npz")
@@ -50,6 +54,7 @@ class Folder:
     ) -> None:
         self.path, self.experiment, self.overwrite = Path(path), experiment, overwrite
         self.outputs = self._planned() | dict(more or {})
+        self._lock = self.path / LOCK
         self._lock_file: os.stat_result | None = None
 
     def __enter__(self) -> Self:
@@ -60,12 +65,13 @@ class Folder:
             with ExitStack() as stack:
                 self.path.mkdir(parents=True, exist_ok=True)
                 if any(os.access(path, os.W_OK) for path in (self.path, self.path / PARTS)):  # else we can only read
-                    stack.enter_context(filelock.FileLock(self.path / LOCK, timeout=0))
-                    self._lock_file = (self.path / LOCK).stat()
+                    self._lock = _locked(self.path, stack)
+                    self._lock_file = self._lock.stat()
                 self._claim(json.loads(json.dumps(manifest)), self.overwrite)
                 self._held = stack.pop_all()
-        except filelock.Timeout:
-            raise InputError(f"{self.path}: another run is using it; wait, or choose another folder") from None
+        except filelock.Timeout as error:
+            stale = f". If none is, delete {MARKER} in it" if Path(error.lock_file).name == MARKER else ""
+            raise InputError(f"{self.path}: another run is using it; wait, or choose another folder{stale}") from None
         except OSError as error:
             raise InputError(f"{self.path}: cannot use it as the output folder: {error.strerror}") from None
         return self
@@ -87,7 +93,7 @@ class Folder:
         """If the folder was deleted or moved meanwhile, its name may be another run's by now."""
         with replacing(path) as scratch:
             yield scratch
-            lock = self.path / LOCK
+            lock = self._lock
             if self._lock_file is None or not lock.exists() or not os.path.samestat(lock.stat(), self._lock_file):
                 raise InputError(f"{self.path}: it was replaced during the run, or its lock was")
 
@@ -231,6 +237,21 @@ class Folder:
 
         rows = [(setting, *entry) for setting, figures in self.instances.items() for entry in figures.items()]
         write_csv(pandas.DataFrame(rows, columns=["environment", "quantity", "value"]), path)
+
+
+def _locked(folder: Path, stack: ExitStack) -> Path:
+    """Hold the folder until the stack closes, and return the file that says so.
+
+    The marker counts by its presence, so it cannot have the name of the lock file, which stays when a run ends.
+    """
+    try:
+        stack.enter_context(filelock.FileLock(folder / LOCK, timeout=0, fallback_to_soft=False))
+        return folder / LOCK
+    except OSError as error:
+        if error.errno not in NO_LOCKS:
+            raise
+    stack.enter_context(filelock.SoftFileLock(folder / MARKER, timeout=MARKER_WAIT))
+    return folder / MARKER
 
 
 def _gap_figures(job: Job) -> dict[str, float]:

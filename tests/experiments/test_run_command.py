@@ -1,5 +1,8 @@
+import errno
 import json
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -8,7 +11,7 @@ from conftest import EXAMPLES
 import cvxbandits as cb
 from cvxbandits.cli import main
 from cvxbandits.experiments import audit, workers
-from cvxbandits.experiments.folder import LOCK
+from cvxbandits.experiments.folder import LOCK, MARKER
 
 SMALL = """
 rounds = 40
@@ -179,6 +182,29 @@ def test_a_folder_in_use_is_refused(run, tmp_path, monkeypatch, capsys, flags):
     assert "another run is using it" in capsys.readouterr().err
     for name in ("experiment.json", "regret.csv"):
         assert (tmp_path / "out" / name).read_bytes() == (tmp_path / "alone" / name).read_bytes()
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_filesystem_without_flock(run, tmp_path, monkeypatch, capsys, code):
+    def flock(*_):
+        raise OSError(code, "no locks here")
+
+    def play_after_a_second_run(*arguments):
+        assert run(SMALL, "--overwrite") == 2
+        return play(*arguments)
+
+    out, play = tmp_path / "out", workers.play
+    assert run(SMALL) == 0  # as if elsewhere, which leaves the lock file
+    next(out.glob("parts/1-*")).unlink()
+    killed = "import filelock, os, sys; (lock := filelock.SoftFileLock(sys.argv[1])).acquire(); os._exit(0)"
+    subprocess.run([sys.executable, "-c", killed, out / MARKER], check=True)
+    assert (out / MARKER).exists()
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+    monkeypatch.setattr(workers, "play", play_after_a_second_run)
+    assert run(SMALL) == 0
+    assert f"If none is, delete {MARKER}" in capsys.readouterr().err
+    assert list(out.glob("parts/1-*"))
+    assert not (out / MARKER).exists()
 
 
 def test_a_run_adds_nothing_to_a_folder_that_replaced_its_own(run, tmp_path, monkeypatch, capsys):
