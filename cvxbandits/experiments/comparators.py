@@ -150,29 +150,28 @@ def domain_of(learner: Learner) -> Domain | None:
 
 
 def _least_in(domain: Domain, totals: Array) -> Array:
+    if not np.isfinite(totals).all():
+        raise InputError("losses: their sum over the rounds is too large for a double")
     lower, upper = domain.bounds(totals.shape[-1])
     if isinstance(domain, Ball):
         least = -domain.radius * np.hypot.reduce(abs(totals), axis=-1)
     elif isinstance(domain, Box):
-        least = (totals * np.where(totals > 0, lower, np.where(totals < 0, upper, 0.0))).sum(axis=-1)
+        corner = np.where(totals > 0, lower, np.where(totals < 0, upper, 0.0))
+        if np.isinf(corner).any():
+            raise InputError(UNBOUNDED)
+        least = (totals * corner).sum(axis=-1)
     elif isinstance(domain, Simplex):  # fill the cheapest arms first
         order, spare = totals.argsort(axis=-1), domain.total - lower.sum()
         filled = np.minimum(np.minimum(upper - lower, spare)[order].cumsum(axis=-1), spare)
         least = (np.sort(totals) * (lower[order] + np.diff(filled, prepend=0.0))).sum(axis=-1)
     else:
-        from scipy.optimize import linprog
+        from cvxbandits.experiments.best_vertex import least_on  # loads SciPy and python-flint
 
-        form = domain.standard_form(totals.shape[-1])
-        costs, rows = np.unique(
-            np.pad(totals, [(0, 0), (0, len(form.lower) - len(lower))]), axis=0, return_inverse=True
-        )
-        bounds = np.column_stack([form.lower, form.upper])
-        equal, sums = form.rows.astype(float), form.totals.astype(float)
-        units = np.ldexp(1.0, np.frexp(abs(costs).max(axis=1))[1] - 1)  # the solver's tolerance is absolute
-        found = [linprog(cost, A_eq=equal, b_eq=sums, bounds=bounds) for cost in costs / units[:, None]]
-        least = (units * [answer.fun if answer.success else -np.inf for answer in found])[rows.ravel()]
+        least = least_on(domain, totals)  # type: ignore[arg-type]
+        if np.isnan(least).any():
+            raise InputError(UNBOUNDED)
     if not np.isfinite(least).all():
-        raise InputError(UNBOUNDED)
+        raise InputError("losses: the loss of the domain's best point is too large for a double")
     return least
 
 

@@ -1,0 +1,169 @@
+"""The least of a linear loss on a polytope, in exact arithmetic.
+
+The program is min c·x over x ≥ 0 with A x = b. HiGHS only suggests bases: it drops small entries, and takes small
+differences of cost for ties. A basis B is accepted when x_B = B⁻¹b and the reduced costs c − AᵀB⁻ᵀc_B are exactly
+nonnegative, which proves it best. Steps of the simplex method mend one that is not.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property, lru_cache
+
+import numpy as np
+from flint import fmpq_mat, fmpz_mat, nmod_mat
+from scipy.optimize import linprog
+from scipy.sparse import csc_array
+
+from cvxbandits.errors import InputError, ProofError
+from cvxbandits.problem.balls import rationals
+from cvxbandits.problem.domains import Polytope
+from cvxbandits.validation import Array
+
+ROW_ROUNDING = 2.0**-47  # 64 roundings of a row's own numbers, as for a certified step
+SUGGESTIONS = 4  # each settles about seven more digits of the costs
+WIDEST_COST = 10**6  # in units of the most negative reduced cost; a wider range would blunt HiGHS
+MOST_PIVOTS = 2000  # a suggestion usually needs none, and on a large polytope each takes a tenth of a second
+PRIME = 2**62 - 57  # columns that are independent modulo a prime are independent
+
+
+def least_on(polytope: Polytope, totals: Array) -> Array:
+    """For each row of summed losses, the loss of the best point, or NaN if the loss falls without end."""
+    program = _program(polytope, totals.shape[-1])
+    distinct, rows = np.unique(totals, axis=0, return_inverse=True)
+    return np.array([program.least(losses) for losses in distinct])[rows.ravel()]
+
+
+class Program:
+    """The polytope's standard form in whole numbers, without the variables that it holds at 0."""
+
+    def __init__(self, polytope: Polytope, arms: int) -> None:
+        form = polytope.standard_form(arms)
+        live = np.flatnonzero(form.upper > 0)
+        self.polytope, self.arms = polytope, live[live < arms]  # the slack variables follow these
+        table = rationals(np.column_stack([form.rows[:, live], form.totals]))
+        whole = np.array([_matrix(row[None]).numer_denom()[0].entries() for row in table], dtype=object)
+        whole = whole.reshape(table.shape)  # each row in whole numbers, on which python-flint is quickest
+        residues = (whole[:, :-1] % PRIME).astype(np.int64)
+        kept = _independent_columns(residues.T)
+        self.rows, self.totals, self._residues = whole[kept, :-1], whole[kept, -1], residues[kept]
+        self.matrix = fmpz_mat(*self.rows.shape, self.rows.ravel().tolist())
+        doubles = table[kept].astype(float)
+        doubles /= abs(doubles[:, :-1]).max(axis=1, initial=0, keepdims=True)  # HiGHS should see rows of one size
+        self._doubles = {"A_eq": csc_array(doubles[:, :-1]), "b_eq": doubles[:, -1]}
+        self._latest = self._first_basis(np.arange(len(live)))  # the next loss often has the same best vertex
+
+    def least(self, losses: Array) -> float:
+        costs = rationals(np.pad(losses[self.arms], (0, self.rows.shape[1] - len(self.arms))))
+        basis, reduced = self._suggested(costs)
+        for _ in range(MOST_PIVOTS):
+            if (basis.vertex < 0).any():
+                basis = basis.dual_step(reduced)
+            elif (reduced >= 0).all():
+                self._latest = basis
+                return float(costs[basis.columns] @ basis.checked_vertex)
+            elif (better := basis.primal_step(reduced)) is None:
+                return math.nan
+            else:
+                basis = better
+            reduced = basis.reduced(costs)
+        raise ProofError(f"the polytope's best point was not found in {MOST_PIVOTS:,} exact steps; rescale its rows")
+
+    def _suggested(self, costs: Array) -> tuple[Basis, Array]:
+        """A basis and its reduced costs. These rank the points as the costs do, without the part that all share."""
+        basis = self._latest
+        reduced = basis.reduced(costs)
+        for _ in range(SUGGESTIONS):
+            if (reduced >= 0).all() and (basis.vertex >= 0).all():
+                break
+            unit = -reduced.min(initial=0) or reduced.max(initial=0) or 1
+            found = linprog(np.minimum(reduced / unit, WIDEST_COST).astype(float), **self._doubles)
+            if not found.success:
+                break
+            basis = self._first_basis(np.lexsort([abs(found.lower.marginals), -found.x]))
+            reduced = basis.reduced(costs)
+        return basis, reduced
+
+    def _first_basis(self, order: Array) -> Basis:
+        """The first independent columns in this order."""
+        return Basis(self, np.sort(order[_independent_columns(self._residues[:, order])]))
+
+
+_program = lru_cache(maxsize=8)(Program)
+
+
+class Basis:
+    """As many independent `columns` as there are rows, in rising order. Steps take the first choice, as Bland does."""
+
+    def __init__(self, program: Program, columns: Array) -> None:
+        self.program, self.columns = program, columns
+        self._square = fmpz_mat(program.rows[:, columns].tolist())
+        self.vertex = self._in_basis(program.totals)
+
+    def reduced(self, costs: Array) -> Array:
+        return costs - self._sum_of_rows(costs[self.columns])
+
+    def primal_step(self, reduced: Array) -> Basis | None:
+        """Along an edge on which the cost falls, to its end. None if it has no end."""
+        entering = int((reduced < 0).argmax())
+        falls = self._in_basis(self.program.rows[:, entering])
+        ends = np.flatnonzero(falls > 0)
+        return self._swapped(ends[(self.vertex[ends] / falls[ends]).argmin()], entering) if len(ends) else None
+
+    def dual_step(self, reduced: Array) -> Basis:
+        """Trade a negative variable for the one that lifts it most cheaply. One does, if there is a point."""
+        leaving = int((self.vertex < 0).argmax())
+        lifts = -self._sum_of_rows(rationals(np.eye(len(self.columns))[leaving]))
+        able = np.flatnonzero(lifts > 0)
+        return self._swapped(leaving, able[(np.maximum(reduced[able], 0) / lifts[able]).argmin()])
+
+    @cached_property
+    def checked_vertex(self) -> Array:
+        """The vertex, if it also meets the rows as they were given, of which the standard form may lack some."""
+        polytope, arms = self.program.polytope, self.program.arms
+        p, among_arms = np.zeros(polytope.A_eq.shape[1]), self.columns < len(arms)
+        p[arms[self.columns[among_arms]]] = self.vertex[among_arms].astype(float)
+        missed = []
+        for name, rows, totals in [("A_eq", polytope.A_eq, polytope.b_eq), ("A_ub", polytope.A_ub, polytope.b_ub)]:
+            terms = np.column_stack([rows * p, -totals])
+            excess = np.array([math.fsum(row) for row in terms.tolist()])
+            if name == "A_eq":
+                excess = abs(excess)
+            missed += [f"{name}[{row}]" for row in np.flatnonzero(excess > ROW_ROUNDING * abs(terms).sum(axis=1))]
+        if missed:
+            raise InputError(
+                f"domain: its best point misses {', '.join(missed)} by more than rounding, since the rows nearly "
+                "follow from one another; leave out those that should follow, or give more digits"
+            )
+        return self.vertex
+
+    def _swapped(self, position: int, entering: int) -> Basis:
+        return Basis(self.program, np.sort(np.append(np.delete(self.columns, position), entering)))
+
+    def _in_basis(self, column: Array) -> Array:
+        return np.array(_solved(self._square, column).entries(), dtype=object)
+
+    def _sum_of_rows(self, on_basis: Array) -> Array:
+        """The weighted sum of the rows that has these entries in the basis's columns."""
+        weights, unit = _solved(self._square.transpose(), on_basis).numer_denom()
+        return np.array((fmpq_mat(weights.transpose() * self.program.matrix) / unit).entries(), dtype=object)
+
+
+def _solved(square: fmpz_mat, column: Array) -> fmpq_mat:
+    whole, unit = _matrix(column[:, None]).numer_denom()
+    return square.solve(whole) / unit
+
+
+def _independent_columns(residues: Array) -> list[int]:
+    """The first that are independent, as many as there are."""
+    echelon, rank = nmod_mat(fmpz_mat(*residues.shape, residues.ravel().tolist()), PRIME).rref()
+    found, column = [], 0
+    for row in range(rank):
+        while echelon[row, column] == 0:
+            column += 1
+        found.append(column)
+    return found
+
+
+def _matrix(entries: Array) -> fmpq_mat:
+    return fmpq_mat(*entries.shape, entries.ravel().tolist())
