@@ -44,8 +44,8 @@ def integer(value: object, field: str, least: int = 0, most: float = math.inf) -
 
 
 def numbers(values: Any, field: str, *, finite: bool = True) -> Array:
-    """A fresh array of doubles. Text, booleans and None are refused, where NumPy would convert them."""
-    if not (isinstance(values, np.ndarray) and values.dtype.kind in "fiu"):
+    """A fresh array of doubles. Text, booleans, None and masked entries are refused, where NumPy would convert them."""
+    if not (type(values) is np.ndarray and values.dtype.kind in "fiu"):
         _refuse_non_numbers(values, field)
     try:
         result = np.array(values, dtype=float, order="C")
@@ -56,8 +56,24 @@ def numbers(values: Any, field: str, *, finite: bool = True) -> Array:
     return result
 
 
+def unmasked(values: Kind, field: str, depth: int = 3) -> Kind:
+    """The values, unless a masked array hides one of them. NumPy drops the mask when it converts them.
+
+    Masked arrays are also sought in lists, to the `depth` of the deepest input: advice by round, expert and arm.
+    """
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        place = _indexed(field, int(np.argmax(values.mask)), values.shape)
+        raise InputError(f"{place}: it is masked; say what it stands for, with the array's filled(value)")
+    if depth and isinstance(values, list | tuple) and not set(map(type, values)) <= {float, int}:
+        for k, entry in enumerate(values):
+            unmasked(entry, f"{field}[{k}]", depth - 1)
+    return values
+
+
 def _refuse_non_numbers(values: Any, field: str) -> None:
     if set(map(type, values if type(values) is list else [values])) <= {float, int}:
+        return
+    if isinstance(unmasked(values, field), np.ndarray) and values.dtype.kind in "fiu":
         return
     try:
         entries = np.array(values, dtype=object)

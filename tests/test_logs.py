@@ -142,6 +142,7 @@ def test_a_step_that_counts_no_rounds_is_ignored(tmp_path, values):
         ("p0,p1,arm,loss\n0.5,0.5,0,0\n0.5,0.5,0\n", r"line 3, column 4 \('loss'\): it is empty"),
         ("p0,p1,arm,loss\n0.5,0.5,0,0,7\n0.5,0.5,0,0,7\n", "the header has 4 cells and the rows have 5"),
         ("p0,p1,arm,arm,loss\n0.5,0.5,0,1,0\n", "'arm' repeats 'arm'"),
+        ("t,p0,p1,arm,loss\n1,0.5,0.5,0,0\nMittel,0.5,0.5,0,0\n", "line 3: 'Mittel' labels a total"),
         ("0.5,0.5,0,0\n", "found no header"),
     ],
 )

@@ -12,6 +12,7 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.audit import Audit
+from cvxbandits.experiments.environments import Environment, LossTable
 from cvxbandits.experiments.measured import Measured, figure, student_interval
 from cvxbandits.experiments.play import Batch
 from cvxbandits.formats.files import PathLike, replacing
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     import pandas
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+ARMS_AT_EACH_END = 20  # of a wide table, are printed; a column that is no arm mostly stands at an end
 
 
 class Outcome:
@@ -87,12 +90,13 @@ class Outcome:
         return groups
 
     def _sections(self) -> Iterator[tuple[str, dict[str, list[str]], list[str]]]:
-        """For each environment: a caption, the columns, and notes on guarantees and on tunings."""
+        """For each environment: a caption, the columns, and notes on the arms, on guarantees and on tunings."""
         for setting, results in self.settings().items():
             rows = [result.cells(any(each.tuning for each in results)) for result in results]
             columns = {key: [row.get(key, "") for row in rows] for row in rows for key in row}
             captions = dict.fromkeys(result.caption() for result in results)
-            notes = [f"The guarantee of {r.job.label!r} {r.needs()}." for r in results if r.needs()]
+            notes = list(dict.fromkeys(filter(None, (_arms_line(r.job.environment) for r in results))))
+            notes += [f"The guarantee of {r.job.label!r} {r.needs()}." for r in results if r.needs()]
             notes += [f"{r.job.label!r} {r.tuning.warning()}" for r in results if r.tuning and r.tuning.warning()]
             yield f"{printable(setting)}: {'; '.join(captions)}", {k: v for k, v in columns.items() if any(v)}, notes
 
@@ -227,6 +231,18 @@ class Comparison(Outcome):
         if len(found) > 1:
             raise InputError(f"{label!r} ran in several environments; index by (environment, learner)")
         return found[0]
+
+
+def _arms_line(environment: Environment) -> str:
+    """The columns that were played, so that one which should not have been is seen."""
+    if not isinstance(environment, LossTable):
+        return ""
+    names = [printable(name) for name in environment.labels]
+    if names == [f"arm {arm}" for arm in range(environment.arms)]:
+        return f"Arms: {environment.arms:,}, without names." if environment.table.source else ""
+    if len(names) > 2 * ARMS_AT_EACH_END:
+        names[ARMS_AT_EACH_END:-ARMS_AT_EACH_END] = [f"… {len(names) - 2 * ARMS_AT_EACH_END:,} more …"]
+    return f"Arms: {', '.join(names)}."
 
 
 def numbered(labels: list[str]) -> list[str]:

@@ -20,6 +20,12 @@ from cvxbandits.limits import MAX_LINE_CHARACTERS
 PathLike = str | os.PathLike[str]
 SCRATCH = re.compile(r"\.[0-9a-f]{32}\.partial.*")  # the name of a file that is still being written
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_NOT_TEXT = {  # by the end of a file's name
+    r"xls[xmb]?|ods|numbers": "it is a spreadsheet; save the sheet as CSV, or in Python pass pandas.read_excel(path)",
+    r"np[yz]": "it is a NumPy file; write the array with numpy.savetxt, or in Python pass the array from numpy.load",
+    r"zip|7z|tar|tgz|zst": "it is an archive; unpack it, or compress the one file as .gz, .bz2 or .xz",
+    r"pkl|pickle|pt|mat|h5|hdf5|feather|arrow|rds|rdata|dta|sav": "it is in a binary format; export the data as CSV",
+}
 
 
 def text_lines(path: PathLike) -> Iterator[str]:
@@ -33,6 +39,9 @@ def text_lines(path: PathLike) -> Iterator[str]:
                     raise InputError(f"line {count}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
                 yield line
     except UnicodeDecodeError as error:
+        for endings, advice in _NOT_TEXT.items():
+            if re.search(rf"\.({endings})(\.(gz|bz2|xz))?$", Path(path).name, re.IGNORECASE):
+                raise InputError(advice) from None
         line_number = count + 1 + error.object[: error.start].count(b"\n")
         raise InputError(f"line {line_number}: not UTF-8 text; save the file as UTF-8") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:

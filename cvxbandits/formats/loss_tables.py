@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,20 +12,11 @@ import numpy as np
 
 from cvxbandits.errors import InputError, located
 from cvxbandits.formats.files import is_parquet, name_of, text_lines
-from cvxbandits.formats.tables import MISSING, NUMBER, SAMPLE, Table, TextTable, parquet_table, texts
+from cvxbandits.formats.row_labels import check_index, row_labels
+from cvxbandits.formats.tables import Table, TextTable, parquet_frames
 from cvxbandits.limits import MAX_TABLE_CELLS
 from cvxbandits.validation import Array, choice, flag, integer, numbers, shown
 
-_MEANT_AS_NUMBER = re.compile(  # such as $1.20, (0.5), 1,234.5, 0.3 s or TRUE: an error to report, and not a label
-    r"true|false|yes|no|#.*[!?]|[$€£¥(].*\d.*|(?!\d+\.\d+\.\d+$)[+-]?\d[\d.,' ]*(\s*[^\d\s]{1,3})?", re.IGNORECASE
-)
-_SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average)\W*", re.IGNORECASE)
-_DATE_NAME = re.compile(r"date|datetime|time|timestamp|year|datum|fecha", re.IGNORECASE)
-_COUNTER_NAME = re.compile(
-    r"(day|week|month|period|round|step|trial|row|index|id|no|nr)([ _.]*(id|no|nr|number|index))?\.?|[t#]",
-    re.IGNORECASE,
-)
-_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d")
 _NO_ROWS = "expected a row of numbers for each round, and found none"
 
 
@@ -53,21 +43,29 @@ class Columns:
 
 
 def read_columns(
-    source: Any, columns: Any = None, ignore: Any = (), header: bool | None = None, gaps: bool = False
+    source: Any,
+    columns: Any = None,
+    ignore: Any = (),
+    header: bool | None = None,
+    decimal: str | None = None,
+    gaps: bool = False,
 ) -> Columns:
     """The numbers of a CSV or Parquet file, a DataFrame, a dict of columns or an array.
 
     `columns` picks columns by name, or by position from 0. Otherwise all are taken but those in `ignore`
-    and those that label the rows. `header` says whether a file has one, where that cannot be seen.
+    and those that label the rows. `header` says whether a CSV file has one, and `decimal` gives its decimal mark.
     With `gaps`, a missing value is NaN, and not an error.
     """
     if isinstance(source, str | os.PathLike):
         with located(name_of(source)):
-            header = None if header is None else flag(header, "header")
-            table = parquet_table(source) if is_parquet(source) else TextTable(text_lines(source), header)
-            found = replace(_from_table(table, columns, ignore), source=name_of(source))
+            if is_parquet(source):
+                found = _from_frame(_joined(parquet_frames(source)), columns, ignore)
+            else:
+                table = TextTable(text_lines(source), None if header is None else flag(header, "header"), decimal)
+                found = _from_table(table, _joined(table.frames), columns, ignore)
+        found = replace(found, source=name_of(source))
     elif isinstance(source, Mapping) or hasattr(source, "columns"):
-        found = _from_table(_frame_table(source), columns, ignore)
+        found = _from_frame(source, columns, ignore)
     else:
         found = _from_array(source, columns, ignore)
     found.require(np.isfinite(found.values) | (gaps & np.isnan(found.values)), "a finite number")
@@ -94,64 +92,33 @@ def _wanted(names: list[str], columns: Any, ignore: Any) -> list[int]:
     return [k for k in wanted if k not in ignored]
 
 
-def _from_table(table: Table, columns: Any, ignore: Any) -> Columns:
+def _joined(frames: Iterable[Any]) -> Any:
     import pandas
 
-    frames, size = [], 0
-    for frame in table.frames:
+    kept, size = [], 0
+    for frame in frames:
         _check_size(size := size + frame.size)
-        frames.append(frame)
+        if len(frame):
+            kept.append(frame)
     if not size:
         raise InputError(_NO_ROWS)
-    frame = pandas.concat(frames)
-    frames.clear()
-    if frame.iloc[:, 0].dtype.kind not in "biuf":
-        labels = texts(frame.iloc[:, 0])
-        for row, label in zip(frame.index, labels, strict=True):
-            if _SUMMARY.fullmatch(label):
-                raise InputError(f"{table.unit} {row}: {shown(label)} sums up other rows and is not a round; delete it")
-        if re.match(r"\d{4}-\d\d", labels[0]) and labels[0] > labels[-1]:
-            span = f"from {shown(labels[0])} to {shown(labels[-1])}"
-            table.notes.append(f"the dates run backwards, {span}; rounds follow the table's order")
+    return pandas.concat(kept)
+
+
+def _from_table(table: Table, frame: Any, columns: Any, ignore: Any) -> Columns:
     kept = _wanted(table.names, columns, ignore)
-    if columns is None:
-        left_out = {k: what for k in kept if (what := _labels(table, k, frame.iloc[:, k]))}
-        table.notes[:0] = [f"{table.column(k)} holds {what}, and is not an arm" for k, what in left_out.items()]
-        kept = [k for k in kept if k not in left_out]
+    picked = set() if columns is None else set(kept)
+    for k in _wanted(table.names, None, ignore):
+        if k not in picked and (kind := row_labels(table, k, frame.iloc[:, k], bool(picked))):
+            table.notes.append(f"{table.column(k)} holds {kind}, and is not an arm")
+            kept = [other for other in kept if other != k]
+    if 0 not in kept:
+        table.refuse_totals(frame.iloc[:, 0])
     lines = frame.index.to_numpy() if table.unit == "line" else None
     return _built(table, table.numbers(frame, kept), kept, lines)
 
 
-def _labels(table: Table, index: int, column: Any) -> str | None:
-    """What a column holds, if that is not an arm's numbers. Its name alone never decides."""
-    name = table.names[index]
-    cells = [cell for cell in texts(column.iloc[:SAMPLE]) if cell.lower() not in MISSING]
-    unnamed = name.lower().startswith("unnamed: 0") or (not name and any(table.names))
-    if (index == 0 and unnamed) or (not name and column.isna().all()):
-        return "labels or text"
-    if column.dtype.kind not in "biuf":
-        text = cells and not any(NUMBER.fullmatch(cell) or _MEANT_AS_NUMBER.fullmatch(cell) for cell in cells)
-        return "labels or text" if text else None
-    dated, counted = _DATE_NAME.fullmatch(name), _COUNTER_NAME.fullmatch(name)
-    values = column.astype(float).to_numpy()
-    steps, whole = np.diff(values), bool((np.floor(values) == values).all())
-    rises = len(steps) > 0 and bool((steps > 0).all())
-    runs = whole and len(values) >= 3 and (steps == 1).all() and (values[0] in (0, 1) or len(values) >= 10 or not name)
-    if runs and (index == 0 or unnamed or dated or counted):
-        return "a running number"
-    if whole and ((dated and rises) or ((dated or counted) and all(map(_COMPACT_DATE.fullmatch, cells)))):
-        return "dates"
-    if whole and counted and rises:
-        raise InputError(
-            f"{table.column(index)}: its rising whole numbers may label the rows or be an arm; "
-            "leave it out with ignore, or list the arms in columns"
-        )
-    if dated or unnamed or (counted and (whole or rises)) or (whole and rises and len(values) >= 3):
-        table.notes.append(f"{table.column(index)} is read as an arm; if it labels the rows, leave it out with ignore")
-    return None
-
-
-def _frame_table(source: Any) -> Table:
+def _from_frame(source: Any, columns: Any, ignore: Any) -> Columns:
     import pandas
 
     if not isinstance(source, pandas.DataFrame):
@@ -161,7 +128,11 @@ def _frame_table(source: Any) -> Table:
             )
         except (TypeError, ValueError):
             raise InputError("expected columns of equal length") from None
-    return Table(source.columns, [source.set_axis(range(1, len(source) + 1))])
+    table, rows = Table(source.columns, []), range(1, len(source) + 1)
+    frame = _joined([source.set_axis(rows)])
+    for level in range(source.index.nlevels):
+        check_index(table, "the index", pandas.Series(source.index.get_level_values(level), rows))
+    return _from_table(table, frame, columns, ignore)
 
 
 def _from_array(source: Any, columns: Any, ignore: Any) -> Columns:

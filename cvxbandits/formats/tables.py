@@ -1,4 +1,4 @@
-"""Tables as people save them. The top of a CSV file shows its layout, and pandas reads the rows."""
+"""Tables as rows under named columns, from CSV or Parquet. The top of a CSV file shows its layout; pandas reads it."""
 
 from __future__ import annotations
 
@@ -8,11 +8,9 @@ import math
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from statistics import median_high
+from itertools import chain, filterfalse, islice
+from statistics import mode
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.formats.files import PathLike
@@ -21,20 +19,23 @@ from cvxbandits.validation import Array, shown
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-SAMPLE = 200  # lines from which the layout is worked out
+SAMPLE = 200  # lines from which the layout is worked out, which is more than any title takes
 CHUNK_CHARACTERS = 2_000_000
 MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
 NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\d*[.,]\d+)(e[+-]?\d+|%)?|nan|inf|infinity)", re.I)
-_LIST = re.compile(r"[\w.]*[\[({]+\s*(np\.\w+\()?[-.\d][^,; ]*[,; ].*[\])}]|-?\d\.\d[-\de]*([;| ][-.\w]+)+")
-_FIGURE = re.compile(r"[-+($€£¥]*\d[\d\s.,:/'T-]*\W?|#[A-Z/0]+[!?]")  # a date, $1,200.50 or a spreadsheet's #DIV/0!
-_COMMENT = re.compile(r'\s*"?(```|#(?!\d*"?[,;\t|]|\d+"? +[-.\d]|N/A\b|[A-Z/0]+[!?]))', re.I)  # not #, #3 or #N/A
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_UNIT = re.compile(  # also a column's type, and the rule that underlines a header
-    r"[(\[].*[)\]]|\D{0,4}[%‰°$€£¥]\D{0,2}|\w{1,4}/\w{1,4}|:?[-=]+:?|units?:?|[nµμmck]?[smg]|[kmg]?(wh?|hz)|h|sec|min"
-    r"|usd|eur|gbp|jpy|chf|percent|(milli)?seconds|minutes|hours|days|<?(float|int|double|dbl)\d*>?",
+LABEL_NAME = re.compile(  # of a column that may label the rows
+    r"(?P<date>date|datetime|time|timestamp|year|datum|fecha)|[t#]"
+    r"|(day|week|month|period|round|step|trial|row|index|id|no|nr)([ _.]*(id|no|nr|number|index))?\.?",
     re.I,
 )
-_SETTLE = "give header = false or header = true"
+_FIGURE = re.compile(  # what belongs in a round: a number, a date, $1,200.50, a printed list, or #DIV/0!
+    rf"{NUMBER.pattern}|\W*\d[\d\WTZe]*|[\w.]*[\[(]+(np\.\w+\()?[-.\d]+[,; ].*[\])]|#[A-Z/0]+[!?]", re.I
+)
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")  # 1,234.5
+_EMPTY = re.compile(r'[\s,;|"]*|```\w*\s*|[ |+]*[-=:]{3}[-=: |+]*\s*')  # also a code fence, or a rule under a header
+_COMMENT = re.compile(r"\s*#+( |\s*$|[^\d,;\t|]+$)")  # also #remark, which cannot be a row
+_HASHED_CELL = re.compile(r"\s*#++(?! |\s*$|[^\d,;\t|]+$|N/A\b|[A-Z/0]+[!?])")  # neither a comment nor #N/A or #DIV/0!
+_SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|avg)\W*", re.I)
 _COMMA_HINT = "; with decimal commas, separate by semicolons"
 
 Line = tuple[int, str]
@@ -44,7 +45,8 @@ class Table:
     """Columns under their `names`, where "" is no name. The `frames` hold the rows, indexed by line or by row."""
 
     unit = "row"
-    decimal = "."  # "" if the top of a file does not show it
+    decimal = "."  # "" until a number shows it
+    thousands = ""  # the mark that sets them off, which is known only if the decimal mark was declared
 
     def __init__(self, names: Iterable[Any], frames: Iterable[DataFrame]) -> None:
         self.names, self.frames = [str(name).strip() for name in names], iter(frames)
@@ -56,158 +58,126 @@ class Table:
 
     def numbers(self, frame: DataFrame, columns: list[int]) -> Array:
         """Those columns as doubles, with NaN for what is missing."""
-        part = frame.iloc[:, columns]
-        parsed = np.array([dtype.kind in "biuf" for dtype in part.dtypes], dtype=bool)
-        values = np.empty(part.shape)
-        values[:, parsed] = part.iloc[:, parsed].astype(float).to_numpy()
-        for k in np.flatnonzero(~parsed):
-            cells = zip(frame.index, texts(part.iloc[:, k]), strict=True)
-            values[:, k] = [self.number(cell, row, columns[k], self.decimal) for row, cell in cells]
-        return values
+        part = frame.iloc[:, columns].set_axis(range(len(columns)), axis=1)
+        for k, dtype in enumerate(part.dtypes):
+            if dtype.kind not in "biuf":
+                part[k] = [self.number(cell, row, columns[k]) for row, cell in texts(part[k]).items()]
+        return part.astype(float).to_numpy()
 
-    def number(self, cell: str, row: int, column: int, decimal: str) -> float:
-        """A cell that pandas left as text."""
+    def number(self, cell: str, row: int, column: int, in_list: bool = False) -> float:
+        """A cell that pandas left as text. An entry of a printed list has no thousands, and either decimal mark."""
         text = cell.replace("−", "-").replace("．", ".")
         if text.lower() in MISSING:
             return math.nan
-        if not NUMBER.fullmatch(text):
+        grouped = GROUPED.fullmatch(text)
+        if grouped and grouped["mark"] == self.thousands:
+            text = text.replace(self.thousands, "")
+        if not (self.decimal or in_list):
+            self.decimal = _decimal_mark([text])
+        others = not in_list and {".", ","}.intersection(text) - {self.decimal}
+        if others and grouped:
+            problem = (
+                f"the {shown(grouped['mark'])} in {shown(cell)} may set off thousands or decimals; "
+                'give decimal = "." or decimal = ",", or write the numbers without thousands marks'
+            )
+        elif not NUMBER.fullmatch(text):
             problem = f"expected a number, got {shown(cell)}"
-        elif decimal != "," and _THOUSANDS.fullmatch(text):
-            problem = f"the comma in {shown(cell)} may set off thousands or decimals; use only decimal points"
-        elif decimal and {".": ",", ",": "."}[decimal] in text:
-            problem = f"other numbers have {shown(decimal)}, unlike {shown(cell)}; use one decimal mark"
+        elif others:
+            problem = f"the decimal mark is {shown(self.decimal)}, unlike that of {shown(cell)}; use one decimal mark"
         else:
             return float(text.replace(",", ".").replace("%", "e-2"))
         raise InputError(f"{self.unit} {row}, {self.column(column)}: {problem}")
 
+    def refuse_totals(self, labels: Any) -> None:
+        """Raise at a row whose label shows that it is no round: a word below numbers or dates, or one such as Total."""
+        if labels.dtype.kind != "O":
+            return
+        cells = texts(labels)
+        counted = _FIGURE.fullmatch(cells.iloc[0])
+        for row, cell in cells.items():
+            if _SUMMARY.fullmatch(cell) or (counted and _words([cell]) and not re.search(r"\d", cell)):
+                raise InputError(f"{self.unit} {row}: {shown(cell)} labels a total or a remark, not a round; delete it")
 
-def texts(column: Any) -> list[str]:
-    """The cells of a pandas column as text, with "" for those that are empty."""
-    return ["" if empty else str(cell).strip() for cell, empty in zip(column.tolist(), column.isna(), strict=True)]
+
+def texts(column: Any) -> Any:
+    """A pandas column with its cells as text, and "" for those that are empty."""
+    return column.astype(str).str.strip().where(column.notna(), "")
 
 
-def parquet_table(path: PathLike, with_index: bool = False) -> Table:
-    """`with_index` makes a column of the index that pandas may have stored."""
+def parquet_frames(path: PathLike, with_index: bool = False) -> Iterator[DataFrame]:
+    """A frame with no rows, and then the rows. `with_index` makes a column of a stored index, and numbers the rows."""
     try:
         import pyarrow.parquet
+
+        with open(path, "rb") as file:
+            parquet, row = pyarrow.parquet.ParquetFile(file), 1
+            for batch in chain([parquet.schema_arrow.empty_table()], parquet.iter_batches(10_000)):
+                frame = batch.to_pandas(ignore_metadata=with_index)
+                yield frame.set_axis(range(row, row + len(frame))) if with_index else frame
+                row += len(frame)
     except ImportError:
         raise InputError("reading Parquet needs pyarrow: pip install 'cvxbandits[parquet]'") from None
+    except (OSError, pyarrow.ArrowException) as error:
+        raise InputError(f"cannot read it as Parquet: {getattr(error, 'strerror', None) or error}") from None
 
-    def frames() -> Iterator[DataFrame]:
-        try:
-            with open(path, "rb") as file:
-                parquet, row = pyarrow.parquet.ParquetFile(file), 1
-                for batch in chain([parquet.schema_arrow.empty_table()], parquet.iter_batches(10_000)):
-                    yield batch.to_pandas(ignore_metadata=with_index).set_axis(range(row, row := row + len(batch)))
-        except (OSError, pyarrow.ArrowException) as error:
-            raise InputError(f"cannot read it as Parquet: {getattr(error, 'strerror', None) or error}") from None
 
-    return Table(next(rest := frames()).columns, rest)
+def parquet_table(path: PathLike, with_index: bool = True) -> Table:
+    frames = parquet_frames(path, with_index)
+    return Table(next(frames).columns, frames)
 
 
 class TextTable(Table):
-    """A CSV file, read once and in order. `header` settles whether a first row of numbers is the header."""
+    """A CSV file, read once and in order.
+
+    The first line that is as wide as the table is the header if it holds words, and a round if it holds numbers.
+    Lines above it are titles, and every line below it is a round. `header` and `decimal` settle what is ambiguous.
+    """
 
     unit = "line"
 
-    def __init__(self, lines: Iterable[str], header: bool | None = None) -> None:
+    def __init__(self, lines: Iterable[str], header: bool | None = None, decimal: str | None = None) -> None:
+        if decimal not in (None, ".", ","):
+            raise InputError(f'decimal: expected "." or ",", got {shown(decimal)}')
         numbered = _filled_lines(lines)
         top = list(islice(numbered, SAMPLE))
-        sample = [line for line in top if not _COMMENT.match(line[1])]
+        sample = [line for line in top if not _COMMENT.match(line[1])] or [(0, " ")]
         self.separator = max(",\t;| ", key=lambda mark: _fit([text for _, text in sample], mark))
-        self.notes = []
-        rows = [_cells(text, self.separator) for _, text in sample]
-        start = self._read_header(sample, rows, header)
-        if not any(self.names) and header is not False and start < len(sample):
-            self._read_comment([text for number, text in top if number < sample[start][0] and _COMMENT.match(text)])
-        self.decimal = _decimal_mark(rows[start:][:20], self.separator)
-        self.tail: deque[Line] = deque(maxlen=max(min(1000, 100_000 // len(self.names)), 10))  # the last lines read
-        below = (line for line in chain(top, numbered) if not start or line > sample[start - 1])
-        rest = self._uncommented(below, min(map(len, [self.names, *rows[start:]])))
-        self.frames = self._frames(rest, max(map(len, [self.names, *rows[start:]])) + 1)
+        names, start = _header(sample, header, self.separator)
+        body = [_cells(text, self.separator) for _, text in sample[start:]]
+        rounds = (line for line in chain(top, numbered) if not start or line > sample[start - 1])
+        super().__init__(names, self._frames(filter(self._is_row, rounds), max(map(len, [names, *body])) + 1))
+        if not any(names) and header is not False and body:
+            self._read_comments([line[1] for line in top if line < sample[start] and _COMMENT.match(line[1])])
+        self.decimal = (
+            decimal
+            or _decimal_mark(cell for row in body for cell in row[:100])
+            or ("." if self.separator == "," else "")
+        )
+        self.thousands = ".,".replace(decimal, "") if decimal else ""
+        self.tail: deque[Line] = deque(maxlen=max(min(1000, 100_000 // len(names)), 10))  # the last lines read
 
-    def _read_header(self, sample: list[Line], rows: list[list[str]], header: bool | None) -> int:
-        """Set the names, and return the position of the first row of data. Every other row above it gets a note."""
-        first, numbered = _first_numbers(rows)
-        body = rows[first:] or rows or [[""]]
-        width = min(median_high(map(len, body)), max(map(_width, body)))
-        at = -1 if header is False else _best_header(rows[:first], body, width, self.separator == " ")
-        below = range(at + 1, first)
-        start = next((k for k in below if (at >= 0 or len(rows[k]) == width) and _is_round(rows[k], numbered)), first)
-        if at >= 0 and first == len(rows):  # with no numbers in sight, the rows are faulty and not all titles
-            at = next(k for k, row in enumerate(rows) if len(row) >= len(rows[at]))
-            start = at + 1
-        elif at >= 0 and header is None and (values := list(filter(_is_figure, rows[at]))):
-            # Its first cell is a word. That settles it above dates or numbers, and so do names such as 0,1,2.
-            if not (body[0][0][:1].isdigit() or (len(values) > 1 and _are_labels(values))):
-                raise InputError(f"line {sample[at][0]}: {shown(rows[at])} may be a round or the header; {_SETTLE}")
-        elif at < 0 and start < len(rows):
-            declared = self._is_pandas_header(sample[start][0], rows[start:]) if header is None else header
-            at, start = (start, start + 1) if declared else (at, start)
-        taken = f"line {sample[at][0]} is taken for the header" if at >= 0 else ""
-        self.notes += [f"{taken and taken + ', and '}line {sample[k][0]} is skipped" for k in range(start) if k != at]
-        names = rows[at] if at >= 0 else [""] * width
-        if header is None and any(map(_is_figure, names)):
-            self.notes.append(f"{taken}; if it is a round, give header = false")
-        if len(names) < width:
-            if len(names) < width - 1 or not _has_row_names(body, sample[-1][1], width):
-                raise InputError(
-                    f"line {sample[at][0]}: the header has {len(names)} cells and the rows have {width}, so it is "
-                    f"unclear which column has which name; name them all{_COMMA_HINT * (self.separator == ',')}"
-                )
-            names = ["", *names]
-            self.notes.append(f"{taken}; it is one cell short, so column 1 is taken for R's row names")
-        self.names = names[: max(width, _width(names))]
-        return start
+    def _is_row(self, line: Line) -> bool:
+        if _HASHED_CELL.match(line[1]):
+            raise InputError(
+                f"line {line[0]}: {shown(_cells(line[1], self.separator)[0])} may be a cell or start a comment; "
+                "put a cell in quotes, or a space after the # of a comment"
+            )
+        return not _COMMENT.match(line[1])
 
-    def _is_pandas_header(self, line: int, rows: list[list[str]]) -> bool:
-        """Is the first row the header that pandas writes for unnamed columns? Of 0,1 or 1,2,… that cannot be told."""
-        values = list(filter(_is_figure, rows[0]))
-        if len(values) < 2 or values not in ([str(k + base) for k in range(len(values))] for base in (0, 1)):
-            return False
-        if values[0] == "0" and len(values) > 2:
-            return True
-        doubt = f"line {line}: {','.join(values[:3])} may be a round, or the header that pandas writes"
-        if values[0] == "0" and rows[1:] and not any(cell.isdigit() for row in rows[1:] for cell in row):
-            raise InputError(f"{doubt}; {_SETTLE}")
-        self.notes.append(f"{doubt}; it is read as a round, unless header = true")
-        return False
-
-    def _uncommented(self, lines: Iterable[Line], narrowest: int) -> Iterator[Line]:
-        """A comment with numbers and the cells of a round may be one: its label is #tag, or its first cell #NV."""
-        noted = False
-        for number, text in lines:
-            if not _COMMENT.match(text):
-                yield number, text
-                continue
-            cells = _cells(text.replace("#", " ", 1).strip(" "), self.separator)
-            fits = narrowest <= len(cells) and _width(cells) <= len(self.names)
-            if not (fits and (_count_values(cells) or f"{self.separator}#" in text)):
-                continue
-            if text.lstrip().startswith('"'):
-                yield number, text
-            elif not (text.lstrip().startswith(("# ", "#\t")) or _is_value(cells[0])):
-                raise InputError(
-                    f"line {number}: {shown('#' + cells[0])} may be a cell or start a comment; "
-                    "put a cell in quotes, or a space after the # of a comment"
-                )
-            elif not noted:
-                self.notes.append(f"line {number} may be a round, but it and any like it are skipped as comments")
-                noted = True
-
-    def _read_comment(self, comments: list[str]) -> None:
+    def _read_comments(self, comments: list[str]) -> None:
         """NumPy's savetxt writes the header as a comment, with whatever separator it was typed with."""
         for text in comments:
             for mark in " ,;" + self.separator:
                 names = _cells(text.lstrip("# "), mark)
-                if len(names) == len(self.names) and not any(map(_is_value, names)):
+                if len(names) == len(self.names) and not _figures(names):
                     self.names = names
 
     def _frames(self, lines: Iterator[Line], room: int) -> Iterator[DataFrame]:
         import pandas
 
-        width, release = len(self.names), tuple(map(int, pandas.__version__.split(".")[:2]))
-        exact = {"float_precision": "round_trip"} if release < (3, 1) else {}  # since then it is the default
+        width = len(self.names)
+        before_3_1 = pandas.__version__.startswith(("2.", "3.0."))
+        exact = {"float_precision": "round_trip"} if before_3_1 else {}  # since then it is the default
         for line in lines:
             chunk = [line, *islice(lines, min(max(CHUNK_CHARACTERS // len(line[1]), 200), 10_000))]
             self.tail.extend(chunk)
@@ -216,7 +186,7 @@ class TextTable(Table):
                 frame = pandas.read_csv(
                     io.BytesIO((zeros + "".join(text for _, text in chunk)).replace("\0", "\ufffd").encode()),
                     sep=r"\s+" if self.separator == " " else self.separator,
-                    decimal=self.decimal or ".",
+                    decimal=self.decimal or "\x01",  # with no mark known, fractions stay text, for `number` to judge
                     header=None,
                     keep_default_na=False,
                     na_values=[""],
@@ -246,7 +216,7 @@ def _filled_lines(lines: Iterable[str]) -> Iterator[Line]:
                     break
             else:
                 raise InputError(f"line {number}: a quote is not closed, so the file may be cut off")
-        if text.strip(' \t\r\n,;|"'):
+        if not _EMPTY.fullmatch(text):
             yield number, text
 
 
@@ -263,77 +233,88 @@ def _width(row: list[str]) -> int:
     return next((k for k in range(len(row), 1, -1) if row[k - 1]), 1)
 
 
-def _is_value(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell) or _LIST.fullmatch(cell))
+def _figures(row: list[str]) -> list[str]:
+    return list(filter(_FIGURE.fullmatch, row))
 
 
-def _is_figure(cell: str) -> bool:
-    """Does it belong in a round rather than in a header, even if it cannot be read?"""
-    return _is_value(cell) or bool(_FIGURE.fullmatch(cell))
+def _words(row: list[str]) -> list[str]:
+    return [cell for cell in row if cell.lower() not in MISSING and not _FIGURE.fullmatch(cell)]
 
 
-def _count_values(row: list[str]) -> int:
-    return sum(map(_is_value, row))
-
-
-def _is_round(row: list[str], numbered: bool) -> bool:
-    """Might it be a faulty first round, which must be reported and not skipped? A dash is also a unit."""
-    return any(map(_is_figure, row)) or all(cell.lower() in MISSING - {"-"} for cell in row[0 if numbered else 1 :])
-
-
-def _fit(lines: list[str], separator: str) -> tuple[bool, int, int]:
-    """How well a separator serves: whether a header fits the rows, how much of them is numbers, or else their width."""
-    body = [_cells(text, separator) for text in lines[-5:]] or [[]]
-    width = median_high(map(len, body))
-    digits = sum(len(cell) for row in body if len(row) > 1 for cell in row if _is_value(cell))
+def _fit(lines: list[str], separator: str) -> tuple[bool, int]:
+    """How well a separator serves: whether a header fits the rows, and how much of them is numbers."""
+    body = [_cells(text, separator) for text in lines[-5:]]
+    width = mode(map(len, body))
+    digits = sum(len(cell) for row in body if len(row) > 1 for cell in row if NUMBER.fullmatch(cell))
     top = (_cells(text, separator) for text in lines[:20])
-    headed = digits > 0 and any(1 < len(row) in (width, width - 1) and not any(map(_is_value, row)) for row in top)
-    return headed, digits, 0 if digits or separator == " " else width
+    headed = any(1 < len(row) in (width, width - 1) and _is_names(row) for row in top)
+    return headed and (digits > 0 or separator != " "), digits
 
 
-def _first_numbers(rows: list[list[str]]) -> tuple[int, bool]:
-    """The first row that looks like the last ones, and whether those start with a date or a number, as it then must."""
-    usual = median_high(list(map(_count_values, rows[-5:])) or [0])
-    leads = [row[0] for row in rows[len(rows) // 2 :] if _count_values(row)]
-    numbered = all(re.search(r"\d", cell) for cell in leads)
-    for k, row in enumerate(rows):
-        leads_well = re.search(r"\d", row[0]) or _is_value(row[0]) if numbered else row[0] or not all(leads)
-        if 2 * _count_values(row) > usual and leads_well:
-            return k, numbered
-    return len(rows), numbered
+def _header(lines: list[Line], header: bool | None, separator: str) -> tuple[list[str], int]:
+    """The columns' names, and the position among these lines of the first round."""
+    rows = [_cells(text, separator) for _, text in lines]
+    body = [row for row in rows if any(map(_FIGURE.fullmatch, row))] or rows
+    cells = mode(map(len, reversed(body)))
+    width = max(_width(row) for row in body if len(row) == cells)
+
+    def is_title(k: int) -> bool:
+        """Words that do not span the table, or that an empty line parts from a header."""
+        parted = rows[k + 1 :] and lines[k + 1][0] > lines[k][0] + 1 and _is_names(rows[k + 1])
+        narrow = _width(rows[k]) != width if separator == " " else _width(rows[k]) < width
+        return bool(_words(rows[k]) and (narrow or parted))
+
+    at = next(filterfalse(is_title, range(len(rows))), 0)
+    line, (first, *below) = lines[at][0], rows[at:]
+    if header is False:
+        return [""] * width, at
+    if at and not _is_names(first):
+        above = rows[at - 1]
+        if 1 < _width(above) == len(above) == cells - 1 and _have_row_names(rows[at:]):
+            return ["", *above], at  # as R's write.table has it
+        one_column = separator == "," and width == 2 and "".join(chain(*body)).replace("-", "").isdigit()
+        if not header and (_width(above) > 1 or one_column):
+            raise InputError(
+                f"line {lines[at - 1][0]}: the header has {_width(above)} cells and the rows have {width}; name every "
+                f"column, or give header = false if it is a title{_COMMA_HINT * (separator == ',')}"
+            )
+    if not (header or _is_header(line, first, below)):
+        return [""] * width, at
+    if below and _words(below[0]) and not re.search(r"\d", lines[at + 1][1]):
+        raise InputError(
+            f"line {lines[at + 1][0]}: {shown(below[0])} holds no number, and line {line} is already a header; "
+            "delete a title or a row of units, or put '# ' in front of it"
+        )
+    return [first[0].lstrip("#") or first[0], *first[1 : max(width, _width(first))]], at + 1
 
 
-def _best_header(top: list[list[str]], body: list[list[str]], width: int, spaced: bool) -> int:
-    """The position of the header among the rows above the numbers, or −1. It has more names than a title or units."""
-
-    def may_name(row: list[str]) -> bool:
-        filled = sum(cell.lower() not in MISSING for cell in row)
-        short = row is top[-1] and not spaced and 1 < len(row) == filled  # a fault to report, and not a title
-        return 2 * filled > width or short or (filled > 0 and not row[0])
-
-    def merit(k: int) -> tuple[bool, int, int]:
-        return len(top[k]) <= width or not spaced, len({c for c in top[k] if c and not _UNIT.fullmatch(c)}), k
-
-    wide = [k for k, row in enumerate(top) if may_name(row)]
-    fallback = wide[0] if wide and _are_labels([row[0] for row in body]) else -1  # such as round,1,2
-    return max((k for k in wide if not any(map(_is_figure, top[k]))), key=merit, default=fallback)
+def _is_names(row: list[str]) -> bool:
+    return bool(_words(row)) and not _figures(row)
 
 
-def _are_labels(cells: list[str]) -> bool:
-    """Text, dates, or whole numbers that do not repeat."""
-    values = list(filter(_is_value, cells))
-    return len(set(values)) == len(values) and all(map(str.isdigit, values))
+def _is_header(line: int, row: list[str], below: list[list[str]]) -> bool:
+    """Words are a header, and numbers are a round. Arms may bear numbers as names beside the name of a label column."""
+    figures = _figures(row)
+    counts = len(figures) > 1 and figures in ([str(k + first) for k in range(len(figures))] for first in (0, 1))
+    over_index = not row[0] and _have_row_names(below)
+    if _is_names(row) or LABEL_NAME.fullmatch(row[0]) or (counts and over_index):
+        return True
+    if counts or over_index or _words(row):
+        raise InputError(
+            f"line {line}: {shown(row)} may be a round or the header; give header = false or header = true"
+        )
+    return False
 
 
-def _has_row_names(body: list[list[str]], line: str, width: int) -> bool:
-    """R's write.table starts each row with a name. Text at the end may instead be remarks under no name."""
-    remarks = not any(_count_values(row[width - 1 :]) for row in body)
-    return _are_labels([row[0] for row in body]) and (line.startswith('"') or not remarks)
+def _have_row_names(rows: list[list[str]]) -> bool:
+    """Does each row start with a text or a whole number of its own? Words at the end may be remarks under no name."""
+    names = {row[0] for row in rows if row[0].isdigit() or not NUMBER.fullmatch(row[0])}
+    return len(names) == len(rows) and not all(_words(row[-1:]) for row in rows)
 
 
-def _decimal_mark(rows: list[list[str]], separator: str) -> str:
-    cells = [cell for row in rows for cell in row[:100] if NUMBER.fullmatch(cell)]
-    points, commas = sum("." in cell for cell in cells), [cell for cell in cells if "," in cell]
-    if len(commas) > points and (separator == ";" or not all(map(_THOUSANDS.fullmatch, commas))):
+def _decimal_mark(cells: Iterable[str]) -> str:
+    """The mark that most of the numbers show, or "". Alone, 1.002 shows none, since it may be a thousand and two."""
+    plain = "".join(cell for cell in cells if NUMBER.fullmatch(cell) and not GROUPED.fullmatch(cell))
+    if plain.count(",") > plain.count("."):
         return ","
-    return "." if points else ""
+    return "." if "." in plain else ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -28,37 +28,40 @@ def table_records(table: Table) -> tuple[int | None, Iterator[tuple[int, Record]
         names = shown(table.names) if any(table.names) else "no header"
         raise InputError(f"expected JSON Lines, or a table with a header such as p0,p1,arm,loss; found {names}")
     frames = [] if first is None else chain([first], table.frames)
-    records: Iterator[tuple[int, Record]] = (
-        record for frame in frames for record in _records(table, frame, found, holds_list)
-    )
-    if isinstance(table, TextTable):
-        records = _unless_cut_off(table, records, found)
-    return len(p) if isinstance(p := found.get("p"), list) else None, records
+    records = chain.from_iterable(_records(table, frame, found, holds_list) for frame in frames)
+    arms = len(found["p"]) if isinstance(found.get("p"), list) else None
+    return arms, _unless_cut_off(table, records, found) if isinstance(table, TextTable) else records
+
+
+def _positions(found: dict[str, Any], keys: Iterable[str]) -> list[int]:
+    return np.hstack([found.get(key, []) for key in keys]).astype(int).tolist()
 
 
 def _records(table: Table, frame: Any, found: dict[str, Any], holds_list: list[bool]) -> Iterator[tuple[int, Record]]:
-    used = set(np.hstack([[], *found.values()]).tolist())
+    used = set(_positions(found, found))
+    if 0 not in used:
+        table.refuse_totals(frame.iloc[:, 0])
+    needed = _positions(found, ["p" if "p" in found else "propensity", "arm", "loss", "reward", "round"])
+    if isinstance(table, TextTable):
+        for row, k in np.argwhere(frame.iloc[:, needed].isna()):
+            raise InputError(
+                f"line {frame.index[row]}, {table.column(needed[k])}: it is empty, so the file may be cut off "
+                "or the row is no round; for a NaN, write nan"
+            )
     names = [table.names[0] or "index", *table.names[1:]]
     columns = {name.lower(): frame.iloc[:, k].tolist() for k, name in enumerate(names) if k not in used and name}
     for key, at in found.items():
-        single = key in ("arm", "loss", "reward", "round") and not isinstance(at, list)
-        needed = np.atleast_1d(at) if single or key == ("p" if "p" in found else "propensity") else np.arange(0)
-        if isinstance(table, TextTable) and len(empty := np.argwhere(frame.iloc[:, needed].isna().to_numpy())):
-            hint = "so the file may be cut off" + ("; for a NaN, write nan" if key == "p" else "")
-            raise InputError(
-                f"line {frame.index[empty[0, 0]]}, {table.column(needed[empty[0, 1]])}: it is empty, {hint}"
-            )
         if isinstance(at, list):
             columns[key] = table.numbers(frame, at).tolist()
         elif key == "gamma" or (key == "propensity" and "p" in found):  # the learner may have no use for it
             columns[key] = frame.iloc[:, at].tolist()
         elif key == "run":
-            columns[key] = [_label(text) for text in texts(frame.iloc[:, at])]
+            columns[key] = list(map(_label, texts(frame.iloc[:, at])))
         elif holds_list[at] and key in LISTS:
             columns[key] = [_list(table, cell, row, at) for row, cell in frame.iloc[:, at].items()]
         else:
             columns[key] = table.numbers(frame, [at])[:, 0].tolist()
-    for row, values in zip(frame.index.tolist(), zip(*columns.values(), strict=True), strict=True):
+    for row, *values in zip(frame.index, *columns.values(), strict=True):
         yield row, dict(zip(columns, values, strict=True))
 
 
@@ -83,7 +86,7 @@ def _entries(cell: str) -> list[str]:
 
 def _list(table: Table, cell: Any, row: int, column: int) -> Any:
     if isinstance(cell, str):
-        return [table.number(entry, row, column, "") for entry in _entries(cell)]
+        return [table.number(entry, row, column, in_list=True) for entry in _entries(cell)]
     if isinstance(cell, np.ndarray):  # Parquet gives a list of lists as an array of arrays
         return [entry.tolist() if isinstance(entry, np.ndarray) else entry for entry in cell.tolist()]
     return cell
@@ -94,12 +97,12 @@ def _unless_cut_off(
 ) -> Iterator[tuple[int, Record]]:
     """Refuse a last line with no line break if its last number is plainly shorter than others, or spoils Σ p."""
     last, error, worst = len(table.names) - 1, 0.0, 0.0
-    ends_in_p = isinstance(found.get("p"), list) and last in found["p"]
+    ends_in_p = last in _positions(found, ["p"])
     for line, record in records:
         if ends_in_p:
             worst, error = max(worst, error), abs(sum(record["p"]) - 1)
         yield line, record
-    if not table.tail or table.tail[-1][1].endswith("\n") or last not in np.hstack([[], *found.values()]):
+    if not table.tail or table.tail[-1][1].endswith("\n") or last not in _positions(found, found):
         return
     *above, cell = (text.rsplit(table.separator, 1)[-1].strip() for _, text in table.tail)
     lengths = [len(other) for other in above if other and other != above[0]]  # the uniform start is a round number

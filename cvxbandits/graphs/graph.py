@@ -12,7 +12,7 @@ from cvxbandits.errors import InputError, located
 from cvxbandits.graphs import optimise
 from cvxbandits.graphs.optimise import TIME_LIMIT, Found
 from cvxbandits.limits import MAX_GRAPH_ARMS
-from cvxbandits.validation import Array, choice, flag, integer, keys, numbers, require, shown, within
+from cvxbandits.validation import Array, choice, flag, integer, keys, numbers, require, shown, unmasked, within
 
 
 class FeedbackGraph:
@@ -138,7 +138,7 @@ def _from_numbers(source: Any, arms: int | None) -> tuple[Array, bool]:
     if hasattr(source, "toarray"):
         integer(max(source.shape), "arms", 1, MAX_GRAPH_ARMS)
         source = source.toarray()
-    is_array = hasattr(source, "shape")
+    is_array = hasattr(unmasked(source, "edges"), "shape")
     try:
         entries = np.asarray(source if is_array else list(source))
     except (TypeError, ValueError):

@@ -8,7 +8,7 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.learners.estimators import Estimator
 from cvxbandits.solvers.fast.arithmetic import kernel
-from cvxbandits.validation import Array, integer, numbers, require, shown
+from cvxbandits.validation import Array, integer, numbers, require, shown, unmasked
 
 ENTRY_ROUNDING, RECORDED_SUM_ROUNDING = 1e-4, 1e-3  # probabilities may come from a log with four decimals
 CALLS = {
@@ -95,7 +95,7 @@ def _seen_losses(losses: Any, shape: tuple[int, ...], seen: Array | None, awake:
     if seen is awake is None:
         return shaped(numbers(losses, "losses", finite=False), shape, "losses", 1)
     if not (isinstance(losses, np.ndarray) and losses.dtype != object):
-        losses = np.array(losses, dtype=object)
+        losses = np.array(unmasked(losses, "losses"), dtype=object)
         losses = np.where(np.equal(losses, None), np.nan, losses)  # type: ignore[call-overload]
     values = shaped(numbers(losses, "losses", finite=False), shape, "losses", 1)
     needed = (True if seen is None else seen) & (True if awake is None else awake > 0)
@@ -134,7 +134,7 @@ def _arms(arm: Any, batch: tuple[int, ...], arms: int) -> Any:
 def _sets(arm: Any, shape: tuple[int, ...]) -> Array:
     """True for each arm that was played, from a list of the arms or from such booleans."""
     if isinstance(arm, np.ndarray) and arm.dtype == bool:
-        return shaped(arm.copy(), shape, "arm", 1)
+        return shaped(unmasked(arm, "arm").copy(), shape, "arm", 1)
     if not isinstance(arm, list | tuple | set | frozenset | range) and np.ndim(arm) != 1:
         raise InputError(f"arm: expected the list of the arms that were played, got {shown(arm)}")
     members = [integer(member, "arm", 0, shape[-1] - 1) for member in arm]

@@ -15,7 +15,7 @@ from cvxbandits.experiments.environments.base import RESCALE, Environment
 from cvxbandits.experiments.environments.extras import Listed
 from cvxbandits.formats.loss_tables import Columns, listed, read_columns
 from cvxbandits.learners.base import SUM_ROUNDING
-from cvxbandits.validation import Array, choice, flag, integer, numbers, within
+from cvxbandits.validation import Array, choice, flag, integer, numbers, unmasked, within
 
 # For Clarabel, in turn: short steps, which stall least; its defaults; and a looser gap.
 SOLVER_ATTEMPTS: list[dict[str, float]] = [{"max_step_fraction": 0.8}, {}, {"tol_gap_abs": 1e-6, "tol_gap_rel": 1e-6}]
@@ -47,14 +47,16 @@ class LossTable(Environment):
         header: bool | None = None,
         rewards: bool = False,
         missing: str | None = None,
+        decimal: str | None = None,
     ) -> None:
-        table, self.rewards = self._read(source, columns, ignore, header, missing), flag(rewards, "rewards")
+        self.rewards = flag(rewards, "rewards")
+        table = self._read(missing, source=source, columns=columns, ignore=ignore, header=header, decimal=decimal)
         self._hold(table, 1 - table.values if self.rewards else table.values)
 
-    def _read(self, source: Any, columns: Any, ignore: Any, header: bool | None, missing: str | None) -> Columns:
+    def _read(self, missing: str | None, **reading: Any) -> Columns:
         """Each gap takes another entry of its row, which keeps the range as it is. A sleeping arm's has no effect."""
         self.missing = None if missing is None else choice(missing, ["asleep"], "value of missing")
-        table = read_columns(source, columns, ignore, header, gaps=self.missing is not None)
+        table = read_columns(**reading, gaps=self.missing is not None)
         if (present := ~np.isnan(table.values)).all():
             return table
         table.require(present | present.any(axis=1, keepdims=True), "an arm that is awake")
@@ -150,17 +152,19 @@ class Forecasts(LossTable):
         ignore: Any = (),
         header: bool | None = None,
         missing: str | None = None,
+        decimal: str | None = None,
     ) -> None:
         self.loss = loss if callable(loss) else choice(loss, LOSSES, "loss")
         if (quantile is None) == (self.loss == "pinball"):
             raise InputError("quantile: it goes with the loss 'pinball', and only with that")
         self.quantile = None if quantile is None else within(quantile, "quantile", 0, 1)
         if isinstance(target, str | int | np.integer):
-            truth, ignore = read_columns(source, [target], (), header), [*listed(ignore), target]
-            self.target = truth.names[0]
+            others = [column for column in listed(ignore) if column != target]
+            truth = read_columns(source, [target], others, header, decimal)
+            self.target, ignore = truth.names[0], [*others, target]
         else:
             truth = read_columns(numbers(target, "target", finite=False).reshape(-1, 1))
-        table = self._read(source, columns, ignore, header, missing)
+        table = self._read(missing, source=source, columns=columns, ignore=ignore, header=header, decimal=decimal)
         self.outcomes = truth.values
         if len(self.outcomes) != len(table.values):
             raise InputError(f"target: expected {len(table.values)} numbers, got {len(self.outcomes)}")
@@ -174,7 +178,7 @@ class Forecasts(LossTable):
     def _scored(self, f: Array, y: Array) -> Array:
         with np.errstate(all="ignore"):
             if callable(self.loss):
-                losses = numbers(np.asarray(self.loss(f, y), dtype=float), "loss", finite=False)
+                losses = numbers(np.asarray(unmasked(self.loss(f, y), "loss"), dtype=float), "loss", finite=False)
                 if losses.shape != f.shape:
                     raise InputError(f"loss: expected one for each forecast, shape {f.shape}, got {losses.shape}")
                 return losses
@@ -220,7 +224,7 @@ class Portfolio(LossTable):
 
     A price relative $x_i$ is the factor by which asset $i$ grew in a round. A portfolio $p$ has the loss $-\ln ⟨p, x⟩$,
     and the learner is shown its gradient $-x / ⟨p, x⟩$. So regret is the logarithm of the best asset's wealth over the
-    learner's. The measure "wealth" starts from 1.
+    learner's. The measure "wealth" starts from 1. Unless `prices` is given, numbers that may be prices are an error.
     """
 
     name = "portfolio"
@@ -229,19 +233,24 @@ class Portfolio(LossTable):
     feedback = ("full",)
 
     def __init__(
-        self, source: Any, columns: Any = None, ignore: Any = (), header: bool | None = None, prices: bool = False
+        self,
+        source: Any,
+        columns: Any = None,
+        ignore: Any = (),
+        header: bool | None = None,
+        prices: bool | None = None,
+        decimal: str | None = None,
     ) -> None:
-        table, self.prices = read_columns(source, columns, ignore, header), flag(prices, "prices")
+        self.prices = prices is not None and flag(prices, "prices")
+        table = read_columns(source, columns, ignore, header, decimal)
         table.require(table.values > 0, "a positive price" if prices else "a positive price relative, such as 1.02")
         if prices:
             integer(len(table.values), "rows of prices", 2)
             lines = None if table.lines is None else table.lines[1:]
             table = replace(table, values=table.values[1:] / table.values[:-1], lines=lines)
         x = table.values
-        typical = np.median(x, axis=0)
-        if not prices and len(x) >= 3 and typical.max() > 3:  # no asset triples in most periods
-            far = table.places[int(typical.argmax())]
-            table = replace(table, notes=(*table.notes, f"{far} looks like prices; if so, set prices = true"))
+        if prices is None:
+            _require_relatives(table)
         self._hold(table, -np.log(x))
         spread = float((x.max(axis=1) / x.min(axis=1)).max()) * (1 + 1e-9)  # with room for rounding
         self.loss_range = -spread, -1 / spread
@@ -275,6 +284,21 @@ class Portfolio(LossTable):
             "the best constant rebalancing": self.best_mixture(rounds).loss,
         }
         return {f"wealth of {name}": float(_wealth(loss)) for name, loss in losses.items()}
+
+
+def _require_relatives(table: Columns) -> None:
+    """Price relatives scatter around 1. Prices lie far from 1, or stay much nearer to the row above than to 1."""
+    logs = np.log(table.values)
+    levels = np.median(logs, axis=0)
+    moving = logs[:, np.ptp(logs, axis=0) > 0]  # a fixed rate of interest is a constant relative
+    # Independent relatives differ from row to row by √2 times their distance from 1, and no asset keeps tripling.
+    creeps = moving.size and abs(np.diff(moving, axis=0)).mean() < abs(moving).mean() / 3
+    if creeps or abs(levels).max() > np.log(3):
+        k = int(abs(levels).argmax())
+        raise InputError(
+            f"{table.source and table.source + ': '}{table.places[k]}: numbers around {np.exp(levels[k]):.4g} may be "
+            "prices; give prices = true, or prices = false if they are price relatives"
+        )
 
 
 def as_environment(source: Any) -> Environment:

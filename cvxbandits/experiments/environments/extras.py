@@ -244,22 +244,48 @@ def as_extra(key: str, value: Any, labels: list[str]) -> Extra:
         raise InputError(
             f"{key}: expected {CONSTANTS[key]}, a table with a row per round, or a function; got {shown(value)}"
         )
+    if values.shape == (arms,) and axes == 1 and hasattr(value, "to_frame"):  # a Series names its arms
+        with located(key):
+            values = values[_by_arm([str(name).strip() for name in value.index], labels, in_order=False)]
     return Listed(key, arms, values, constant=values.ndim == axes)
 
 
 def _from_table(key: str, source: Any, labels: list[str]) -> Listed:
-    """Columns that bear the arms' names go by them. Advice has a column for each expert and arm, expert by expert."""
+    """Advice has a column for each expert and arm, expert by expert."""
     with located(key):
-        options = keys(source, ["file"], ["columns", "ignore", "header"]) if isinstance(source, Mapping) else {}
-        table = read_columns(options.pop("file", source), **options)
-        values, arms, places = table.values, len(labels), {name: k for k, name in enumerate(table.names)}
-        if len(places) == len(table.names) == arms and places.keys() == set(labels):
-            values = np.ascontiguousarray(values[:, [places[label] for label in labels]])
+        options = {"file": source}
+        if isinstance(source, Mapping):
+            options = keys(source, ["file"], ["columns", "ignore", "header", "decimal"])
+        table = read_columns(options.pop("file"), **options)
+        values, arms = table.values, len(labels)
+        if key == "advice" and values.shape[1] % arms:
+            raise InputError(f"expected {arms} columns for each expert, got {values.shape[1]} in all")
+        if key == "advice" or values.shape[1] == arms > 1:
+            in_order = key == "advice" or "columns" in options
+            starts = range(0, values.shape[1], arms)
+            order = [
+                start + k for start in starts for k in _by_arm(table.names[start : start + arms], labels, in_order)
+            ]
+            values = np.ascontiguousarray(values[:, order])
         if key == "advice":
-            if values.shape[1] % arms:
-                raise InputError(f"expected {arms} columns for each expert, got {values.shape[1]} in all")
             values = values.reshape(len(values), -1, arms)
     return Listed(key, arms, values, False, tuple(f"{key}: {note}" for note in table.notes))
+
+
+def _by_arm(names: list[str], labels: list[str], in_order: bool) -> list[int]:
+    """For each arm, its position among the names. Other names than the arms' go by order only if `in_order` says so."""
+    arms = list(range(len(labels)))
+    for spelled in (str, str.lower):
+        places = {spelled(name): k for k, name in enumerate(names)}
+        if len(places) == len(names) and places.keys() == set(map(spelled, labels)):
+            return [places[spelled(label)] for label in labels]
+    unnamed = ([f"arm {arm}" for arm in arms], [str(arm) for arm in arms])  # as arrays and DataFrames have them
+    if in_order or names == labels or names in unnamed or labels in unnamed:
+        return arms
+    raise InputError(
+        f"the columns {shown(names)} do not name the arms {shown(labels)}; "
+        "rename them, or list them in the arms' order, as in {file = …, columns = […]}"
+    )
 
 
 def _doubles(value: Any, key: str) -> Array:

@@ -12,7 +12,7 @@ from cvxbandits.experiments.environments.base import Environment
 from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.limits import MAX_ARMS
 from cvxbandits.solvers.fast.arithmetic import kernel
-from cvxbandits.validation import Array, integer, numbers, positive, require, shown, within
+from cvxbandits.validation import Array, integer, numbers, positive, require, shown, unmasked, within
 
 
 class Coins(Environment):
@@ -141,7 +141,7 @@ class IID(Stationary):
 
     def _one_run(self, generator: np.random.Generator, rounds: int) -> Array:
         if callable(self.sample):
-            drawn = np.asarray(self.sample(generator, rounds))
+            drawn = np.asarray(unmasked(self.sample(generator, rounds), "sample"))
         else:
             drawn = np.transpose([entry.rvs(size=rounds, random_state=generator) for entry in self.sample])
         if drawn.shape != (rounds, self.arms):
