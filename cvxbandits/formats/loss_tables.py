@@ -109,7 +109,7 @@ def _from_table(table: Table, frame: Any, columns: Any, ignore: Any) -> Columns:
     kept = _wanted(table.names, columns, ignore)
     picked = set() if columns is None else set(kept)
     for k in _wanted(table.names, None, ignore):
-        if k not in picked and (kind := row_labels(table, k, frame.iloc[:, k], bool(picked))):
+        if k not in picked and (kind := row_labels(table, frame, k, bool(picked))):
             table.notes.append(f"{table.column(k)} holds {kind}, and is not an arm")
             kept = [other for other in kept if other != k]
     if 0 not in kept:

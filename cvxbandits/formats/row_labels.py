@@ -10,40 +10,38 @@ from cvxbandits.validation import shown
 
 SHORTEST_COUNT = 3  # rows; a 0 above a 1 is too common among losses to be called counting
 _VALUE = re.compile(r"\d|^(true|false|yes|no|[+-]?(nan|inf|infinity)|#.*)$", re.I)  # in a text that is no mere word
-_DIGITS = re.compile(f"{NUMBER.pattern}|{GROUPED.pattern}", re.I)
 _SHORT_YEAR = re.compile(r"^(\d\d?[-./ ]\w+[-./ ])(\d\d)\b")
 
 
-def row_labels(table: Table, index: int, column: Any, picked: bool) -> str | None:
+def row_labels(table: Table, frame: Any, index: int, picked: bool) -> str | None:
     """What a column holds, if that is not an arm's numbers. If the user `picked` the arms, it is never in doubt."""
-    name, place = table.names[index], table.column(index)
+    import pandas
+
+    name, place, column = table.names[index], table.column(index), frame.iloc[:, index]
     if not name and column.isna().all():
         return "nothing"
     if name.lower().startswith("unnamed: 0") or (any(table.names) and not any(table.names[: index + 1])):
         check_index(table, place, column)
         return "an index"
+    if readings := _date_readings(column):
+        _require_order(table, place, column, readings)
+        return "dates"
+    if column.dtype.kind == "O" and not picked:
+        cells = set(texts(column).str.lower()) - MISSING
+        if cells and not any(map(_VALUE.search, cells)):
+            return "words"
+        try:
+            column = pandas.Series(table.numbers(frame, [index])[:, 0], column.index)
+        except InputError as error:
+            raise InputError(f"{error}; if the column is no arm, leave it out with ignore") from None
     leads = index == 0 and table.names[:2] != ["0", "1"]  # a DataFrame without names is an array
-    times, doubtful = _counter(name, column, leads)
+    readings, doubtful = _counter(name, column, leads)
     if doubtful and not picked:
         raise InputError(
             f"{place}: its numbers may label the rows or be an arm; leave it out with ignore, or give columns"
         )
-    if readings := times or _date_readings(column):
-        _require_order(table, place, column, readings)
-        return "dates or a running number"
-    if column.dtype.kind != "O":
-        return None
-    cells = texts(column)
-    cells = cells[~cells.str.lower().isin(MISSING)]
-    if picked or cells.empty or any(map(_DIGITS.fullmatch, cells)):
-        return None
-    for row, cell in cells.items():
-        if _VALUE.search(cell):
-            raise InputError(
-                f"{table.unit} {row}, {place}: expected a number, got {shown(cell)}; "
-                "if the column is no arm, leave it out with ignore"
-            )
-    return "words"
+    _require_order(table, place, column, readings)
+    return "a running number or dates" if readings else None
 
 
 def check_index(table: Table, place: str, labels: Any) -> None:
@@ -77,7 +75,7 @@ def _date_readings(column: Any) -> list[Any]:
         return [column]
     cells = texts(column) if column.dtype.kind == "O" else []
     first = next(filter(None, cells), "0")[:100]
-    if _DIGITS.fullmatch(first):
+    if NUMBER.fullmatch(first) or GROUPED.fullmatch(first):
         return []
     if re.match(r"\d{4}([-/.])\d\d?(\1\d|$)", first):
         formats = {"ISO8601"}
@@ -102,5 +100,5 @@ def _require_order(table: Table, place: str, column: Any, readings: list[Any]) -
                 problem = "is earlier than the label above it, or may be read so; sort the rows oldest first"
             raise InputError(
                 f"{table.unit} {column.index[k]}, {place}: {shown(texts(column).iloc[k])} {problem}, "
-                "or to play the rows as they stand, leave a column out with ignore, an index with reset_index(drop=True)"
+                "or to play it as it is, drop the labels with ignore (an index with reset_index(drop=True))"
             )

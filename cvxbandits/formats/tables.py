@@ -280,7 +280,7 @@ def _header(lines: list[Line], header: bool | None, separator: str) -> tuple[lis
             )
     if not (header or _is_header(line, first, below)):
         return [""] * width, at
-    if below and _words(below[0]) and not re.search(r"\d", lines[at + 1][1]):
+    if below and (_words(below[0]) or "-" in below[0]) and not re.search(r"\d", lines[at + 1][1]):
         raise InputError(
             f"line {lines[at + 1][0]}: {shown(below[0])} holds no number, and line {line} is already a header; "
             "delete a title or a row of units, or put '# ' in front of it"
