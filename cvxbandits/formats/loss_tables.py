@@ -123,9 +123,7 @@ def _from_frame(source: Any, columns: Any, ignore: Any) -> Columns:
 
     if not isinstance(source, pandas.DataFrame):
         try:
-            source = pandas.DataFrame(
-                {k: source[k] for k in (source if isinstance(source, Mapping) else source.columns)}
-            )
+            source = pandas.DataFrame({name: source[name] for name in getattr(source, "columns", source)})
         except (TypeError, ValueError):
             raise InputError("expected columns of equal length") from None
     table, rows = Table(source.columns, []), range(1, len(source) + 1)
@@ -136,9 +134,9 @@ def _from_frame(source: Any, columns: Any, ignore: Any) -> Columns:
 
 
 def _from_array(source: Any, columns: Any, ignore: Any) -> Columns:
-    if isinstance(source, np.ndarray):
+    if isinstance(source, np.ndarray) and source.dtype.kind in "biuf":
         _check_size(source.size)
-        source = np.ma.filled(source.astype(float), np.nan) if source.dtype.kind in "biuf" else source
+        source = np.ma.filled(source.astype(float), np.nan)
     values = numbers(source, "table", finite=False)
     if values.ndim != 2:
         raise InputError(f"table: expected one row per round and one column per arm, got shape {values.shape}")

@@ -10,6 +10,7 @@ from cvxbandits.validation import shown
 
 SHORTEST_COUNT = 3  # rows; a 0 above a 1 is too common among losses to be called counting
 _VALUE = re.compile(r"\d|^(true|false|yes|no|[+-]?(nan|inf|infinity)|#.*)$", re.I)  # in a text that is no mere word
+_MONTH = re.compile(r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*( \d{4}|-\d+)", re.I)  # with a year
 _SHORT_YEAR = re.compile(r"^(\d\d?[-./ ]\w+[-./ ])(\d\d)\b")
 
 
@@ -73,12 +74,16 @@ def _date_readings(column: Any) -> list[Any]:
 
     if column.dtype.kind == "M" or isinstance(column.dtype, pandas.PeriodDtype):
         return [column]
-    cells = texts(column) if column.dtype.kind == "O" else []
-    first = next(filter(None, cells), "0")[:100]
+    if column.dtype.kind != "O":
+        return []
+    cells = texts(column)
+    first = next(filter(None, cells), "")[:100]
     if NUMBER.fullmatch(first) or GROUPED.fullmatch(first):
         return []
     if re.match(r"\d{4}([-/.])\d\d?(\1\d|$)", first):
         formats = {"ISO8601"}
+    elif _MONTH.fullmatch(first):
+        formats = {"%b %Y", "%B %Y", "%b-%y", "%b-%Y"}
     else:
         spelled_out = _SHORT_YEAR.sub(r"\g<1>20\2", first)
         with warnings.catch_warnings(action="ignore"):  # that the day comes first, or does not
@@ -95,10 +100,10 @@ def _require_order(table: Table, place: str, column: Any, readings: list[Any]) -
         wrong = times.isna() if count else (times < times.shift()).fillna(False)
         if count == min(gaps) and wrong.any():
             k = wrong.argmax()
-            problem = "is no label like the others; delete a row of totals"
+            problem = "is no label like the others; delete a row of totals, or ignore a column that labels no rows"
             if not count:
-                problem = "is earlier than the label above it, or may be read so; sort the rows oldest first"
-            raise InputError(
-                f"{table.unit} {column.index[k]}, {place}: {shown(texts(column).iloc[k])} {problem}, "
-                "or to play it as it is, drop the labels with ignore (an index with reset_index(drop=True))"
-            )
+                problem = (
+                    "is earlier than the label above it, or may be read so; sort the rows oldest first. To play them "
+                    "as they stand, leave a column out with ignore, or drop an index with reset_index(drop=True)"
+                )
+            raise InputError(f"{table.unit} {column.index[k]}, {place}: {shown(texts(column).iloc[k])} {problem}")

@@ -22,17 +22,17 @@ if TYPE_CHECKING:
 SAMPLE = 200  # lines from which the layout is worked out, which is more than any title takes
 CHUNK_CHARACTERS = 2_000_000
 MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
-NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\d*[.,]\d+)(e[+-]?\d+|%)?|nan|inf|infinity)", re.I)
+NUMBER = re.compile(r"[+-]?((\d++\.?\d*+|\d*+[.,]\d++)(e[+-]?\d+|%)?|nan|inf|infinity)", re.I)
 LABEL_NAME = re.compile(  # of a column that may label the rows
     r"(?P<date>date|datetime|time|timestamp|year|datum|fecha)|[t#]"
     r"|(day|week|month|period|round|step|trial|row|index|id|no|nr)([ _.]*(id|no|nr|number|index))?\.?",
     re.I,
 )
 _FIGURE = re.compile(  # what belongs in a round: a number, a date, $1,200.50, a printed list, or #DIV/0!
-    rf"{NUMBER.pattern}|\W*\d[\d\WTZe]*|[\w.]*[\[(]+(np\.\w+\()?[-.\d]+[,; ].*[\])]|#[A-Z/0]+[!?]", re.I
+    rf"{NUMBER.pattern}|\W*+\d[\d\WTZe]*+|[\w.]*+[\[(]++(np\.\w+\()?[-.\d]+[,; ].*[\])]|#[A-Z/0]+[!?]", re.I
 )
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")  # 1,234.5
-_EMPTY = re.compile(r'[\s,;|"]*|```\w*\s*|[ |+]*[-=:]{3}[-=: |+]*\s*')  # also a code fence, or a rule under a header
+_EMPTY = re.compile(r'[\s,;|"]*|```\w*\s*|[ |+]*+[-=:]{3}[-=: |+]*+\s*')  # also a code fence, or a rule under a header
 _COMMENT = re.compile(r"\s*#+( |\s*$|[^\d,;\t|]+$)")  # also #remark, which cannot be a row
 _HASHED_CELL = re.compile(r"\s*#++(?! |\s*$|[^\d,;\t|]+$|N/A\b|[A-Z/0]+[!?])")  # neither a comment nor #N/A or #DIV/0!
 _SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|avg)\W*", re.I)
@@ -62,7 +62,7 @@ class Table:
         for k, dtype in enumerate(part.dtypes):
             if dtype.kind not in "biuf":
                 part[k] = [self.number(cell, row, columns[k]) for row, cell in texts(part[k]).items()]
-        return part.astype(float).to_numpy()
+        return part.to_numpy(float, copy=True, na_value=math.nan)
 
     def number(self, cell: str, row: int, column: int, in_list: bool = False) -> float:
         """A cell that pandas left as text. An entry of a printed list has no thousands, and either decimal mark."""
@@ -259,10 +259,11 @@ def _header(lines: list[Line], header: bool | None, separator: str) -> tuple[lis
     width = max(_width(row) for row in body if len(row) == cells)
 
     def is_title(k: int) -> bool:
-        """Words that do not span the table, or that an empty line parts from a header."""
-        parted = rows[k + 1 :] and lines[k + 1][0] > lines[k][0] + 1 and _is_names(rows[k + 1])
-        narrow = _width(rows[k]) != width if separator == " " else _width(rows[k]) < width
-        return bool(_words(rows[k]) and (narrow or parted))
+        """It does not span the table, or an empty line parts it from the header. Only above a header has it numbers."""
+        row, *below = rows[k:]
+        if _width(row) < width or (_width(row) > width and separator == " "):
+            return any(map(_is_names, rows[k:]))
+        return bool(below and _is_names(below[0]) and lines[k + 1][0] > lines[k][0] + 1 and _words(row))
 
     at = next(filterfalse(is_title, range(len(rows))), 0)
     line, (first, *below) = lines[at][0], rows[at:]

@@ -38,6 +38,8 @@ SAVED = {
     "Markdown with an index": "|  | a | b |\n|--:|--:|--:|\n| 0 | 0.5 | 0.25 |\n| 1 | 0 | 1 |\n| 2 | 0.75 | 0.125 |\n",
     "labels with a hash": ',a,b\n"#1",0.5,0.25\n"#2",0,1\n"#3",0.75,0.125\n',
     "a counter in full width": "round,a,b\n１,0.5,0.25\n2,0,1\n3,0.75,0.125\n",
+    "a date as the title": "2024-01-05\na,b\n0.5,0.25\n0,1\n0.75,0.125\n",
+    "months": "when,a,b\nDec 2023,0.5,0.25\nJan 2024,0,1\nMay 2024,0.75,0.125\n",
     "words": "city,a,b\nRome,0.5,0.25\nOslo,0,1\nBern,0.75,0.125\n",
     "numbered rows": "#,a,b\n1,0.5,0.25\n2,0,1\n3,0.75,0.125\n",
     "US dates": "Day,a,b\n12/31/99,0.5,0.25\n1/2/00,0,1\n1/13/00,0.75,0.125\n",
@@ -91,6 +93,7 @@ def test_tables_as_people_save_them(tmp_path, form):
         ("start,0.5,0.25\nw1,0,1\nw2,1,0\n", "line 1: .* may be a round or the header"),
         ("a,b\n(s),kWh\n0.5,0.25\n", "line 2: .* holds no number, and line 1 is already a header"),
         ("day,a,b\n,-,-\n2024-01-01,0.5,0.25\n", "line 2: .* a row of units"),
+        pytest.param("a,b\n" + "1" * 100_000 + "x,1\n", "line 2, column 1", id="long cell"),
         ("a,b\nfailed,failed\n0.5,0.25\n", "line 2: .* holds no number"),
         ("a,b\nTRUE,0.25\nFALSE,0.5\n", "line 2, column 1 .*got 'TRUE'"),
         ("0.5,\n0.1,0.2\n0.3,0.4\n", r"line 1 \(row 1\), column 2: the value is missing"),
@@ -164,6 +167,11 @@ def test_the_index_of_a_frame_gives_the_order(tmp_path, index):
     for source in (frame[::-1], tmp_path / "t.parquet"):
         with pytest.raises(cb.InputError, match=r"row 2, the index: .*oldest first"):
             read_columns(source)
+
+
+def test_a_short_first_round_is_no_title(tmp_path):
+    path = saved(tmp_path, "Rome,0.5,\nOslo,0,1\n")
+    assert cb.LossTable(path, header=False, missing="asleep").extras["awake"].values.tolist() == [[1, 0], [1, 1]]
 
 
 def test_a_frame_without_names_is_an_array():
