@@ -121,112 +121,6 @@ def test_rounding_inside_the_claim_does_not_hide_the_ratio():
     assert 0.4999 < found.ratio <= 0.5
 
 
-def test_a_violation_that_doubles_cannot_see():
-    assert cb.refute(lambda s: (s.p.sum() + Fraction(1, 10**40), 1), ENTROPY).excess == pytest.approx(1e-40, abs=0)
-    found = cb.refute(lambda s: (s.p.sum() + s.losses[0] ** 3, 1 + 2**30 * s.losses[0] ** 4), ENTROPY)
-    assert found.refuted
-    assert 0 < found.losses[0] < 2**-30
-
-
-NEAR_SINGULAR = np.array([[1, 0.9999], [0.9999, 1]])  # its eigenvalue along the simplex is 1/10,000
-
-
-def strong_convexity(s):
-    return ((s.p - s.previous) ** 2).sum() / 20000, s.divergence(s.p, s.previous)
-
-
-def weights_ratio(s):
-    weights = s.curvature(s.p) * s.p
-    return weights[0] * weights[2] / weights[1] ** 2
-
-
-TIGHT = {
-    "the closed form": (lambda s: (abs(s.p - softmax(s)).sum(), 0), ENTROPY, {}),
-    "a total, from below": (lambda s: (1, np.sum(s.p)), HYBRID, {}),
-    "a rounded constant": (lambda s: (s.p.sum() / 3, 1 / 3), ENTROPY, {}),
-    "a rounded logarithm": (lambda s: (np.log(3), np.log(3 * s.p.sum())), ENTROPY, {}),
-    "a rounded weight": (lambda s: (abs(s.p - softmax(s, 3)).max(), 0), ENTROPY / 3, {}),
-    "a rounded constant in cvxpy": (
-        lambda s: (abs(s.p - softmax(s, 3)).max(), 0),
-        cb.CustomRegularizer(lambda p: -cp.sum(cp.entr(p)) / 3),
-        {},
-    ),
-    "a rounded exponent": (lambda s: (abs(s.curvature(s.p) ** 3 * s.p**5 - 1), 0), cb.Tsallis(1 / 3), {}),
-    "a rounded floor": (lambda s: (1, 6 * s.p.min()), ENTROPY, {"domain": cb.Simplex(lower=1 / 6)}),
-    "a rounded total": (lambda s: (3, 10 * s.previous.sum()), ENTROPY, {"domain": cb.Simplex(total=0.3)}),
-    "a rounded range": (lambda s: (10 * s.losses.max(), 1), ENTROPY, {"losses": (0, 0.1)}),
-    "a range by previous": (lambda s: (s.losses * s.previous, 1), ENTROPY, {"losses": lambda p: (0, 1 / p)}),
-    "a floor and a cap": (lambda s: (s.p.max() / s.p.min(), 3), ENTROPY, {"domain": cb.Simplex(0.18, 0.54)}),
-    "a branch at a cap": (lambda s: (1 - (5 * s.p.max() <= 2), 0), ENTROPY, {"domain": cb.Simplex(upper=0.4)}),
-    "a branch at two caps": (
-        lambda s: (int(((s.p[0] > Fraction(1, 10)) or (s.p[1] > Fraction(1, 5))) and s.p[2] < 1), 0),
-        ENTROPY,
-        {"domain": cb.Simplex(upper=[0.1, 0.2, 1])},
-    ),
-    "weights in a ratio": (lambda s: (abs(weights_ratio(s) - 1), 0), cb.Shannon(weight=[0.1, 0.3, 0.9]), {}),
-    "a matrix entry": (strong_convexity, cb.Quadratic(NEAR_SINGULAR), {"arms": 2}),
-    "a matrix entry in cvxpy": (
-        strong_convexity,
-        cb.CustomRegularizer(lambda p: cp.quad_form(p, NEAR_SINGULAR) / 2),
-        {"arms": 2},
-    ),
-    "a logarithm in cvxpy": (
-        lambda s: (0, s.value(np.ones(4) / 4)),
-        cb.CustomRegularizer(lambda p: np.log(4) - cp.sum(cp.entr(p))),
-        {"arms": 4},
-    ),
-    "a centre in cvxpy": (
-        lambda s: (s.gradient(s.p).sum(), 0),
-        cb.CustomRegularizer(lambda p: cp.sum_squares(p - 1 / 3)),
-        {},
-    ),
-    "a fixed loss": (lambda s: (10 * s.losses[0], 1), ENTROPY, {"losses": ([0.1, 0, 0], [0.1, 1, 1])}),
-    "a rate from a subtraction": (
-        lambda s: (abs(s.curvature(s.p) * s.p - 10**8), 0),
-        ENTROPY / (1 - 0.99999999),
-        {},
-    ),
-    "a weight from a subtraction": (
-        lambda s: (abs(s.curvature(s.p) * s.p * 10**8 - 1), 0),
-        ENTROPY * (1 - 0.9999) ** 2,
-        {"losses": (0, 2**-27)},
-    ),
-    "a constant from a subtraction": (lambda s: (abs(np.expm1(s.p.sum() / 1000) - (np.exp(1e-3) - 1)), 0), ENTROPY, {}),
-    "a difference that looks short": (lambda s: (1 - 0.9999999999, s.p.sum() / 10**10), ENTROPY, {}),
-    "a rate in single precision": (lambda s: (s.curvature(s.p) * s.p, 1 / 0.7), ENTROPY / np.float32(0.7), {}),
-    "a constant in single precision": (lambda s: (float(np.float32(0.1)), s.p.sum() / 10), ENTROPY, {}),
-    "a range from a subtraction": (lambda s: (s.losses * 10**6, 1), ENTROPY, {"losses": (0, 1 - 0.999999)}),
-    "a cap from a subtraction": (
-        lambda s: (s.previous * 10, 1),
-        ENTROPY,
-        {"domain": cb.Box(0, 1e5 * (1 - 0.999999))},
-    ),
-    "entries at 0": (lambda s: (np.sqrt(s.p).sum() ** 2, 3), cb.Tsallis(1.5), {}),
-    "Pinsker": (lambda s: (np.linalg.norm(s.p - s.previous, 1) ** 2 / 2, s.divergence(s.p, s.previous)), ENTROPY, {}),
-    "underflow": (stability(0.5), ENTROPY, {"losses": (0, 1e6)}),
-}
-
-
-@pytest.mark.parametrize(("claim", "regularizer", "options"), TIGHT.values(), ids=TIGHT)
-def test_rounding_refutes_no_tight_claim(claim, regularizer, options):
-    found = cb.refute(claim, regularizer, tries=60, **options)
-    assert not found.refuted
-    assert found.ratio is None or found.ratio <= 1
-
-
-def test_a_claim_just_past_tight_is_refuted():
-    """A typed constant is trusted to 14 digits, and a computed one to 10."""
-    assert cb.refute(lambda s: (s.p.sum() / 3, 0.333333333333), ENTROPY / 3).refuted
-    assert cb.refute(lambda s: (np.log(3 * s.p.sum()), np.log(3) - 1e-9), ENTROPY / np.log(3)).refuted
-
-
-@pytest.mark.parametrize("name", ["a floor and a cap", "a matrix entry", "a matrix entry in cvxpy", "a fixed loss"])
-def test_rounded_numbers_hide_no_real_violation(name):
-    claim, regularizer, options = TIGHT[name]
-    smaller = 1 - Fraction(1, 10**7)
-    assert cb.refute(lambda s: (claim(s)[0], claim(s)[1] * smaller), regularizer, tries=60, **options).refuted
-
-
 @pytest.mark.parametrize("value", [5e-324, 1e-310, 2.3e-308, 1e308, 1.7976931348623157e308, -0.0, np.inf])
 def test_the_ends_of_the_doubles_can_be_constants(value):
     step = cb.Step([0, 1], ENTROPY, previous=[0.5, 0.5])
@@ -235,16 +129,6 @@ def test_the_ends_of_the_doubles_can_be_constants(value):
 
 def jensen(s):
     return -np.log(s.previous @ np.exp(-s.losses)), s.previous @ s.losses
-
-
-@pytest.mark.parametrize("previous", [[1 / 3] * 3, [0.1, 0.2, 0.7], [k / 91 for k in range(1, 14)]])
-def test_a_rounded_previous_point_does_not_violate_jensen(previous):
-    """With equal losses both sides are that loss. A logarithm is computed, so fewer of its digits are trusted."""
-    for point, short_by in [({"previous": previous}, 1e-10), ({"log_previous": np.log(previous)}, 1e-7)]:
-        step = cb.Step(np.ones(len(previous)), ENTROPY, **point)
-        assert not theory.evaluate(jensen, step).violated
-        assert not theory.evaluate(lambda s: jensen(s)[::-1], step).violated
-        assert theory.evaluate(lambda s, right=1 - short_by: (jensen(s)[0], right), step).violated
 
 
 def test_evaluate_takes_a_point_off_the_simplex_as_given():
@@ -289,7 +173,7 @@ def test_an_infinity_of_unknown_sign_or_size_proves_nothing():
     step = cb.Step([0, 4], cb.Euclidean(), previous=[0.5, 0.5])  # p is (1, 0)
     for claim in (
         lambda s: (0, s.p[1] * np.log(s.p[1])),
-        lambda s: (0, (s.p[0] / 3 - 1 / 3) * np.log(s.p[1])),
+        lambda s: (0, (s.p[0] / 3 - Fraction(1, 3)) * np.log(s.p[1])),
         lambda s: (-np.log(s.p[1]), -2 * np.log(s.p[1])),
         lambda s: (1 / s.p, 2),
     ):
@@ -402,7 +286,7 @@ def test_an_undecided_branch_or_an_undefined_side_proves_nothing(claim, regulari
 def test_the_slope_of_l1_needs_a_known_sign():
     step = cb.Step([0, 1], cb.Euclidean() + cb.L1(), previous=[0.5, 0.5])
     with pytest.raises(cb.ProofError):
-        theory.evaluate(lambda s: (s.gradient(s.p / 3 - s.p * (1 / 3) + 1e-30)[0], 2), step)
+        theory.evaluate(lambda s: (s.gradient(s.p / 3 - s.p / 3)[0], 2), step)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,6 @@ from cvxbandits.problem.domains import Domain
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer
 from cvxbandits.progress import progress_bar
-from cvxbandits.theory.claims.doubles import is_short
 from cvxbandits.theory.claims.search import Search
 from cvxbandits.theory.claims.shrink import shrunk
 from cvxbandits.theory.claims.space import Space
@@ -58,9 +57,7 @@ class Refutation:
         place = f"previous = {_written(self.previous, self.refuted)}, losses = {_written(self.losses, self.refuted)}"
         if self.refuted:
             left, right = f"{self.left:.6g}", f"{self.right:.6g}"
-            return (
-                f"refuted at {place}: left {left} > right {right}{f' by {self.excess:.3g}' * (left == right)}, proved"
-            )
+            return f"refuted at {place}: left {left} > right {right}{f' by {self.excess:.3g}' * (left == right)}"
         nearest = f"ratio {self.ratio:.6g}" if self.ratio is not None else f"left − right {self.excess:.6g}"
         if not self.undecided:
             return f"not refuted in {self.tried:,} tries: largest {nearest} at {place}"
@@ -73,7 +70,8 @@ class Refutation:
 def _written(values: Array, exactly: bool) -> str:
     if not exactly:
         return f"({', '.join(f'{value:.6g}' for value in values)})"
-    return f"({', '.join(str(Fraction(value)) if is_short(value) else repr(value) for value in values.tolist())})"
+    written = (repr(value) if value % 2**-30 else str(Fraction(value)) for value in values.tolist())
+    return f"({', '.join(written)})"
 
 
 def refute(
@@ -96,7 +94,7 @@ def refute(
 
     >>> from cvxbandits import Shannon
     >>> refute(lambda s: (s.p[0], s.previous[0]), Shannon(), arms=2)
-    refuted at previous = (1/2, 1/2), losses = (0, 1): left 0.731059 > right 0.5, proved
+    refuted at previous = (1/2, 1/2), losses = (0, 1): left 0.731059 > right 0.5
     """
     _check_claim(claim)
     if (arms := integer(arms, "arms", 1)) > MAX_CLAIM_ARMS:
@@ -124,10 +122,7 @@ def refute(
 
 
 def evaluate(claim: Claim, step: Step) -> Trial:
-    """A claim at one mirror step, on any domain: balls for `left`, `right` and `p`, and whether it is `violated`.
-
-    A violation that the rounding of the step's numbers could explain, also of `previous` and `losses`, does not count.
-    """
+    """A claim at one mirror step, on any domain: balls for `left`, `right` and `p`, and whether it is `violated`."""
     _check_claim(claim)
     if not isinstance(step, Step) or step.batch or not step.is_mirror or step.fixed is not None:
         raise InputError(f"step: expected one mirror step, with `previous` and no `fixed` terms, got {shown(step)}")

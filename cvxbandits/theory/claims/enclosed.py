@@ -16,7 +16,6 @@ import numpy as np
 from flint import arb
 
 from cvxbandits.problem.balls import rational
-from cvxbandits.theory.claims.doubles import relative_error
 from cvxbandits.validation import Array
 
 
@@ -25,7 +24,7 @@ class Undecided(BaseException):
 
 
 def as_ball(value: Any) -> arb:
-    """A ball that holds the number which was meant."""
+    """A ball that holds the number."""
     if isinstance(value, Enclosed):
         return value.ball
     if isinstance(value, Integral | np.bool_):
@@ -33,7 +32,7 @@ def as_ball(value: Any) -> arb:
     if isinstance(value, Fraction):
         return arb(rational(value))
     if isinstance(value, float):
-        return arb(value, abs(value) * error) if (error := relative_error(value)) else arb(value)
+        return arb(value)
     raise TypeError(f"expected a double, a whole number or a Fraction, got a {type(value).__name__}")
 
 

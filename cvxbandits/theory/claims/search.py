@@ -71,7 +71,7 @@ class Search:
                 return
 
     def trial(self, step: Step, start: Array) -> Trial | None:
-        return trial(self.claim, step, start, self.space.pinned(step.anchor(np.asarray)))
+        return trial(self.claim, step, start)
 
     def _proposals(self, tries: int, climbers: list[Climber | None]) -> Iterator[tuple[int, Array, Array]]:
         each = math.ceil(SAMPLED * tries / len(KINDS))

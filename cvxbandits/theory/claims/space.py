@@ -14,18 +14,12 @@ from cvxbandits.problem.domains import Box, Domain, Simplex
 from cvxbandits.problem.domains.simplex import exact_sum
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer
-from cvxbandits.theory.claims.doubles import relative_error
 from cvxbandits.theory.claims.enclosed import Undecided, to_balls, to_enclosed
 from cvxbandits.theory.claims.state import require_one_argument
 from cvxbandits.validation import Array, numbers, require, shown
 
 GRID_BITS = 50  # doubles on a grid this fine add up without rounding, so a previous point is exactly in the domain
 DEEPEST = 30.0  # the logit of a point's place between its bounds; e⁻³⁰ is 1e-13, or about 100 cells of the grid
-
-
-def _errors(bounds: Array) -> Array:
-    """How far each bound may be from the one that was meant."""
-    return np.nan_to_num(abs(bounds)) * [relative_error(bound) for bound in bounds.tolist()]
 
 
 class Space:
@@ -36,8 +30,7 @@ class Space:
         self.regularizer, self.domain, self.arms, self._losses = step.regularizer, step.domain, arms, losses
         if not isinstance(self.domain, Simplex | Box):
             raise UnsupportedError(f"domain: the search takes a simplex or a box, got a {self.domain.name}")
-        lower, upper = step.bounds()
-        self.lower, self.upper = lower + _errors(lower), upper - _errors(upper)  # inside the domain that was meant
+        self.lower, self.upper = step.bounds()
         self.total = self.domain.total if isinstance(self.domain, Simplex) else None
         if self.total is not None:
             self.upper = np.minimum(self.upper, self.lower + (self.total - self.lower.sum()))
@@ -82,11 +75,6 @@ class Space:
         """Each arm's least and greatest loss."""
         return self._range or self._read_range(self._losses(previous.copy()))
 
-    def pinned(self, previous: Array) -> Array:
-        """The arms whose range is too narrow to move inward, so that their loss is the user's own rounded number."""
-        low, high = self.range_at(previous)
-        return high - low <= _errors(low) + _errors(high)
-
     def _read_range(self, given: Any) -> tuple[Array, Array]:
         given = given.tolist() if isinstance(given, np.ndarray) else given
         if not isinstance(given, tuple | list) or len(given) != 2:
@@ -96,8 +84,7 @@ class Space:
             raise InputError(f"losses: each end must be a number or {self.arms} numbers, got {shown(given)}")
         low, high = (np.full(self.arms, end) for end in ends)
         require(low <= high, high, "losses: high", "at least `low`")
-        inner = low + _errors(low), high - _errors(high)
-        return np.where(inner[0] <= inner[1], inner[0], low), np.where(inner[0] <= inner[1], inner[1], high)
+        return low, high
 
     def losses(self, previous: Array, reach: Array) -> Array:
         """They are measured from the loss nearest 0, so that a tiny reach is a tiny loss."""

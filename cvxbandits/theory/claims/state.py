@@ -1,7 +1,7 @@
 """What a claim is given, in doubles or in balls, and how its two sides are read."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial, reduce
 from numbers import Real
 from typing import Any
@@ -72,16 +72,11 @@ class Jittered(State):
 
 
 class InBalls(State):
-    """`p` is an enclosure of the minimiser. Use it inside `precision`.
+    """`p` is an enclosure of the minimiser. Use it inside `precision`."""
 
-    `previous` and `losses` also cover those of the `others`.
-    """
-
-    def __init__(self, step: Step, p: Array, others: Sequence[Step] = ()) -> None:
+    def __init__(self, step: Step, p: Array) -> None:
         self._step, self._regularizer = step, step.regularizer
-        previous = reduce(_union, (each.anchor(balls) for each in (step, *others)))
-        losses = reduce(_union, (balls(each.losses) for each in (step, *others)))
-        self.previous, self.losses, self.p = map(to_enclosed, (previous, losses, p))
+        self.previous, self.losses, self.p = map(to_enclosed, (step.anchor(balls), balls(step.losses), p))
 
     def value(self, a: Any) -> Any:
         return self._of(partial(self._convex, self._regularizer.value), a)
@@ -121,7 +116,6 @@ class InBalls(State):
 
 
 Claim = Callable[[State], Any]
-_union: Any = np.frompyfunc(lambda a, b: a if a == b else a.union(b), 2, 1)
 
 
 def require_one_argument(function: Callable[..., Any], field: str, example: str) -> None:

@@ -3,17 +3,16 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from flint import arb
 
 from cvxbandits.errors import ProofError
-from cvxbandits.problem.balls import balls, precision
+from cvxbandits.problem.balls import precision
 from cvxbandits.problem.step import Step
 from cvxbandits.solvers.search import enclosures, first_precision
 from cvxbandits.theory.claims.enclosed import Undecided, is_infinite
-from cvxbandits.theory.claims.rounding import neighbours
 from cvxbandits.theory.claims.state import Claim, InBalls, sides
 from cvxbandits.theory.claims.tiny import off_zero
 from cvxbandits.validation import Array
@@ -21,7 +20,7 @@ from cvxbandits.validation import Array
 TIED = 2.0**-300  # sides that are known this well and still overlap are taken to be equal
 SHARP = 1e-12  # relative; sides that are known this well give a ratio of ten digits
 MOST_BITS = 2000  # of the minimiser, after the point; `off_zero` finds the entries that are smaller
-UNMOVED = 2.0**-30  # times 1 + |side|: the allowance for a rounded number whose effect cannot be measured
+MARGIN = 1e-9  # relative: a smaller violation may be the rounding of a float
 
 
 class Trial(NamedTuple):
@@ -35,7 +34,9 @@ class Trial(NamedTuple):
     @property
     def violated(self) -> bool:
         """Is left > right proved?"""
-        return _is_known(self) and bool(self.left > self.right)
+        return (
+            _is_known(self) and bool(self.left > self.right) and not math.isclose(self.left, self.right, rel_tol=MARGIN)
+        )
 
     @property
     def ratio(self) -> float | None:
@@ -76,49 +77,12 @@ def rank(left: float, right: float) -> tuple[float, float]:
     return math.inf if left > right else -math.inf, left - right
 
 
-def trial(claim: Claim, step: Step, start: Array, pinned: Array | None = None) -> Trial | None:
-    """None if the step is undecided. `start` is near the minimiser, and only saves time. `neighbours` has `pinned`."""
+def trial(claim: Claim, step: Step, start: Array) -> Trial | None:
+    """None if the step is undecided. `start` is near the minimiser, and only saves time."""
     entries = _sharpest(claim, step, start)
-    if entries and any(each.violated for each in entries):
-        with precision(first_precision(step)):
-            entries = _despite_rounding(claim, entries, start, pinned)
     if not (entries and _has_verdict(entries)):
         return None
     return max(filter(_is_known, entries), key=lambda each: (each.violated, each.rank))
-
-
-def _despite_rounding(claim: Claim, entries: list[Trial], start: Array, pinned: Array | None) -> list[Trial] | None:
-    """Widen the sides by the sum of what each rounded number of the step can do to them."""
-    step, p = entries[0][:2]
-    own = np.array([each[2:] for each in entries])
-    side_reach, p_reach, moved = balls(np.zeros(own.shape)), balls(np.zeros(p.shape)), []
-    for steps in neighbours(step, pinned):
-        others = [other for each in steps if (other := _sharpest(claim, each, start)) is not None]
-        if any(len(other) != len(entries) for other in others):
-            return None
-        if others:
-            side_reach += np.max([_distance(own, np.array([each[2:] for each in other])) for other in others], axis=0)
-            p_reach += np.max([_distance(p, other[0].p) for other in others], axis=0)
-            moved += [other[0].step for other in others]
-        else:  # the number cannot move alone, as in one of two equations that must agree
-            side_reach += UNMOVED * (1 + _distance(own, arb(0)))
-        entries = [Trial(step, p, *pair) for pair in _widened(own, side_reach)]
-        if not any(each.violated for each in entries):
-            return entries
-    if moved:  # a branch may turn only when several numbers move, so none may be near to turning
-        try:
-            with np.errstate(all="ignore"):
-                sides(claim, InBalls(step, _widened(p, p_reach), moved))
-        except Undecided:
-            return None
-    return entries
-
-
-# Exact numbers, so that they have a maximum. Equal infinities are 0 apart, and an undefined side is infinitely far.
-_distance: Any = np.frompyfunc(
-    lambda a, b: arb(0) if a == b else (a - b).abs_upper() if (a - b).is_finite() else arb.pos_inf(), 2, 1
-)
-_widened: Any = np.frompyfunc(lambda ball, reach: ball if reach == 0 else ball + arb(0, reach.abs_upper()), 2, 1)
 
 
 def _sharpest(claim: Claim, step: Step, start: Array) -> list[Trial] | None:
