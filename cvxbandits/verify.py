@@ -118,8 +118,13 @@ class Interval:
         return Interval(max(self.low, Decimal(0)).sqrt(), self.high.sqrt())
 
     def ln(self) -> "Interval":
-        if self.log is None:
-            require(self.low > 0, "a slope is needed at a point where there is none")
+        if self.log is not None:
+            return self.log
+        require(self.low > 0, "a slope is needed at a point where there is none")
+        excess = self - 1
+        if max(excess.low**2, excess.high**2).adjusted() < -decimal.getcontext().prec:
+            self.log = Interval((excess / self).low, excess.high)  # true of any z, and `decimal` is slow next to 1
+        else:
             spend(2 * series_work())
             self.log = Interval(self.low.ln(), self.high.ln())
         return self.log

@@ -201,3 +201,45 @@ def test_a_forged_certificate_is_rejected_for_its_own_reason(name):
 @pytest.mark.parametrize("forged", read_lines(CASES / "forgeries.jsonl"), ids=lambda forged: forged["id"])
 def test_a_stored_forgery_is_rejected(forged):
     assert "malformed" not in rejection(forged)
+
+
+BARRIER = {"name": "clique_barrier", "cliques": [[0, 1]]}
+ENTROPIES = {"name": "tsallis_shannon", "cliques": [[0, 1]], "alpha": 2}
+FIXED = {"name": "box", "lower": 0.5, "upper": 0.5}
+OUTSIDE = [
+    (BARRIER, {"previous": [-0.5, 1.5]}),
+    (BARRIER, {"previous": [-5e-324, 1]}),
+    (BARRIER, {"previous": [0, 0]}),
+    (ENTROPIES, {"previous": [-0.5, 1.5]}),
+    (ENTROPIES, {"previous": [0, 0.5]}),
+    (SHANNON, {"previous": [0, 0.5]}),
+    (SHANNON, {"previous": [-1, 0.5]}),
+    ({"name": "log_barrier"}, {"previous": [-1, 0.5]}),
+    ({"name": "tsallis", "q": 0.5}, {"previous": [0, 0.5]}),
+    ({"name": "tsallis", "q": 3}, {"previous": [-1, 0.5]}),
+    ({"name": "complement_shannon"}, {"previous": [1, 0.5]}),
+    ({"name": "complement_shannon"}, {"log_previous": [0, -1]}),
+    (L1_TERM, {"previous": [0, 0.5]}),
+]
+
+
+@pytest.mark.parametrize(("term", "previous"), OUTSIDE)
+def test_a_previous_point_needs_a_slope_even_where_the_domain_decides_the_answer(term, previous):
+    assert rejection(record([0, 0], [0.5, 0.5], [term], FIXED, digits=50, previous=[0.25, 0.75])) is None
+    reason = rejection(record([0, 0], [0.5, 0.5], [term], FIXED, digits=50, **previous))
+    assert any(words in reason for words in ("slope", "needs p ≥ 0", "may be 0"))
+
+
+def test_a_negative_previous_point_under_the_clique_barrier():
+    """The formula for the slope sees only the mass of 1, and would give this answer."""
+    forged = record([-1, 1], [0.5, 0.5], [BARRIER, EUCLIDEAN], {"name": "box"}, previous=[-0.5, 1.5])
+    assert rejection(forged) == "clique_barrier needs p ≥ 0"
+
+
+@pytest.mark.parametrize("loss", [math.inf, "Infinity", "inf", "+INF", "-Infinity", "NaN", "1", "infinite", None])
+def test_a_masked_arm_has_an_infinite_loss_and_no_bounds(loss):
+    floors = {"name": "simplex", "lower": 0.4}
+    masked = record(
+        [0, 0, loss], [0.5, 0.5, 0], [SHANNON], floors, "bracket", digits=50, log_previous=[0, 0, "-Infinity"]
+    )
+    assert (rejection(masked) is None) == (loss in (math.inf, "Infinity", "inf", "+INF"))
