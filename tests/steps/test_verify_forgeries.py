@@ -2,6 +2,7 @@
 
 import json
 import math
+from fractions import Fraction
 
 import pytest
 from conftest import CASES, read_lines
@@ -128,6 +129,10 @@ def form(*rows):
     return {"name": "quadratic", "matrix": list(rows)}
 
 
+BARRIER = {"name": "clique_barrier", "cliques": [[0, 1]]}
+ENTROPIES = {"name": "tsallis_shannon", "cliques": [[0, 1]], "alpha": 2}
+FIXED = {"name": "box", "lower": 0.5, "upper": 0.5}
+POINT_0 = {"name": "box", "upper": 0}
 CONCAVE = {"losses": [-0.875], "p": [1], "terms": [SHANNON, form([-0.125])], "shifts": ["-1/7"], "digits": 50}
 TRUE = [
     record([0.5], [0], [EUCLIDEAN, L1_TERM], OPEN),
@@ -140,6 +145,11 @@ TRUE = [
     record([0], [1], [EUCLIDEAN], OPEN, previous=[2], fixed=[EUCLIDEAN]),
     record(**CONCAVE, domain={"name": "box", "upper": 2}),
     record([-1], [1], [EUCLIDEAN], OPEN, digits=50.0),
+    record([0, 0], [0.5, 0.5 + 2**-51], [EUCLIDEAN], {"name": "simplex", "lower": [0.5, 0.5 + 2**-51]}),
+    record([0, 0], [0.5, 0], [BARRIER, ENTROPIES], FIXED | {"lower": [0.5, 0], "upper": [0.5, 0]}),
+    record([0, 0], [0, 0], [ENTROPIES | {"alpha": 1}], POINT_0),
+    record([1, 1], [-1, -1], [EUCLIDEAN, BARRIER | {"weight": 0}], OPEN),
+    record([math.inf, 0], [0, 1], [EUCLIDEAN, BARRIER | {"cliques": [[0], [1]]}], OPEN),
 ]
 FORGED = {
     "a kink that is too weak": (record([1.5], [0], [EUCLIDEAN, L1_TERM], OPEN), "not shown"),
@@ -183,6 +193,79 @@ FORGED = {
         record([0], [2], [{"name": "complement_shannon"}], {"name": "box", "lower": 2, "upper": 2}),
         "breaks a bound",
     ),
+    "one negative weight": (record([0, 0], [0, 0], [EUCLIDEAN | {"weight": [1, -1]}], POINT_0), "not convex"),
+    "an exponent of 0": (record([-1], [1], [{"name": "tsallis", "q": 0}], OPEN), "not convex"),
+    "a negative exponent": (record([0], [1], [{"name": "tsallis", "q": -0.5}], OPEN), "not convex"),
+    "a log-barrier at 0": (record([0], [0], [{"name": "log_barrier"}], POINT_0), "infinite"),
+    "a clique barrier at 0": (record([0, 0], [0, 0], [BARRIER], POINT_0), "infinite"),
+    "a concave clique barrier": (record([0, 0], [0.5, 0.5], [BARRIER | {"weight": -0.5}], FIXED), "not convex"),
+    "a clique below 0": (record([2, -1], [-1, 2], [BARRIER, EUCLIDEAN], OPEN), "breaks a bound"),
+    "an arm in no clique": (record([0, 0], [0.5, 0.5], [BARRIER | {"cliques": [[0]]}], FIXED), "partition"),
+    "an alpha below 1": (record([0, 0], [0.5, 0.5], [ENTROPIES | {"alpha": 0.99}], FIXED), "alpha"),
+    "an alpha below −4": (record([0, 0], [0.5, 0.5], [ENTROPIES | {"alpha": -9}], FIXED), "alpha"),
+    "an alpha too small for its clique": (  # it must exceed 0.8 + ¼ ln² 3 = 1.1017372
+        record([0] * 3, [0.5] * 3, [ENTROPIES | {"cliques": [[0, 1, 2]], "alpha": 1.101737}], FIXED, digits=5),
+        "alpha",
+    ),
+    "a pivot of 0": (record([0, 0], [0.5, 0.5], [form([0, 1], [1, 5])], FIXED), "semidefinite"),
+    "concavity that rounding hides": (
+        record([0], [0.5], [EUCLIDEAN, form([-1])], {"name": "box"}, shifts=["-1000001/1000000"], digits=3),
+        "not convex",
+    ),
+    "a long answer": (record([-1], [1], [EUCLIDEAN], OPEN) | {"p": [1, 1]}, "expected 1"),
+    "one pair of crossed bounds": (record([0, 0], [1, 1], [EUCLIDEAN], FIXED | {"lower": [0, 1]}), "empty"),
+    "a radius of 0": (record([0], [0], [EUCLIDEAN], BALL | {"radius": 0}, multipliers=["0"]), "radius"),
+    "a box without its cap of 1": (record([-2], [2], [EUCLIDEAN], {"name": "box"}), "breaks a bound"),
+    "a later format": (record([-1], [1], [EUCLIDEAN], OPEN, format=2), "format"),
+    "an earlier format": (record([-1], [1], [EUCLIDEAN], OPEN, format=0), "format"),
+    "no slope where an arm was on its floor": (record([0], [1], [SHANNON], OPEN, previous=[0]), "there is none"),
+    "no slope where an arm was on its cap": (
+        record([0], [1], [{"name": "complement_shannon"}], {"name": "box"}, previous=[1]),
+        "there is none",
+    ),
+    "a point just outside the ball": (record([-1.25], [1.25], [EUCLIDEAN], BALL, multipliers=["0"]), "breaks the ball"),
+    "a point outside a small ball": (
+        record([-0.625], [0.625], [EUCLIDEAN], BALL | {"radius": 0.5}, multipliers=["0"]),
+        "breaks the ball",
+    ),
+    "a point outside a large ball": (
+        record([-2.5], [2.5], [EUCLIDEAN], BALL | {"radius": 2}, multipliers=["0"]),
+        "breaks the ball",
+    ),
+    "a box that reaches above the ball": (
+        record([-0.5], [0.5], [EUCLIDEAN], BALL | {"radius": 0.5}, "bracket"),
+        "not inside the ball",
+    ),
+    "a box that reaches below the ball": (
+        record([0.5], [-0.5], [EUCLIDEAN], BALL | {"radius": 0.5}, "bracket"),
+        "not inside the ball",
+    ),
+    "floors far below the total": (
+        record([0, 0], [0.25, 0.25], [EUCLIDEAN], {"name": "simplex", "lower": 0.25}, multipliers=["0"]),
+        "breaks row 0",
+    ),
+    **{
+        f"{side} bounds of {bounds} as the only point": (
+            record([0, 0], bounds, [EUCLIDEAN], {"name": "simplex", side: bounds}, multipliers=["0"]),
+            "breaks row 0",
+        )
+        for side, roundings in [("lower", 5), ("lower", -1), ("upper", -5), ("upper", 1)]
+        for bounds in [[0.5, 0.5 + roundings * 2**-53]]
+    },
+    "caps of a term below the total": (
+        record([0], [1], [{"name": "complement_shannon"}], {"name": "simplex", "total": 2}, multipliers=["0"]),
+        "breaks row 0",
+    ),
+    "caps of a term that add up to an inequality's total": (
+        record(
+            [0],
+            [1],
+            [{"name": "complement_shannon"}],
+            {"name": "polytope", "A_ub": [[1]], "b_ub": [1]},
+            multipliers=["0"],
+        ),
+        "there is none",
+    ),
     "digits in quotes": (record([-1], [1], [EUCLIDEAN], OPEN, digits="50"), "without quotes, got '50'"),
 }
 
@@ -203,9 +286,6 @@ def test_a_stored_forgery_is_rejected(forged):
     assert "malformed" not in rejection(forged)
 
 
-BARRIER = {"name": "clique_barrier", "cliques": [[0, 1]]}
-ENTROPIES = {"name": "tsallis_shannon", "cliques": [[0, 1]], "alpha": 2}
-FIXED = {"name": "box", "lower": 0.5, "upper": 0.5}
 OUTSIDE = [
     (BARRIER, {"previous": [-0.5, 1.5]}),
     (BARRIER, {"previous": [-5e-324, 1]}),
@@ -243,3 +323,34 @@ def test_a_masked_arm_has_an_infinite_loss_and_no_bounds(loss):
         [0, 0, loss], [0.5, 0.5, 0], [SHANNON], floors, "bracket", digits=50, log_previous=[0, 0, "-Infinity"]
     )
     assert (rejection(masked) is None) == (loss in (math.inf, "Infinity", "inf", "+INF"))
+
+
+@pytest.mark.parametrize("p", [1.0, -1.0, 0.75, 0.0, 2.0**-1022, 4.0, -4.0])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_witness_rounds_to_p_up_to_halfway_and_no_further(p, side):
+    """Below a power of 2 the doubles are twice as close as above it."""
+    halfway = (Fraction(p) + Fraction(math.nextafter(p, side * math.inf))) / 2
+    for x, rounds in [(halfway, True), (halfway + side * Fraction(1, 2**1300), False)]:
+        claim = record([0], [p], [EUCLIDEAN], OPEN) | {"certificate": gap([str(x)], [])}
+        assert ("does not round" not in (rejection(claim) or "")) == rounds
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize("argument", ["bracket", "gap"])
+def test_a_tie_reaches_only_just_beyond_halfway(side, argument):
+    """The doubles next to ±3 are 2⁻⁵¹ apart. The loss takes the minimiser halfway to 0's side, and ℓ₁ beyond."""
+    halfway = [str(side * (3 - Fraction(1, 2**52)))]
+    witness = gap(halfway, []) if argument == "gap" else BRACKET | {"over": halfway, "under": halfway}
+    for beyond, is_tie in [(0.49 * 2**-152, True), (1.001 * 2**-152, False)]:
+        fixed = [L1_TERM | {"weight": beyond}]
+        claim = record([side * 2**-52], [side * 3], [EUCLIDEAN], OPEN, previous=[side * 3], fixed=fixed)
+        assert (rejection(claim | {"certificate": witness | {"digits": 200}}) is None) == is_tie
+
+
+@pytest.mark.parametrize("argument", ["bracket", "gap"])
+@pytest.mark.parametrize("loss", [-1e-9, 1e-9])
+def test_few_digits_never_hide_a_wrong_answer(argument, loss):
+    for digits in range(1, 20):
+        for domain, pull in [({"name": "simplex"}, 0), ({"name": "box"}, -0.5)]:
+            forged = record([pull, pull + loss], [0.5, 0.5], [EUCLIDEAN], domain, argument, ["-1/2"], digits=digits)
+            assert rejection(forged)

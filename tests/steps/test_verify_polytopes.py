@@ -64,6 +64,20 @@ NOTES = {
         amended([1 + 1024 * ULP, 1 - 1024 * ULP], given=polytope([[2, 2, 2], SUM])),
         ": left out A_eq[0]; amended A_eq[1]",
     ),
+    "a negative entry": (
+        nearest(
+            [1],
+            [1],
+            polytope([[-1, -1]]),
+            amended={"0": {"0": f"-{2**43 + 1}/{2**43}", "total": f"-{2**43 + 1}/{2**43}"}},
+        ),
+        ": amended A_eq[0]",
+    ),
+    "an inequality with room": (
+        nearest([0], [0], polytope([], [[1, 1]]), losses=[1], amended={"0": {"total": f"{2**50 + 1}/{2**50}"}}),
+        ": amended A_ub[0]",
+    ),
+    "a row of zeros": (halves([[0, 0, 0]]), ": left out A_eq[1]"),
     "a masked column": (
         nearest([*HALVES, 0], ["-1/2"], polytope([[1, 1, 0, 1]]), polytope([[1, 1, 7, 1]]), [0, 0, "Infinity"]),
         "",
@@ -85,6 +99,11 @@ NOTES = {
 def test_the_line_says_which_rows_were_left_out_or_amended(name, capsys):
     record, note = NOTES[name]
     assert (report([(3, record)]), capsys.readouterr().out) == (0, f"verified line 3{note}\n")
+
+
+def test_one_rejected_line_fails_the_file(capsys):
+    assert report([(1, halves([[1, 1, 2]])), (2, halves())]) == 1
+    assert capsys.readouterr().out == "rejected line 1: p misses A_eq[1] by more than its rounding\nverified line 2\n"
 
 
 def test_a_chain_of_held_arms_may_stand_in_any_order():
@@ -131,6 +150,23 @@ FORGED = {
     "an arm that a floor of 0 does not hold": (with_a_held_arm(at_most=[[0, 0, -1, 0, 0]]), AGAIN),
     "an arm that a row of both signs does not hold": (with_a_held_arm([[1, -1, 1, 0, 0]]), AGAIN),
     "a held arm with a total": (nearest([5e-324], [0], polytope([[1, 5e-324]]), polytope([[1, 0]])), AGAIN),
+    "a held arm with a negative total": (
+        nearest([0], [0], polytope([[1, -5e-324]]), polytope([[1, 0]])),
+        AGAIN,
+    ),
+    "zeros from a negative total": (nearest([0], [0], polytope([[1, -5e-324]]), zeros=[{"0": "1"}]), "not hold"),
+    "zeros from a small negative entry": (
+        nearest([0, 0], [0], polytope([[1, -0.5, 0]]), losses=[-1, -1], zeros=[{"0": "1"}]),
+        "not hold",
+    ),
+    "zeros from an inequality that is turned round": (
+        nearest([0], [0, 0], polytope([[0, 0]], [[-1, 0]]), losses=[-1], zeros=[{"0": "1", "1": "-1"}]),
+        "not hold",
+    ),
+    "a slack held by a weight of 0": (
+        nearest([1], [-1], polytope([], [[1, 1]]), zeros=[{"0": "0"}]),
+        "breaks row 0",
+    ),
     "an amended copy": (
         nearest(QUARTERS, [0, 0], polytope([SUM, SUM]), polytope([SUM]), amended=TILTED),
         AGAIN,

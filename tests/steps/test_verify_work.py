@@ -22,10 +22,10 @@ WIDE = [[1e300 if j == k else 3e-300 * (j + k) for k in range(9)] for j in range
 COSTLY = {
     "logarithms": record(9, [SHANNON], 500),
     "exponentials": record(9, [L1], 700, log_previous=-1),
-    "square roots": record(3, [{"name": "tsallis", "q": 0.5}], 3000),
-    "products": record(9, [{"name": "euclidean"}], 4000),
+    "square roots": record(3, [{"name": "tsallis", "q": 1.5}], 2700),
+    "intervals": record(9, [L1], 4000),
     "many terms": record(100, [L1 | {"weight": 0}] * 100),
-    "growing fractions": record(9, [{"name": "quadratic", "matrix": WIDE}]),
+    "growing fractions": record(9, [{"name": "quadratic", "matrix": WIDE}], z="0"),
     "a long fraction": record(1, [L1], z="3" + "0" * 30_000 + "/4" + "0" * 30_000),
     "a long fraction in each arm": record(30, [L1], z="3" + "0" * 3999 + "/4" + "0" * 3998 + "1"),
 }
