@@ -181,6 +181,14 @@ def test_the_limits_that_the_gap_hands_to_elimination(side, monkeypatch):
     t, s, handed = Fraction(1, 2**80), Fraction(1, 2**81), []
     monkeypatch.setattr(verify, "eliminate", lambda *arguments: handed.extend(arguments) or {})
     rows = [verify.Row("", {1: Fraction(1)}, Fraction(1), True), verify.Row("", {2: Fraction(1)}, 1 + s, False)]
+    curvature = verify.Claim.curvature
+
+    def widened(claim, low, high):
+        assert (low, high) == (claim.low, claim.high)
+        m, [(v, c)] = curvature(claim, low, high)
+        return m, [(v, between(c.low, 99))]
+
+    monkeypatch.setattr(verify.Claim, "curvature", widened)
     ends = sorted([Fraction(1), Fraction(1 + side)])
     domain = verify.Domain("polytope", [ends[0], 0, 0], [ends[1], 2, 2], rows, Fraction(1))
     barrier = verify.OnCliques("clique_barrier", [[1, 2]], Fraction(32), Fraction(0))  # its curvature is 8
@@ -243,7 +251,6 @@ def test_a_long_number_is_read_as_its_double(value):
 
 @pytest.mark.parametrize("offset", [-31, -30, -20, 20, 30, 31])
 def test_a_logarithm_next_to_1(offset):
-    """With 5 digits its square term is up to 500 roundings of the result."""
     with decimal.localcontext(prec=5):
         z = between(*[1 + Decimal(offset) / 10_000] * 2)
         assert all(holds(z.ln(), mp.log(x)) for x in ends(z))

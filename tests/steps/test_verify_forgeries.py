@@ -145,6 +145,7 @@ TRUE = [
     record([0], [1], [EUCLIDEAN], OPEN, previous=[2], fixed=[EUCLIDEAN]),
     record(**CONCAVE, domain={"name": "box", "upper": 2}),
     record([-1], [1], [EUCLIDEAN], OPEN, digits=50.0),
+    record([0, -0.5], [1, 1], [BARRIER, EUCLIDEAN], {"name": "box", "lower": [1, 0], "upper": [1, 2]}),
     record([0, 0], [0.5, 0.5 + 2**-51], [EUCLIDEAN], {"name": "simplex", "lower": [0.5, 0.5 + 2**-51]}),
     record([0, 0], [0.5, 0], [BARRIER, ENTROPIES], FIXED | {"lower": [0.5, 0], "upper": [0.5, 0]}),
     record([0, 0], [0, 0], [ENTROPIES | {"alpha": 1}], POINT_0),
@@ -220,7 +221,7 @@ FORGED = {
     "an earlier format": (record([-1], [1], [EUCLIDEAN], OPEN, format=0), "format"),
     "no slope where an arm was on its floor": (record([0], [1], [SHANNON], OPEN, previous=[0]), "there is none"),
     "no slope where an arm was on its cap": (
-        record([0], [1], [{"name": "complement_shannon"}], {"name": "box"}, previous=[1]),
+        record([0], [0.5], [{"name": "complement_shannon"}], {"name": "box"}, previous=[1], digits=50),
         "there is none",
     ),
     "a point just outside the ball": (record([-1.25], [1.25], [EUCLIDEAN], BALL, multipliers=["0"]), "breaks the ball"),
@@ -265,6 +266,25 @@ FORGED = {
             multipliers=["0"],
         ),
         "there is none",
+    ),
+    "a kink on another arm": (record([0, 0.5], [0, 0], [EUCLIDEAN, L1_TERM | {"weight": [1, 0]}], OPEN), "not shown"),
+    "the wrong sign for a previous point that underflows": (
+        record([1], [-1], [L1_TERM], OPEN, log_previous=[-1e200], fixed=[EUCLIDEAN]),
+        "not shown",
+    ),
+    "a fixed arm left out of a matrix": (
+        record([0, 0], [1, 0], [form([2, 1], [1, 2])], {"name": "box", "lower": [1, -1]}),
+        "not shown",
+    ),
+    "a large arm that leaves its floor unseen": (  # it takes 2⁻⁵⁶ from the small one
+        record(
+            [2**-55 - 2**-10, -4],
+            [2**-10, 4],
+            [EUCLIDEAN],
+            {"name": "simplex", "lower": [0, 4], "total": 4 + 2**-10},
+            "bracket",
+        ),
+        "not shown",
     ),
     "digits in quotes": (record([-1], [1], [EUCLIDEAN], OPEN, digits="50"), "without quotes, got '50'"),
 }
@@ -325,7 +345,7 @@ def test_a_masked_arm_has_an_infinite_loss_and_no_bounds(loss):
     assert (rejection(masked) is None) == (loss in (math.inf, "Infinity", "inf", "+INF"))
 
 
-@pytest.mark.parametrize("p", [1.0, -1.0, 0.75, 0.0, 2.0**-1022, 4.0, -4.0])
+@pytest.mark.parametrize("p", [1.0, -1.0, 1 - 2**-53, 2**-53 - 1, 0.75, 0.0, 2.0**-1022, 4.0, -4.0])
 @pytest.mark.parametrize("side", [-1, 1])
 def test_a_witness_rounds_to_p_up_to_halfway_and_no_further(p, side):
     """Below a power of 2 the doubles are twice as close as above it."""
