@@ -113,4 +113,4 @@ def test_exact_results_show_as_tables():
     assert cells(exact) == ["0.875", "0.599479", "0", "0", "1", "2", "2"]  # 0, 1, 2 with chances ¼, ⅝, ⅛
     worst = cb.worst_sequence(cb.Hedge(2, engine="fast"), 1)
     assert cells(worst) == ["arm 0", "0", "arm 1", "1"]
-    assert repr(worst).startswith("The worst of 4 sequences of losses, with regret 0.5\n")
+    assert repr(worst).startswith("The worst of 4 sequences with only losses of 0 and 1, with regret 0.5\n")

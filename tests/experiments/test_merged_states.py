@@ -224,6 +224,37 @@ def test_the_worst_table_against_every_table(learner, rule, shows, rounds):
     assert found.sequences == len(tables)
 
 
+@pytest.mark.parametrize(
+    ("learner", "rule", "shows", "rounds"),
+    [
+        (cb.Hedge(2, eta=4.0, **FAST), lambda x, t: softmin(4 * x), np.ones((2, 2)), 3),
+        (cb.Exp3(2, eta=4.0, **FAST), lambda x, t: softmin(4 * x), np.eye(2), 3),
+        (cb.Exp3Set(3, [[0, 1], [1, 2]], eta=4.0, **FAST), lambda x, t: softmin(4 * x), PATH, 2),
+    ],
+)
+def test_the_worst_table_of_other_values(learner, rule, shows, rounds):
+    tables = np.reshape(list(product([0, 0.3, 1], repeat=rounds * len(shows))), (-1, rounds, len(shows)))
+    most = max(expected_regret(rule, shows, table) for table in tables)
+    found = cb.worst_sequence(learner, rounds, values=[1, 0.3, 0, 1])
+    assert (found.regret, expected_regret(rule, shows, found.losses)) == pytest.approx((most, most), rel=1e-12)
+    assert (found.sequences, found.values) == (len(tables), (0, 0.3, 1))
+    assert "only losses of 0, 0.3 and 1," in str(found)
+
+
+def test_a_loss_of_a_half_is_worse_for_hedge_at_a_high_rate():
+    """Arm 0 loses a half, and then the leader loses 1 in each of nine rounds, while the best arm loses 4.5 in all."""
+    learner = cb.Hedge(2, eta=4.0, **FAST)
+    found = cb.worst_sequence(learner, 10, values=[0, 0.5, 1])
+    assert found.regret == pytest.approx(0.25 + 9 / (1 + math.exp(-2)) - 4.5)
+    assert cb.worst_sequence(learner, 10).regret < 2.5
+
+
+@pytest.mark.parametrize("values", [3, [], [1, 1], [[0, 1]], [0, 2], [0, np.nan], ["0", "1"]])
+def test_bad_values(values):
+    with pytest.raises(cb.InputError, match="values"):
+        cb.worst_sequence(cb.Exp3(2, eta=1.0), 2, values=values)
+
+
 @pytest.mark.parametrize(("kind", "rule", "rounded"), [(cb.Exp3, exp3, 1.992), (cb.TsallisINF, tsallis_inf, 1.742)])
 def test_six_bandit_rounds(kind, rule, rounded):
     found = cb.worst_sequence(kind(2, horizon=6, **FAST))

@@ -190,17 +190,17 @@ def ways(feedback: str, means: Array, coins: bool) -> tuple[Array, Array, Array]
         if not coins:
             return arms, means, np.ones(len(arms))
         return np.tile(arms, 2), np.repeat([0.0, 1.0], len(arms)), np.concatenate([1 - means, means])
-    vectors = corners(len(means)).astype(float) if coins else means[None]
+    vectors = loss_vectors(len(means), np.array([0.0, 1.0])) if coins else means[None]
     odds = np.where(vectors == 1, means, 1 - means).prod(axis=1) if coins else np.ones(1)
     return np.repeat(arms, len(vectors)), np.tile(vectors, (len(arms), 1)), np.tile(odds, len(arms))
 
 
-def count_ways(feedback: str, arms: int, coins: bool) -> int:
-    """How many `ways` there are."""
-    outcomes = 1 if not coins else 2 if feedback == "bandit" else 2**arms
+def count_ways(feedback: str, arms: int, values: int) -> int:
+    """How many ways a round can go, if each loss has one of so many values."""
+    outcomes = values if feedback == "bandit" else values**arms
     return outcomes * (1 if feedback == "full" else arms)
 
 
-def corners(arms: int) -> Array:
-    """Every vector of zeros and ones."""
-    return np.indices((2,) * arms, dtype=np.int8).reshape(arms, -1).T.copy()
+def loss_vectors(arms: int, values: Array) -> Array:
+    """Every vector of these values, with the first arm changing slowest."""
+    return np.stack(np.meshgrid(*[values] * arms, indexing="ij", copy=False), axis=-1).reshape(-1, arms)

@@ -132,7 +132,7 @@ def exact_regret(
     if environment.extras or learner.feedback == "semi-bandit":
         what = environment.extras_in_words or "sets of arms"
         raise UnsupportedError(f"histories with {what} cannot be enumerated; sample them with simulate")
-    branches = count_ways(learner.feedback, learner.arms, coins)
+    branches = count_ways(learner.feedback, learner.arms, 2 if coins else 1)
     small = Histories(learner, branches, rounds, "histories", progress).small
     t = np.arange(1, rounds + 1)
     means = environment.means_at(t, rounds) if coins else environment.draw(t, rounds)[0]
@@ -159,7 +159,8 @@ def _follow(
     learner, rounds = pairing.learner, pairing.rounds
     coins, draws = isinstance(pairing.environment, Coins), learner.feedback != "full"
     by_round, ends, found = np.zeros(rounds), [], []
-    with Histories(learner, count_ways(learner.feedback, learner.arms, coins), rounds, "histories", progress) as tree:
+    branches = count_ways(learner.feedback, learner.arms, 2 if coins else 1)
+    with Histories(learner, branches, rounds, "histories", progress) as tree:
         waiting = [(0, 1.0, tree.root(), Losses(np.ones(1), np.zeros(1), np.zeros(1)))]
         while waiting:
             done, share, batch, before = waiting.pop()

@@ -1,4 +1,4 @@
-"""The table of 0/1 losses on which a learner has the most regret."""
+"""The table of losses, each from a few values, on which a learner has the most regret."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from cvxbandits.errors import InputError, UnsupportedError
 from cvxbandits.experiments.comparators import Comparator, comparator_for
 from cvxbandits.experiments.exact.growth import in_figures
-from cvxbandits.experiments.exact.histories import Children, Histories, corners, count_ways, ways
+from cvxbandits.experiments.exact.histories import Children, Histories, count_ways, loss_vectors
 from cvxbandits.experiments.job import checked_learner
 from cvxbandits.experiments.results import html_table
 from cvxbandits.learners import Learner
@@ -18,24 +18,31 @@ from cvxbandits.learners.batches import least_entries
 from cvxbandits.limits import MAX_ROUND_NUMBERS, MAX_ROUNDS
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.text import table
-from cvxbandits.validation import Array, integer
+from cvxbandits.validation import Array, integer, numbers, require, shown
 
 SHOWN_ROUNDS = 30  # more do not fit across a screen
+ZERO_AND_ONE = np.array([0, 1], dtype=np.int8)  # the vectors of 24 arms would not fit in memory as doubles
 
 
 class WorstSequence(NamedTuple):
-    """`losses`, with a row per round, give the largest `regret` of all the `sequences` of 0/1 losses."""
+    """`losses`, with a row per round, give the largest `regret` of all the `sequences` made of `values`.
+
+    Losses between the values were not searched, and may give more regret.
+    """
 
     losses: Array
     regret: float
     sequences: int
+    values: tuple[float, ...]
 
     def _shown(self) -> tuple[str, dict[str, list[str]]]:
         columns = {"round": [f"arm {arm}" for arm in range(self.losses.shape[1])]}
         for t, row in enumerate(self.losses, 1):
             hidden = SHOWN_ROUNDS // 2 < t <= len(self.losses) - SHOWN_ROUNDS // 2
             columns["…" if hidden else str(t)] = ["…" if hidden else f"{loss:g}" for loss in row]
-        return f"The worst of {in_figures(self.sequences)} sequences of losses, with regret {self.regret:.12g}", columns
+        *others, last = (f"{value:g}" for value in self.values)
+        searched = f"{in_figures(self.sequences)} sequences with only losses of {', '.join(others)} and {last}"
+        return f"The worst of {searched}, with regret {self.regret:.12g}", columns
 
     def __repr__(self) -> str:
         caption, columns = self._shown()
@@ -46,9 +53,16 @@ class WorstSequence(NamedTuple):
 
 
 def worst_sequence(
-    learner: Learner, rounds: int | None = None, *, comparator: Any = None, progress: bool | None = None
+    learner: Learner,
+    rounds: int | None = None,
+    *,
+    values: Any = None,
+    comparator: Any = None,
+    progress: bool | None = None,
 ) -> WorstSequence:
-    """The sequence of 0/1 loss vectors on which a learner has the most regret.
+    """The sequence on which a learner has the most regret, of those whose losses are all among `values`.
+
+    The default values are 0 and 1. Other losses may give more regret.
 
     Under bandit or graph feedback it is fixed before play, and the regret is the exact mean over the learner's draws.
 
@@ -62,22 +76,33 @@ def worst_sequence(
     if "advice" in learner.takes:
         raise UnsupportedError("histories with advice cannot be enumerated; sample them with simulate")
     rounds = integer(learner.horizon if rounds is None else rounds, "rounds", 1, MAX_ROUNDS)
-    full, branches = learner.feedback == "full", count_ways(learner.feedback, learner.arms, coins=True)
+    values = ZERO_AND_ONE if values is None else _checked_values(values, learner)
+    full, branches = learner.feedback == "full", count_ways(learner.feedback, learner.arms, len(values))
     if not full:
-        _check_tables(learner.arms, rounds, done=0, states=1)
+        _check_tables(len(values), learner.arms, rounds, done=0, states=1)
     with Histories(learner, branches, rounds, "sequences" if full else "histories", progress, chunked=full) as tree:
         against = comparator_for(learner, None, rounds, None, None, comparator)
-        losses, regret = (_worst_path if full else _worst_table)(tree, against)
-    return WorstSequence(losses.astype(float), regret, 2 ** (learner.arms * rounds))
+        losses, regret = (_worst_path if full else _worst_table)(tree, against, values)
+    sequences = len(values) ** (learner.arms * rounds)
+    return WorstSequence(losses.astype(float), regret, sequences, tuple(map(float, values)))
 
 
-def _worst_path(tree: Histories, against: Comparator) -> tuple[Array, float]:
+def _checked_values(given: Any, learner: Learner) -> Array:
+    """In rising order, each once."""
+    values, (low, high) = numbers(given, "values"), learner.loss_range
+    if values.ndim != 1 or len(np.unique(values)) < 2:
+        raise InputError(f"values: expected a list of two or more different losses, got {shown(given)}")
+    require((low <= values) & (values <= high), values, "values", f"a loss from {low:g} to {high:g}")
+    return np.unique(values)
+
+
+def _worst_path(tree: Histories, against: Comparator, values: Array) -> tuple[Array, float]:
     """Full information. Of the sequences that leave learner and comparator in one state, the worst so far goes on.
 
     The comparator's state is the arms' totals. If its weights add up to a fixed mass, a loss that all arms share costs
     it that mass for certain, so only the totals less their least decide what is to come.
     """
-    vectors, domain = corners(tree.learner.arms), against.domain
+    vectors, domain = loss_vectors(tree.learner.arms, values), against.domain
     mass = 1.0 if domain is None else domain.total if isinstance(domain, Simplex) else None
     count, arms = vectors.shape
     worst, worst_trail = -math.inf, None
@@ -120,20 +145,21 @@ def _largest_of_each(children: Children, values: Array) -> Array:
     return np.sort(kept)
 
 
-def _worst_table(tree: Histories, against: Comparator) -> tuple[Array, float]:
+def _worst_table(tree: Histories, against: Comparator, values: Array) -> tuple[Array, float]:
     """Bandit or graph feedback. The table cannot depend on the draws, so each table gets its own expected loss.
 
     Let V(s, table) be the expected loss from state s on a table for the rounds to come. Backwards from the last round,
     V(s, (ℓ, rest)) = Σ_i p_i(s)·(ℓ_i + V(the state after s draws i and sees its part of ℓ, rest)).
     """
     feedback, arms = tree.learner.feedback, tree.learner.arms
-    vectors, batch, layers = corners(arms), tree.root(), []
-    arm, seen, _ = ways(feedback, np.zeros(arms), coins=True)
+    vectors, batch, layers = loss_vectors(arms, values), tree.root(), []
+    outcomes = values if feedback == "bandit" else vectors
     for done in range(1, tree.rounds):
         p = tree.play(batch, done - 1)
+        arm, outcome = np.divmod(np.arange(tree.branches), len(outcomes))
         rows, taken = np.nonzero(p[:, arm])
-        children = tree.advance(batch, rows, seen[taken], arm[taken])
-        _check_tables(arms, tree.rounds, done, len(children.first))
+        children = tree.advance(batch, rows, outcomes[outcome[taken]].astype(float), arm[taken])
+        _check_tables(len(values), arms, tree.rounds, done, len(children.first))
         following = np.zeros((len(p), len(arm)), dtype=np.int32)  # an arm that is never drawn may lead anywhere
         following[rows, taken] = children.group
         layers.append((p, following))
@@ -143,7 +169,7 @@ def _worst_table(tree: Histories, against: Comparator) -> tuple[Array, float]:
     for p, following in reversed(layers):
         later, expected = expected, np.zeros((len(p), len(vectors), expected.shape[1]))
         for (index, i), loss in np.ndenumerate(vectors):
-            way = int(loss) * arms + i if feedback == "bandit" else i * len(vectors) + index  # in the order of `ways`
+            way = i * len(outcomes) + (values.searchsorted(loss) if feedback == "bandit" else index)
             expected[:, index] += p[:, [i]] * (loss + later[following[:, way]])
         expected = expected.reshape(len(p), -1)
 
@@ -164,12 +190,12 @@ def _totals_of_tables(vectors: Array, rounds: int) -> Array:
     return totals
 
 
-def _check_tables(arms: int, rounds: int, done: int, states: int) -> None:
+def _check_tables(values: int, arms: int, rounds: int, done: int, states: int) -> None:
     """Each of the `states` after `done` rounds needs an expected loss for every way that the table can go on."""
-    bits = arms * (rounds - done)
-    if bits + math.log2(states) > math.log2(MAX_ROUND_NUMBERS):
-        need = f"{states:,} states × 2^{bits} endings are" if done else "that is"
+    entries = arms * (rounds - done)
+    if entries * math.log2(values) + math.log2(states) > math.log2(MAX_ROUND_NUMBERS):
+        need = f"{states:,} states × {values}^{entries} endings are" if done else "that is"
         raise InputError(
-            f"2^{arms * rounds} tables are too many: each has its own expected regret, "
+            f"{values}^{arms * rounds} tables are too many: each has its own expected regret, "
             f"and {need} past the limit of {MAX_ROUND_NUMBERS:,}"
         )
