@@ -1,8 +1,10 @@
 """The lemmas of the two papers, and the guarantees of the baselines, as checks. See docs/papers.md."""
 
+from cvxbandits.theory.block import Block
 from cvxbandits.theory.checker import bounds
 from cvxbandits.theory.claims import evaluate
 from cvxbandits.theory.erez_koren import lemma_9
+from cvxbandits.theory.inequality import Inequality
 from cvxbandits.theory.iterates import look_ahead
 from cvxbandits.theory.monitor import Monitor
 from cvxbandits.theory.one_step import one_step_lemmas
@@ -20,7 +22,9 @@ from cvxbandits.theory.theorems import (
 from cvxbandits.theory.zheng_bandit import lemma_14_step
 
 __all__ = [
+    "Block",
     "Curve",
+    "Inequality",
     "InequalityResult",
     "Monitor",
     "Results",

@@ -4,6 +4,7 @@ For a bandit that is the bound on the estimated losses, from before its proof ta
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class ExplorationFloor(Inequality):
     source = "the learner's definition"
 
     def sides(self, block: Block) -> Sides:
-        return Sides(self.learner.current_exploration()[1], block.drawn_from, block.p_error)
+        return Sides(np.atleast_2d(self.learner.current_exploration()[1]), block.drawn_from, block.p_error)
 
 
 class _Baseline(Inequality):
@@ -38,18 +39,19 @@ class _Baseline(Inequality):
     def requires(self) -> dict[str, bool]:
         return can_be_unmixed(self.learner)
 
-    def regret(self, block: Block, right: Array, right_error: Any = 0.0) -> Sides:
-        return Sides(self.summed("regret", block.r), right, self.summed("error", block.r_error) + right_error)
+    def right(self, block: Block, total: Any) -> Array:
+        """The bound, which must rise with p, |ℓ̂| and |r|. `total` sums its one kind of term over the rounds."""
+        raise NotImplementedError
+
+    def sides(self, block: Block) -> Sides:
+        right = self.right(block, partial(self.summed, "terms"))
+        raised = self.right(block.raised, partial(self.summed, "raised terms"))
+        error = self.summed("error", block.r_error) + np.where(raised == right, 0.0, raised - right)
+        return Sides(self.summed("regret", block.r), right, error)
 
 
 def _never_rises(eta: Rate) -> dict[str, bool]:
     return {"a rate that never rises": eta.power <= 0}
-
-
-def _second_moment(block: Block, weights: Array, upper_weights: Array) -> tuple[Array, Array]:
-    """Σ weights·ℓ̂², and how much more it could be but for rounding."""
-    moment = dot(weights, block.estimates**2)
-    return moment, dot(upper_weights, (abs(block.estimates) + block.estimate_error) ** 2) - moment
 
 
 class HedgeBound(_Baseline):
@@ -60,9 +62,9 @@ class HedgeBound(_Baseline):
     def assumes(self) -> dict[str, bool]:
         return _never_rises(self.learner.eta)
 
-    def sides(self, block: Block) -> Sides:
+    def right(self, block: Block, total: Any) -> Array:
         eta = block.rates(self.learner.eta)
-        return self.regret(block, math.log(self.learner.arms) / eta + self.summed("rates", eta) / 8)
+        return math.log(self.learner.arms) / eta + total(eta) / 8
 
 
 class AdaHedgeBound(_Baseline):
@@ -70,12 +72,9 @@ class AdaHedgeBound(_Baseline):
     statement = "Σ r_t(i) ≤ 2√(V ln K) + (4/3) ln K + 2, with V = Σ_t Σ_j p_t(j) r_t(j)²"
     source = "de Rooij, van Erven, Grünwald and Koolen, Theorem 6"
 
-    def sides(self, block: Block) -> Sides:
+    def right(self, block: Block, total: Any) -> Array:
         log = math.log(self.learner.arms)
-        low = self.summed("variance", dot(block.p, block.r**2))
-        high = self.summed("upper", dot(block.p + block.p_error, (abs(block.r) + block.r_error) ** 2))
-        root = 2 * np.sqrt(low * log)
-        return self.regret(block, root + 4 / 3 * log + 2, 2 * np.sqrt(high * log) - root)
+        return 2 * np.sqrt(total(dot(block.p, block.r**2)) * log) + 4 / 3 * log + 2
 
 
 class ProdBound(SecondOrderBound):
@@ -100,11 +99,9 @@ class ParameterFreeBound(_Baseline):
     def assumes(self) -> dict[str, bool]:
         return dict(self.learner.guarantee(max(self.rounds, 1)).assumptions)
 
-    def sides(self, block: Block) -> Sides:
+    def right(self, block: Block, total: Any) -> Array:
         power = 1 if isinstance(self.learner, AdaNormalHedge) else 2
-        right = self.learner.regret_bound(block.t, self.summed("size", abs(block.r) ** power))
-        upper = self.learner.regret_bound(block.t, self.summed("upper", (abs(block.r) + block.r_error) ** power))
-        return self.regret(block, right, upper - right)
+        return self.learner.regret_bound(block.t, total(abs(block.r) ** power))
 
 
 class RegretMatchingBound(_Baseline):
@@ -112,10 +109,8 @@ class RegretMatchingBound(_Baseline):
     statement = "Σ r_t(i) ≤ √(Σ ‖r_t‖²)"
     source = "Blackwell's argument"
 
-    def sides(self, block: Block) -> Sides:
-        right = np.sqrt(self.summed("squares", dot(block.r, block.r)))
-        upper = np.sqrt(self.summed("upper", ((abs(block.r) + block.r_error) ** 2).sum(axis=1, keepdims=True)))
-        return self.regret(block, right, upper - right)
+    def right(self, block: Block, total: Any) -> Array:
+        return np.sqrt(total(dot(block.r, block.r)))
 
 
 class MLPolyBound(ParameterFreeBound):
@@ -168,13 +163,10 @@ class LocalNormBound(_Baseline):
         signed = self.learner.estimator.name == "reduced-variance"
         return _never_rises(self.learner.eta) | {"estimates that are never negative": not signed}
 
-    def sides(self, block: Block) -> Sides:
+    def right(self, block: Block, total: Any) -> Array:
         psi, arms, eta = self.learner.regularizer, self.learner.arms, block.rates(self.learner.eta)
         span = psi.value(np.eye(1, arms)[0]) - psi.value(np.full(arms, 1 / arms))
-        weights, upper_weights = (1 / curvature_floor(psi, p, p) for p in (block.p, block.p + block.p_error))
-        moment, error = _second_moment(block, weights, upper_weights)
-        right = span / eta + self.summed("moment", eta * moment / 2)
-        return self.regret(block, right, self.summed("moment error", eta * error / 2))
+        return span / eta + total(eta * dot(1 / curvature_floor(psi, block.p, block.p), block.estimates**2) / 2)
 
 
 class GainsBound(_Baseline):
@@ -196,10 +188,10 @@ class GainsBound(_Baseline):
         return {"a constant rate of at most γ/K": small and not self.learner.eta.power}
 
     def sides(self, block: Block) -> Sides:
-        moment, error = _second_moment(block, block.p, block.p + block.p_error)
+        moment, raised = (dot(each.p, each.estimates**2) for each in (block, block.raised))
         entry = np.where(block.t == 1, 0.0, math.log1p(1 / self.share) / self.eta if self.share else np.inf)
         charge = (math.e - 2) * self.eta * moment + math.e * self.share / self.eta
-        return self.worst.sides(block.r, charge, entry, block.r_error + self.eta * error)
+        return self.worst.sides(block.r, charge, entry, block.r_error + self.eta * (raised - moment))
 
 
 class LogBarrierBound(_Baseline):
@@ -211,7 +203,7 @@ class LogBarrierBound(_Baseline):
 
     def __init__(self, learner: Any) -> None:
         super().__init__(learner)
-        self.looks_inside = isinstance(learner, Corral)
+        self.reads = ("rates",) if isinstance(learner, Corral) else ()
 
     def requires(self) -> dict[str, bool]:
         return super().requires() | {"no learners under it": not self.learner.randomised}
@@ -219,14 +211,15 @@ class LogBarrierBound(_Baseline):
     def assumes(self) -> dict[str, bool]:
         return {"no rate that changes with t": not getattr(self.learner.eta, "power", 0)}
 
-    def sides(self, block: Block) -> Sides:
+    def right(self, block: Block, total: Any) -> Array:
         arms, t = self.learner.arms, block.t
         first = np.broadcast_to(getattr(self.learner.eta, "scale", self.learner.eta), arms)
-        eta = block.inside["rates"] * self.learner.growth if self.looks_inside else first  # it may rise this round
-        moment, error = _second_moment(block, eta * block.p**2, eta * (block.p + block.p_error) ** 2)
+        eta = block.inside["rates"] * self.learner.growth if self.reads else first  # it may rise this round
         low, high = (ratio - 1 - np.log(ratio) for ratio in (1 / t, arms * (1 - 1 / t) + 1 / t))
-        right = low * (1 / first).sum() + (high - low) / first + self.summed("moment", moment)
-        regret, _, allowance, _ = self.regret(block, right, self.summed("moment error", error))
+        return low * (1 / first).sum() + (high - low) / first + total(dot(eta * block.p**2, block.estimates**2))
+
+    def sides(self, block: Block) -> Sides:
+        t, (regret, right, allowance, _) = block.t, super().sides(block)
         left, allowance = ((1 - 1 / t) * x + x.mean(axis=1, keepdims=True) / t for x in (regret, allowance))
         return Sides(left, right, allowance)
 

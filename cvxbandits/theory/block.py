@@ -1,6 +1,6 @@
 """Consecutive rounds of a run, as arrays, so that an inequality is measured on many rounds at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +20,7 @@ class Block:
     p          the same, before any exploration was mixed in
     losses     the recorded losses, with NaN where none is known
     estimates  ℓ̂, which under full information is ℓ
-    inside     what `look_inside` read from the learner in each round
+    inside     what was read from the learner in each round, such as the attributes that an inequality `reads`
 
     `p_error` and `estimate_error` bound what the rounding of the record does to `p` and `estimates`.
     """
@@ -42,6 +42,13 @@ class Block:
     @cached_property
     def r_error(self) -> Array:
         return dot(self.p_error, abs(self.r)) + dot(self.p + self.p_error, self.estimate_error) + self.estimate_error
+
+    @cached_property
+    def raised(self) -> "Block":
+        """The block with p, |ℓ̂| and |r| as large as rounding allows."""
+        block = replace(self, p=self.p + self.p_error, estimates=abs(self.estimates) + self.estimate_error)
+        block.r = abs(self.r) + self.r_error
+        return block
 
     def rates(self, eta: Any) -> Array:
         """η_t, as a column."""

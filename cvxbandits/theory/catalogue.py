@@ -104,8 +104,6 @@ def look_inside(learner: Any) -> dict[str, Any]:
         return {"p": learner.current(), "w": learner.leader.current(), "z": learner.confidences().ravel()}
     if isinstance(learner, learners.LongTermMemoryBandit):
         return {"w": learner.master.current(), "z": learner.confidence.current()}
-    if isinstance(learner, learners.Corral):
-        return {"rates": learner.rates}
     if isinstance(learner, FollowTheLeader):
         steps = learner.steps()
         minimises = len(steps) == 1 and np.array_equal(learner.solution.p, learner.own_distribution())

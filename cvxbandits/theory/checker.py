@@ -1,6 +1,7 @@
 """Hold the rounds of a run against all of its learner's inequalities."""
 
 from collections.abc import Collection
+from inspect import isclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from cvxbandits.problem.domains import Simplex
 from cvxbandits.rounds import Rounds
 from cvxbandits.theory.block import DOUBLE_ROUNDING, Block
 from cvxbandits.theory.catalogue import inequalities_of, is_textbook, look_after, look_inside
-from cvxbandits.theory.inequality import exploration_share
+from cvxbandits.theory.inequality import Inequality, exploration_share
 from cvxbandits.theory.iterates import ENGINES
 from cvxbandits.theory.results import Results
 from cvxbandits.theory.rounding import Rounding, rounding_of
@@ -25,27 +26,30 @@ SUM_TOLERANCE = 1e-4  # relative, beyond the rounding of the record; a sum in si
 SAFE_CHANCE = 1e-100  # a drawn arm with a larger p has an estimate whose square is a double
 
 
-def bounds(trace: Trace | PathLike, *, engine: str = "auto", digits: int | None = None) -> Results:
+def bounds(
+    trace: Trace | PathLike, *, engine: str = "auto", digits: int | None = None, inequalities: Any = ()
+) -> Results:
     """Measure along a trace every inequality that is known for its learner, and return them as `theory.Results`.
 
-    engine  which look-ahead iterates the oracle proves: all ("oracle"), none ("fast"), or those of the first 16
-            rounds and of each power of two ("auto")
-    digits  how many significant digits of the recorded numbers to trust
+    engine        which look-ahead iterates the oracle proves: all ("oracle"), none ("fast"), or those of the first 16
+                  rounds and of each power of two ("auto")
+    digits        how many significant digits of the recorded numbers to trust
+    inequalities  a list of your own subclasses of `theory.Inequality`, to be measured too
     """
     if not isinstance(trace, Trace):
         if not hasattr(trace, "__fspath__") and not isinstance(trace, str):
             raise InputError(f"trace: expected a Trace or a path, got {shown(trace)}")
         read = read_trace(trace)
         with located(name_of(trace)):
-            return bounds(read, engine=engine, digits=digits)
+            return bounds(read, engine=engine, digits=digits, inequalities=inequalities)
     if (count := len(trace.runs())) > 1:
         raise InputError(f"run: the inequalities are about one run, and there are {count:,}; give them one at a time")
     refuse_extras(trace.extras)
-    checker = Checker(trace.learner, engine, rounding_of(trace, digits))
+    checker = Checker(trace.learner, engine, rounding_of(trace, digits), inequalities)
     twin = trace.learner.copy(quick_engine) if checker.looks_inside else None
     for rounds in trace.chunks():
         rounds = rounds._replace(p=checker.checked(rounds))
-        checker.take(rounds, [] if twin is None else _replay(twin, rounds))
+        checker.take(rounds, [] if twin is None else _replay(checker, twin, rounds))
     return checker.results()
 
 
@@ -54,10 +58,10 @@ def refuse_extras(keys: Collection[str]) -> None:
         raise InputError(f"{min(keys)}: the inequalities are about rounds that hold only p, the arm and the losses")
 
 
-def _replay(learner: Any, rounds: Rounds) -> list[dict[str, Array]]:
+def _replay(checker: "Checker", learner: Any, rounds: Rounds) -> list[dict[str, Array]]:
     inside = []
     for each in rounds.each():
-        before = look_inside(learner)
+        before = checker.read(learner)
         each.replay(learner)
         inside.append(before | look_after(learner))
     return inside
@@ -66,11 +70,19 @@ def _replay(learner: Any, rounds: Rounds) -> list[dict[str, Array]]:
 class Checker:
     """Turns recorded rounds into blocks, and gives each to every inequality."""
 
-    def __init__(self, learner: Learner, engine: str, rounding: Rounding) -> None:
+    def __init__(self, learner: Learner, engine: str, rounding: Rounding, own: Any) -> None:
+        if not (isinstance(own, list | tuple) and all(isclass(kind) and issubclass(kind, Inequality) for kind in own)):
+            raise InputError(f"inequalities: expected a list of subclasses of theory.Inequality, got {shown(own)}")
         self.learner, self.rounding = learner, rounding
         self.inequalities = inequalities_of(learner, choice(engine, ENGINES, "engine"))
-        self.looks_inside = any(inequality.looks_inside for inequality in self.inequalities)
+        self.inequalities += [kind(learner) for kind in own]
+        self.looks_inside = any(inequality.looks_inside or inequality.reads for inequality in self.inequalities)
         self.domain: Any = learner.domain
+
+    def read(self, learner: Learner) -> dict[str, Any]:
+        """What the inequalities need of the learner's state, before this round's update."""
+        own = {name: np.array(getattr(learner, name)) for each in self.inequalities for name in each.reads}
+        return look_inside(learner) | own if self.looks_inside else {}
 
     def checked(self, rounds: Rounds) -> Array:
         """The recorded p, or else an error that names the first round which cannot be measured."""

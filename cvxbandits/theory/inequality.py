@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from cvxbandits.errors import InputError
 from cvxbandits.learners.known import takes_any
 from cvxbandits.theory.block import Block
 from cvxbandits.theory.results import Curve, InequalityResult, finite
-from cvxbandits.validation import Array
+from cvxbandits.validation import Array, shown
 
 ARITHMETIC = 1e-10  # relative error allowed for our own sums and solves
 SMALLEST_SIDE = 1e-3  # a smaller side is often a difference of larger numbers, and has their error
@@ -107,13 +108,15 @@ def compared(
 class Inequality(ABC):
     """left ≤ right in every round of a run of `learner`.
 
+    A subclass writes `sides`. For one of your own, give the class to `Monitor` or `bounds`; see docs/papers.md.
     `assumes` says what the proof needs; the sides are measured anyway. `requires` says what is needed
     to measure them at all.
     """
 
-    name: str
-    statement: str
-    source: str
+    name = ""  # by default, that of the class
+    statement = "left ≤ right"
+    source = "your own"
+    reads: tuple[str, ...] = ()  # attributes of the learner, which `block.inside` holds from before each update
     bounds_regret = False
     looks_inside = False  # does it read the learner's state, so that a trace must be replayed?
     note = ""
@@ -128,7 +131,8 @@ class Inequality(ABC):
         self._premises: dict[str, bool] = {}
 
     @abstractmethod
-    def sides(self, block: Block) -> Sides: ...
+    def sides(self, block: Block) -> Sides:
+        """(left, right) in the rounds of this block. Each is a number, or an array with a row for each round."""
 
     def assumes(self) -> dict[str, bool]:
         return {}
@@ -150,9 +154,16 @@ class Inequality(ABC):
         if not (all(self.requires().values()) and rounds.size):
             return
         sides = self.sides(block)
+        # A flat array is refused, since it could be by round or by arm.
+        if not isinstance(sides, tuple) or len(sides) < 2 or {np.ndim(side) for side in sides} - {0, 2}:
+            raise InputError(
+                f"{type(self).__name__}.sides: expected (left, right), each a number or an array with a row for each "
+                f"round and a column for each case, as sum(axis=1, keepdims=True) gives; got {shown(sides)}"
+            )
+        sides = Sides(*sides)
         self.tally.add(rounds, sides)
         if self.bounds_regret:
-            bound = float(finite(np.min((sides.right if sides.whole is None else sides.whole)[-1])))
+            bound = float(finite(np.min(np.atleast_2d(sides.right if sides.whole is None else sides.whole)[-1])))
             self.bound = None if math.isnan(bound) else bound
 
     def result(self) -> InequalityResult:
@@ -161,7 +172,7 @@ class Inequality(ABC):
         low, high = self.learner.loss_range
         bounded = self.bound is not None and not takes_any((low, high))
         return InequalityResult(
-            self.name,
+            self.name or type(self).__name__,
             self.statement,
             self.source,
             unmet_of(conditions),

@@ -9,7 +9,7 @@ from cvxbandits.formats.trace_rounds import CHUNK_NUMBERS
 from cvxbandits.learners import Learner
 from cvxbandits.learners.feedback import checked_feedback
 from cvxbandits.rounds import Rounds, Row
-from cvxbandits.theory.catalogue import look_after, look_inside
+from cvxbandits.theory.catalogue import look_after
 from cvxbandits.theory.checker import Checker, refuse_extras
 from cvxbandits.theory.results import Results
 from cvxbandits.theory.rounding import Rounding
@@ -17,7 +17,7 @@ from cvxbandits.validation import Array, shown
 
 
 class Monitor:
-    """Stands in for a learner, and measures its inequalities as it plays. `engine` is that of `bounds`.
+    """Stands in for a learner, and measures its inequalities as it plays. The options are those of `bounds`.
 
     >>> import cvxbandits as cb
     >>> monitor = Monitor(cb.Hedge(2, eta=1.0, engine="fast"))
@@ -26,7 +26,7 @@ class Monitor:
     hedge-regret: holds; left 0.5, right 0.818147, slack 0.318147
     """
 
-    def __init__(self, learner: Learner, *, engine: str = "auto") -> None:
+    def __init__(self, learner: Learner, *, engine: str = "auto", inequalities: Any = ()) -> None:
         if not isinstance(learner, Learner) or learner.batch:
             raise InputError(f"learner: expected one learner, without a batch, got {shown(learner)}")
         if learner.round != 1:
@@ -34,7 +34,7 @@ class Monitor:
         if "advice" in learner.takes:
             raise InputError("learner: the inequalities are about learners that need no advice")
         self.learner = learner
-        self._checker = Checker(learner, engine, Rounding())
+        self._checker = Checker(learner, engine, Rounding(), inequalities)
         self._waiting: list[Row] = []
         self._inside: list[dict[str, Array]] = []
         self._round, self._additions = 1, learner.additions
@@ -55,7 +55,7 @@ class Monitor:
         seen = np.array(losses, dtype=float) if learner.feedback in ("graph", "semi-bandit") else seen
         row: Row = learner.probabilities(), -1 if played is None else played, seen, {}
         self._checker.checked(Rounds.of(self._round, [row]))
-        before = look_inside(learner) if self._checker.looks_inside else {}
+        before = self._checker.read(learner)
         learner.update(losses, arm=arm, loss=loss)
         self._round += 1
         self._waiting.append(row)

@@ -3,31 +3,23 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cvxbandits.plotting import new_axes, plain
-from cvxbandits.validation import Array
 
 BLUE, RED, GREY = "#1f77b4", "#d62728", "#666666"
 NEGLIGIBLE_SLACK = 1e-9  # an identity has no more, and it is only rounding
 LARGEST_SLACK = 1e100  # matplotlib's ticks overflow near the largest double
 
 
-class Panel(NamedTuple):
-    """The slack of one inequality by round."""
-
-    title: str
-    rounds: Array
-    slack: Array
-    first_violation: int | None
-
-
-def plot_slack(panels: Sequence[Panel], notes: Sequence[str]) -> Figure:
-    """The panels in up to three columns, with the notes under them."""
+def plot_slack(results: Sequence[Any]) -> Figure:
+    """A panel for each result that applies, in up to three columns, with notes on the others under them."""
+    panels = [result for result in results if result.applies]
+    notes = [f"{each.name} {_verdict(each)}: it needs {', and '.join(each.unmet)}." for each in results if each.unmet]
     columns = max(min(len(panels), 2 if len(panels) == 4 else 3), 1)
     rows, width = math.ceil(len(panels) / columns), max(4.0 * columns, 6.0)
     lines = [line for note in notes for line in textwrap.wrap(note, int(14 * width), subsequent_indent="    ")]
@@ -40,9 +32,16 @@ def plot_slack(panels: Sequence[Panel], notes: Sequence[str]) -> Figure:
     return figure
 
 
-def _draw(ax: Any, panel: Panel) -> None:
-    rounds, slack, violation = panel.rounds, np.clip(panel.slack, -LARGEST_SLACK, LARGEST_SLACK), panel.first_violation
-    ax.set_title(plain(panel.title), fontsize=10, loc="left", color="black" if violation is None else RED)
+def _verdict(result: Any) -> str:
+    if result.vacuous:
+        return f"{result.verdict}, vacuous ({result.bound:.4g} ≥ {result.largest_regret:g})"
+    return result.verdict
+
+
+def _draw(ax: Any, result: Any) -> None:
+    rounds, violation = result.curve.rounds, result.first_violation
+    slack, title = np.clip(result.curve.slack, -LARGEST_SLACK, LARGEST_SLACK), f"{result.name}\n{_verdict(result)}"
+    ax.set_title(plain(title), fontsize=10, loc="left", color="black" if violation is None else RED)
     ax.spines[["top", "right"]].set_visible(False)
     ax.axhline(0, color=GREY, linewidth=0.8, linestyle=":")
     ax.plot(rounds, slack, color=BLUE, linewidth=1.2, marker="." if len(rounds) < 30 else None)

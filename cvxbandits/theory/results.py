@@ -135,18 +135,9 @@ class Results(list[InequalityResult]):
 
     def plot(self) -> Figure:
         """The slack by round, one panel for each inequality that applies."""
-        from cvxbandits.theory.plot import Panel, plot_slack
+        from cvxbandits.theory.plot import plot_slack
 
-        panels, notes = [], []
-        for result in self:
-            verdict, curve = result.verdict, result.curve
-            if result.vacuous:
-                verdict += f", vacuous ({result.bound:.4g} ≥ {result.largest_regret:g})"
-            if result.applies:
-                panels.append(Panel(f"{result.name}\n{verdict}", curve.rounds, curve.slack, result.first_violation))
-            else:
-                notes.append(f"{result.name} {verdict}: it needs {', and '.join(result.unmet)}.")
-        return plot_slack(panels, notes)
+        return plot_slack(self)
 
     def _columns(self) -> dict[str, list[str]]:
         def column(name: str, form: str) -> list[str]:
