@@ -95,12 +95,12 @@ def your_own_regularizer(gaps, answers, statuses, errors, reports):
     assert [report.verdict for report in reports.values()] == ["mismatch", "mismatch", "match"]
 
 
-def minimax_and_refute(worst, least, bound, stands, falls, ratios, losses):
+def minimax_and_refute(worst, least, bound, stands, falls, too_small, ratios, losses):
     assert all((least[game] <= worst[game] + 1e-12).all() for game in worst)
     assert 0.9 < worst["full"][-1] / bound[-1] < 1 and 0.7 < least["full"][-1] / worst["full"][-1] < 0.8
     assert 1.8 < worst["bandit"][-1] / least["bandit"][-1] < 2
     assert not stands.refuted and 0.99 < stands.ratio <= 1
-    assert falls.refuted and min(falls.losses) < 0
+    assert too_small.proved and falls.proved and min(falls.losses) < 0
     assert all((ratio[losses > 0] < 1).all() for ratio in ratios.values()) and ratios[0.01][0] > 4
 
 

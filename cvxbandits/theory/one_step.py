@@ -52,6 +52,17 @@ def _erez_koren(horizon: int, t: int, beta: float) -> Lemmas:
         direction = s.losses * s.previous
         return diagonal(s.previous) @ direction**2, direction @ s.hessian(s.previous) @ direction
 
+    def lemma_5(s: State, repair: int) -> Any:
+        """The best arm is arm 0. The norm is bounded over the segment as in `equation_17`."""
+        left, mean_ahead = 0, 0
+        for clique in SAME_CLIQUE[::2]:
+            chance = clique @ s.previous
+            estimate = clique * s.losses / chance
+            ahead = s.step(estimate)
+            left += chance * ((estimate - s.losses[0]) ** 2 / diagonal(np.maximum(s.previous, ahead))).sum()
+            mean_ahead += chance * ahead[1]
+        return left, 56 * np.sqrt(s.previous[2:].sum()) + 8 * np.sqrt(mean_ahead) + repair * np.sqrt(s.previous[1])
+
     def lemma_7(s: State) -> Any:
         return SAME_CLIQUE @ s.p, 7 * (SAME_CLIQUE @ s.previous) / 3
 
@@ -71,6 +82,8 @@ def _erez_koren(horizon: int, t: int, beta: float) -> Lemmas:
     of_round = partial(refute, regularizer=whole, arms=4, losses=estimates, domain=domain)
     return {
         "erez-koren-lemma-2": partial(refute, lemma_2, psi, 4, (-1, 1), domain=domain),
+        "erez-koren-lemma-5": partial(of_round, partial(lemma_5, repair=8), losses=(0, 1)),
+        "erez-koren-lemma-5-printed": partial(of_round, partial(lemma_5, repair=0), losses=(0, 1)),
         "erez-koren-lemma-7": partial(of_round, lemma_7),
         "erez-koren-lemma-7-norm": partial(of_round, lemma_7_norm),
         "erez-koren-lemma-8": partial(of_round, lemma_8),

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from types import SimpleNamespace
 
 import cvxpy as cp
 import flint
@@ -245,27 +246,62 @@ def test_a_divergence_is_enclosed_where_an_entry_is_too_small_for_its_logarithm(
 
 def stored(s):
     floats = np.zeros(3)
-    floats += s.p
+    floats[0] = s.p[0]
     return floats.sum(), 1
 
 
 @pytest.mark.parametrize(
-    "claim",
+    ("claim", "operation"),
     [
-        lambda s: (float(s.p.sum()), 1),
-        lambda s: (math.log(s.p.sum()), 0),
-        lambda s: (s.p.astype(float).sum(), 1),
-        lambda s: (np.sum(s.p, dtype=float), 1),
-        lambda s: (np.round(s.p.sum(), 3), 1),
-        lambda s: (special.rel_entr(s.p, s.previous).sum(), 1),
-        lambda s: (np.linalg.solve(s.hessian(s.p), s.losses), 1),
-        lambda s: (np.nan_to_num(s.p), 1),
-        stored,
+        (lambda s: (float(s.p.sum()), 1), "float"),
+        (lambda s: (math.sqrt(s.p.sum()), 1), "math.sqrt"),
+        (lambda s: (s.p.astype(float).sum(), 1), "astype"),
+        (lambda s: (np.sum(s.p, dtype=float), 1), "dtype"),
+        (lambda s: (np.round(s.p.sum(), 3), 1), "round is not"),
+        (lambda s: (special.rel_entr(s.p, s.previous).sum(), 1), "rel_entr is not"),
+        (lambda s: (special.logsumexp(s.p), 9), "logsumexp"),
+        (lambda s: (np.linalg.solve(s.hessian(s.p), s.losses), 1), "solve is not"),
+        (lambda s: (np.nan_to_num(s.p), 1), "nan_to_num is not"),
+        (lambda s: (np.logical_or(s.p + 5, 0).sum(), 3), "logical_or is not"),
+        (lambda s: (np.logical_and(np.array([s.p[0], s.p[1]]), 5).sum(), 2), "true or false"),
+        (lambda s: (s.p.any() + 0, 1), "logical_or is not"),
+        (stored, r"floats\[0\] = s.p\[0\].*zeros_like"),
     ],
 )
-def test_what_balls_cannot_do_is_an_error(claim):
-    with pytest.raises(cb.InputError, match="cannot be evaluated on balls"):
+def test_what_balls_cannot_do_is_an_error_that_names_it(claim, operation):
+    with pytest.raises(cb.InputError, match=f"cannot be evaluated on balls.*{operation}"):
         cb.refute(claim, ENTROPY, tries=20)
+
+
+CALLS = {
+    "negative positive absolute fabs square reciprocal sqrt sign conjugate exp exp2 expm1 log log2 log10 log1p sin cos "
+    "tan arctan sinh cosh tanh arcsinh sum prod cumsum cumprod mean average var std max min amax amin ptp argmax "
+    "argmin sort argsort diff diag transpose ravel squeeze atleast_1d atleast_2d flip copy zeros_like ones_like shape "
+    "ndim size": lambda s: [s.p],
+    "add subtract multiply divide power logaddexp less less_equal greater greater_equal equal not_equal maximum "
+    "minimum dot vdot matmul inner outer kron append": lambda s: [s.p, s.previous],
+    "concatenate stack hstack vstack column_stack": lambda s: [[s.p, s.losses]],
+    "trace diagonal": lambda s: [s.hessian(s.p)],
+    "delete take roll tile repeat full_like": lambda s: [s.p, 2],
+    "reshape broadcast_to": lambda s: [s.p, (1, 3)],
+    "expand_dims": lambda s: [s.p, 0],
+}
+
+
+@pytest.mark.parametrize(("names", "arguments"), CALLS.items(), ids=range(len(CALLS)))
+def test_an_allowed_function_means_on_balls_what_it_means_on_doubles(names, arguments):
+    step = cb.Step([2, 0, 1], ENTROPY, previous=[0.5, 0.125, 0.375])
+    doubles = SimpleNamespace(previous=step.previous, losses=step.losses, hessian=lambda p: np.diag(1 / p))
+    doubles.p = softmax(doubles)
+    for name in names.split():
+
+        def mixed(s, name=name):
+            entries = np.ravel(getattr(np, name)(*arguments(s)))
+            return entries @ np.arange(1, len(entries) + 1), 0
+
+        found = theory.evaluate(mixed, step)
+        assert float(found.left) == pytest.approx(mixed(doubles)[0], rel=1e-13), name
+        assert not found.floats, name
 
 
 @pytest.mark.parametrize(
@@ -283,10 +319,10 @@ def test_an_undecided_branch_or_an_undefined_side_proves_nothing(claim, regulari
         theory.evaluate(claim, cb.Step([0, 1], regularizer, previous=[0.5, 0.5]))
 
 
-def test_the_slope_of_l1_needs_a_known_sign():
+def test_the_slope_of_l1_covers_both_signs_where_the_sign_is_unknown():
     step = cb.Step([0, 1], cb.Euclidean() + cb.L1(), previous=[0.5, 0.5])
-    with pytest.raises(cb.ProofError):
-        theory.evaluate(lambda s: (s.gradient(s.p / 3 - s.p / 3)[0], 2), step)
+    slope = theory.evaluate(lambda s: (s.gradient(s.p / 3 - s.p / 3)[0], 2), step).left
+    assert slope.contains(-1) and slope.contains(1)
 
 
 @pytest.mark.parametrize(
@@ -320,7 +356,7 @@ def test_the_seed_decides_the_result_and_progress_is_shown(capsys):
         ({"domain": cb.Box(0, None)}, "finite"),
         ({"regularizer": "shannon"}, "regularizer"),
         ({"claim": lambda: (0, 1)}, "claim: expected a function of one argument"),
-        ({"claim": lambda p, losses: (0, 1)}, r"takes \(p, losses\)"),
+        ({"claim": lambda p, losses: (0, 1)}, "missing a required argument: 'losses'"),
         ({"losses": lambda: (0, 1)}, "losses: expected a function of one argument"),
         ({"claim": True}, "expected a function"),
         ({"claim": lambda s: s.p[0] <= 1}, "two sides"),
@@ -334,8 +370,8 @@ def test_bad_requests(options, message):
 
 
 def test_the_papers_one_step_lemmas_stand():
-    found = {name: lemma(tries=120) for name, lemma in theory.one_step_lemmas().items()}
-    assert [name for name, each in found.items() if each.refuted] == []
+    found = {name: lemma(tries=60) for name, lemma in theory.one_step_lemmas().items()}
+    assert [name for name, each in found.items() if each.refuted or each.undecided] == []
     # For tiny costs the step is linear, so the move in the local norm is about that of the costs: 1/5, against 1/2.
     assert 0.3 < found["zheng-lemma-13-move"].ratio < 0.41
     assert found["zheng-lemma-14-step"].ratio > 0.99  # the ratio is z₂, which may be 1

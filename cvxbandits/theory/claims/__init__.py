@@ -1,38 +1,43 @@
-"""Test an inequality about one mirror step, and prove it false if it is. See docs/refute.md."""
+"""Test an inequality about one mirror step, and find a counterexample if it is false. See docs/refute.md."""
 
+import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from flint import arb
 
 from cvxbandits.engines import solve
 from cvxbandits.errors import InputError, ProofError, UnsupportedError
 from cvxbandits.limits import MAX_CLAIM_ARMS, MAX_CLAIM_WORK
 from cvxbandits.problem.domains import Domain
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import Regularizer
+from cvxbandits.problem.terms import CustomRegularizer, Regularizer
 from cvxbandits.progress import progress_bar
+from cvxbandits.theory.claims.floats import stored_floats
 from cvxbandits.theory.claims.search import Search
 from cvxbandits.theory.claims.shrink import shrunk
 from cvxbandits.theory.claims.space import Space
-from cvxbandits.theory.claims.state import Claim, require_one_argument
-from cvxbandits.theory.claims.trial import Trial, trial
+from cvxbandits.theory.claims.state import Claim, with_constants
+from cvxbandits.theory.claims.trial import UNDERFLOW, Trial, trial
 from cvxbandits.validation import Array, integer, shown
 
 TRIES = 4000
 SLOW_TRIES = 1000  # without a kernel in the fast engine, each try costs a proved solve
-NOT_FINITE = "a side is undefined, both are infinite, a comparison is tied, or the minimiser is not unique"
+NOT_FINITE = "a side is undefined, both are infinite, a comparison is tied, or a minimiser could not be enclosed"
+FLOATS_WIDTH = 240  # characters, for a dozen floats; a matrix may have thousands
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Refutation:
     """What `refute` found. Every number in it was confirmed in ball arithmetic.
 
-    If `refuted`, then left > right is proved at `step`. Otherwise `step` is where the claim came nearest to failing,
-    and nothing is known of the steps that were not tried. `ratio` is left/right there, or right/left if both are
-    negative, or None if the right side is 0. `excess` is left − right.
-    `undecided` counts the steps at which balls gave no verdict. The ratio leaves them out, and may be larger there.
+    If `refuted`, then left > right at `step`, with the `floats` taken as exact. It is `proved` if there are none.
+    Otherwise `step` is where the claim came nearest to failing, and nothing is known of the steps that were not tried.
+    `ratio` is left/right there, or right/left if both are negative, or None if the right side is 0. `excess` is
+    left − right. `undecided` counts the steps at which balls gave no verdict. The ratio leaves them out.
     """
 
     refuted: bool
@@ -44,6 +49,12 @@ class Refutation:
     p: Array
     tried: int
     undecided: int
+    floats: tuple[float, ...]
+    _sides: str
+
+    @property
+    def proved(self) -> bool:
+        return self.refuted and not self.floats
 
     @property
     def previous(self) -> Array:
@@ -56,8 +67,9 @@ class Refutation:
     def __repr__(self) -> str:
         place = f"previous = {_written(self.previous, self.refuted)}, losses = {_written(self.losses, self.refuted)}"
         if self.refuted:
-            left, right = f"{self.left:.6g}", f"{self.right:.6g}"
-            return f"refuted at {place}: left {left} > right {right}{f' by {self.excess:.3g}' * (left == right)}"
+            floats = textwrap.shorten(", ".join(map(repr, self.floats)), FLOATS_WIDTH)
+            standing = f"if these floats are exact: {floats}" if floats else "proved"
+            return f"refuted at {place}: {self._sides}, {standing}"
         nearest = f"ratio {self.ratio:.6g}" if self.ratio is not None else f"left − right {self.excess:.6g}"
         if not self.undecided:
             return f"not refuted in {self.tried:,} tries: largest {nearest} at {place}"
@@ -65,6 +77,17 @@ class Refutation:
             f"not refuted in {self.tried:,} tries, but {self.undecided:,} were undecided and the claim may fail there "
             f"({NOT_FINITE}). Among the others: largest {nearest} at {place}"
         )
+
+
+def _compared(found: Trial) -> str:
+    left, right, excess = map(_figure, (found.left, found.right, found.left - found.right))
+    return f"left {left} > right {right}" + f" by {excess}" * (left == right)
+
+
+def _figure(ball: arb) -> str:
+    """Six digits, also of a number that is beyond the doubles."""
+    double = float(ball)
+    return f"{double:.6g}" if UNDERFLOW < abs(double) < np.inf or ball == double else ball.str(6, radius=False)
 
 
 def _written(values: Array, exactly: bool) -> str:
@@ -81,6 +104,7 @@ def refute(
     losses: Any = (0, 10),
     seed: int = 0,
     *,
+    constants: Mapping[str, Any] | None = None,
     domain: Domain | None = None,
     tries: int | None = None,
     progress: bool | None = None,
@@ -88,52 +112,54 @@ def refute(
     """Look for a mirror step, p = argmin ⟨losses, ·⟩ + D(·, previous), at which a claim is false.
 
     `claim(s)` returns the two sides of left ≤ right. It may use `s.previous`, `s.losses`, `s.p`, `s.divergence(a, b)`,
-    `s.curvature(a)`, `s.value(a)`, `s.gradient(a)` and `s.hessian(a)` with NumPy's arithmetic. They hold doubles in the
-    search and balls in the proof. `losses` is the range (low, high), or a function that gives it for each previous
+    `s.curvature(a)`, `s.value(a)`, `s.gradient(a)`, `s.hessian(a)` and `s.step(losses, regularizer, previous)` with
+    NumPy's arithmetic. They hold doubles in the search and balls in the proof, and so does `s.eta` for
+    `constants={"eta": "5e-4"}`. `losses` is the range (low, high), or a function that gives it for each previous
     point. `domain` is a simplex or a box. A progress bar is shown on a terminal, unless `progress` says otherwise.
 
     >>> from cvxbandits import Shannon
     >>> refute(lambda s: (s.p[0], s.previous[0]), Shannon(), arms=2)
-    refuted at previous = (1/2, 1/2), losses = (0, 1): left 0.731059 > right 0.5
+    refuted at previous = (1/2, 1/2), losses = (0, 1): left 0.731059 > right 0.5, proved
     """
-    _check_claim(claim)
+    claim = with_constants(claim, constants)
     if (arms := integer(arms, "arms", 1)) > MAX_CLAIM_ARMS:
         raise UnsupportedError(f"arms: the search takes up to {MAX_CLAIM_ARMS:,}, got {arms:,}")
     if tries is not None and (tries := integer(tries, "tries", 1)) * arms > MAX_CLAIM_WORK:
         raise UnsupportedError(f"tries × arms: the limit is {MAX_CLAIM_WORK:,}, got {tries * arms:,}")
     with np.errstate(all="ignore"):
         search = Search(claim, Space(regularizer, arms, losses, domain), integer(seed, "seed"))
-        tries = tries or (TRIES if search.has_kernel else SLOW_TRIES)
+        tries = tries or _usual_tries(search.space)
         with progress_bar(progress, None, tries, "steps") as bar:
             search.run(tries, bar.update)
-            if (best := search.best) is None:
-                raise ProofError(f"the claim could be judged at none of the {search.tried:,} steps tried: {NOT_FINITE}")
-            if best.violated:
-                bar.total, bar.desc = None, "shrinking"
-                best = shrunk(search, best, bar.update)
-        p = best.p.astype(float)
-        if not search.has_kernel:
-            from cvxbandits.solvers.conic.agreement import confirm_custom_terms  # loads cvxpy
-
-            confirm_custom_terms(best.step, p)
+        if (best := search.best) is None:
+            raise ProofError(f"the claim could be judged at none of the {search.tried:,} steps tried: {NOT_FINITE}")
+        if best.violated:
+            best = shrunk(claim, search.space, best)
+        if any(isinstance(term, CustomRegularizer) for term in best.step.regularizer.terms):
+            solve(best.step)  # the oracle holds its reading of the term against cvxpy's
     ratio = None if best.ratio is None else float(f"{best.ratio:.10g}")
     sides = float(best.left), float(best.right), best.excess
-    return Refutation(best.violated, ratio, *sides, best.step, p, search.tried, search.undecided)
+    counts, floats = (search.tried, search.undecided), tuple(sorted(best.floats))
+    return Refutation(best.violated, ratio, *sides, best.step, best.p.astype(float), *counts, floats, _compared(best))
 
 
-def evaluate(claim: Claim, step: Step) -> Trial:
-    """A claim at one mirror step, on any domain: balls for `left`, `right` and `p`, and whether it is `violated`."""
-    _check_claim(claim)
+def _usual_tries(space: Space) -> int:
+    try:
+        solve(space.step(space.middle, np.zeros(space.arms)), "fast")
+    except UnsupportedError:
+        return SLOW_TRIES
+    return TRIES
+
+
+def evaluate(claim: Claim, step: Step, *, constants: Mapping[str, Any] | None = None) -> Trial:
+    """A claim at one mirror step, on any domain: balls `left`, `right` and `p`, `violated`, `proved` and `floats`."""
+    claim = with_constants(claim, constants)
     if not isinstance(step, Step) or step.batch or not step.is_mirror or step.fixed is not None:
         raise InputError(f"step: expected one mirror step, with `previous` and no `fixed` terms, got {shown(step)}")
     if np.isinf(step.losses).any():
         raise UnsupportedError("losses: a claim takes no masked arms; leave them out of the step")
-    if (found := trial(claim, step.row(), solve(step).p)) is None:
+    given = [step.regularizer, step.domain.to_record(), step.losses, step.previous, step.log_previous]
+    found = trial(claim, step.row(), solve(step).p, stored_floats(given, step.arms))
+    if found is None:
         raise ProofError(f"the claim cannot be judged at this step: {NOT_FINITE}")
     return found
-
-
-def _check_claim(claim: Claim) -> None:
-    if not callable(claim):
-        raise InputError(f"claim: expected a function such as lambda s: (s.p[0], 1), got {shown(claim)}")
-    require_one_argument(claim, "claim", "lambda s: (s.p[0], 1)")

@@ -16,7 +16,20 @@ import numpy as np
 from flint import arb
 
 from cvxbandits.problem.balls import rational
+from cvxbandits.problem.terms import Regularizer, combined
+from cvxbandits.theory.claims.floats import note, stored_floats
 from cvxbandits.validation import Array
+
+# On objects, NumPy's other functions may mean something else than on doubles: np.logical_or returns an operand.
+ALLOWED = frozenset(
+    """add subtract multiply divide power negative positive absolute fabs square reciprocal sqrt sign conjugate
+    exp exp2 expm1 log log2 log10 log1p logaddexp sin cos tan arctan sinh cosh tanh arcsinh
+    less less_equal greater greater_equal equal not_equal maximum minimum clip where
+    sum prod cumsum cumprod mean average var std max min amax amin ptp argmax argmin sort argsort diff
+    dot vdot matmul inner outer kron trace norm diag diagonal transpose reshape ravel squeeze expand_dims atleast_1d
+    atleast_2d broadcast_to concatenate stack hstack vstack column_stack append delete take flip roll tile repeat
+    copy copyto zeros_like ones_like full_like empty_like shape ndim size""".split()  # noqa: SIM905
+)
 
 
 class Undecided(BaseException):
@@ -27,13 +40,21 @@ def as_ball(value: Any) -> arb:
     """A ball that holds the number."""
     if isinstance(value, Enclosed):
         return value.ball
+    if isinstance(value, arb):
+        return value
     if isinstance(value, Integral | np.bool_):
         return arb(int(value))
     if isinstance(value, Fraction):
         return arb(rational(value))
-    if isinstance(value, float):
-        return arb(value)
+    if isinstance(value, float | np.float32):
+        note(float(value))
+        return arb(float(value))
     raise TypeError(f"expected a double, a whole number or a Fraction, got a {type(value).__name__}")
+
+
+def _require_allowed(function: Any) -> None:
+    if function.__name__ not in ALLOWED:
+        raise TypeError(f"{function.__name__} is not among the NumPy functions that balls allow")
 
 
 def is_infinite(ball: arb) -> bool:
@@ -72,6 +93,9 @@ def _product(a: arb, b: arb) -> arb:
     return _power(a, arb(2)) if a is b else a * b
 
 
+_times, _over = _keeping_sign(_product), _keeping_sign(operator.truediv)
+
+
 def _unary(function: Callable[[arb], arb]) -> Any:
     return lambda self: Enclosed(function(self.ball))
 
@@ -90,9 +114,19 @@ def _binary(function: Callable[[arb, arb], arb]) -> tuple[Any, Any]:
     def method(a: Any, b: Any) -> Any:
         if isinstance(b, np.ndarray):
             return NotImplemented
+        if isinstance(b, Regularizer) and function is _times:
+            return _weighted(b, a.ball)
+        if isinstance(a, Regularizer) and function in (_times, _over):
+            return _weighted(a, function(arb(1), b.ball))
         return Enclosed(_with_infinities(function, as_ball(a), as_ball(b)))
 
     return method, lambda self, other: method(other, self)
+
+
+def _weighted(psi: Regularizer, factor: arb) -> Regularizer:
+    """Its weights are plain balls, which `s.step` can take."""
+    note(*stored_floats([term.weight for term in psi.terms], 0))
+    return combined(term.reweighted(factor * term.weight) for term in psi.terms)
 
 
 def _comparison(holds: Callable[[arb, arb], bool], fails: Callable[[arb, arb], bool]) -> Any:
@@ -108,7 +142,8 @@ def _comparison(holds: Callable[[arb, arb], bool], fails: Callable[[arb, arb], b
 
 
 def _apply(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
-    """Run a ufunc on objects, whose loops call the methods of `Enclosed`. Where there is no such loop, NumPy raises."""
+    """Run a ufunc on objects, whose loops call the methods of `Enclosed`."""
+    _require_allowed(ufunc)
     if method not in ("__call__", "reduce", "accumulate", "outer") or options.get("where", True) is not True:
         raise TypeError(f"np.{ufunc.__name__} is used with `where`, `at` or `reduceat`")
     if options.get("dtype") not in (None, object):
@@ -121,6 +156,18 @@ def _apply(_: Any, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, 
     return out[0]
 
 
+def _call(_: Any, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+    """Run NumPy's own code for np.sum, np.hstack and their like. To them a ball is an array without axes."""
+    _require_allowed(function)
+    arguments = _as_arrays(arguments)
+    if function is np.linalg.norm and (norm := _vector_norm(*arguments, **options)) is not None:
+        return norm
+    result = function.__wrapped__(*arguments, **options)
+    if isinstance(result, np.ndarray) and result.dtype == object and function is not np.empty_like:
+        result = _enclosed(np.asarray(result))
+    return _wrapped(result)
+
+
 def _wrapped(result: Any) -> Any:
     if isinstance(result, np.ndarray) and result.dtype == object:
         return result.view(EnclosedArray)
@@ -131,16 +178,16 @@ class Enclosed:
     """A real number that is known to lie in `ball`."""
 
     __slots__ = ("ball",)
-    __array_ufunc__ = _apply
+    __array_ufunc__, __array_function__ = _apply, _call
 
-    def __init__(self, ball: arb | float) -> None:
-        ball = arb(ball)
+    def __init__(self, ball: Any) -> None:
+        ball = as_ball(ball)
         self.ball = ball if ball.is_finite() or ball.is_exact() else arb.nan()  # 1/0 is not "some real number"
 
     __add__, __radd__ = _binary(_keeping_sign(operator.add))
     __sub__, __rsub__ = _binary(operator.sub)
-    __mul__, __rmul__ = _binary(_keeping_sign(_product))
-    __truediv__, __rtruediv__ = _binary(_keeping_sign(operator.truediv))
+    __mul__, __rmul__ = _binary(_times)
+    __truediv__, __rtruediv__ = _binary(_over)
     __pow__, __rpow__ = _binary(_power)
     __lt__, __ge__ = _comparison(operator.lt, operator.ge), _comparison(operator.ge, operator.lt)
     __gt__, __le__ = _comparison(operator.gt, operator.le), _comparison(operator.le, operator.gt)
@@ -154,17 +201,14 @@ class Enclosed:
     exp2, fabs = _unary(lambda x: 2**x), __abs__
     __pos__ = conjugate = sum = max = min = mean = item = copy = _unary(lambda x: x)  # as NumPy's own scalars have
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        """For np.sum, np.hstack and their like, a ball is an array without axes."""
-        if _holds_scalar(arguments) or _holds_scalar(list(options.values())):
-            return function(*_as_arrays(arguments), **{key: _as_arrays(value) for key, value in options.items()})
-        return NotImplemented
-
-    def __bool__(self) -> bool:
-        return bool(self != 0)
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a ball is taken as true or false, as by `if x` or np.logical_or, where x != 0 would do")
 
     def __float__(self) -> NoReturn:
-        raise TypeError("a ball would be rounded to a float, as by float(), math.log or an array of floats")
+        raise TypeError(
+            "a ball would be rounded to a float, as by float(), math.log or writing into np.zeros(n), "
+            "where np.zeros_like(s.p) would do"
+        )
 
     def __repr__(self) -> str:
         return f"Enclosed({self.ball.str(20)})"
@@ -173,24 +217,7 @@ class Enclosed:
 class EnclosedArray(np.ndarray):
     """An array of `Enclosed` numbers, whose maximum needs no comparison and so is also known at a tie."""
 
-    __array_ufunc__ = _apply
-
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        if function in (np.nan_to_num, np.nansum, np.nanmax, np.nanmin):  # on objects they would do nothing
-            raise TypeError(f"np.{function.__name__} has no meaning for balls")
-        if Enclosed in types:
-            return NotImplemented  # it makes arrays of the scalars, and comes back
-        if function is np.linalg.norm and (norm := _vector_norm(*arguments, **options)) is not None:
-            return norm
-        result = super().__array_function__(function, types, arguments, options)
-        if isinstance(result, EnclosedArray) and not result.ndim and function is not np.empty_like:
-            return _enclosed(np.asarray(result))
-        filled = _holds_balls(result) and function is not np.empty_like
-        return _enclosed(result).view(EnclosedArray) if filled else result
-
-
-def _holds_scalar(value: Any) -> bool:
-    return any(map(_holds_scalar, value)) if type(value) in (list, tuple) else isinstance(value, Enclosed)
+    __array_ufunc__, __array_function__ = _apply, _call  # type: ignore[assignment]
 
 
 def _as_arrays(value: Any) -> Any:
@@ -206,10 +233,6 @@ def _vector_norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = Fal
     return (abs(x) ** ord).sum(axis=axis, keepdims=keepdims) ** (1 / _enclosed(ord))
 
 
-def _holds_balls(result: Any) -> bool:
-    return isinstance(result, np.ndarray) and result.dtype == object and result.ndim > 0
-
-
 def _greater(a: Any, b: Any) -> Enclosed:
     """The greater ball itself where that is clear, since python-flint's maximum widens a 0 to include negatives."""
     x, y = as_ball(a), as_ball(b)
@@ -222,7 +245,7 @@ def _lesser(a: Any, b: Any) -> Enclosed:
     return -_greater(-a, -b)
 
 
-_enclosed: Any = np.frompyfunc(lambda value: value if isinstance(value, Enclosed) else Enclosed(as_ball(value)), 1, 1)
+_enclosed: Any = np.frompyfunc(lambda value: value if isinstance(value, Enclosed) else Enclosed(value), 1, 1)
 _WITHOUT_COMPARING: dict[str, Any] = {
     "maximum": np.frompyfunc(_greater, 2, 1, identity=None),
     "minimum": np.frompyfunc(_lesser, 2, 1, identity=None),
@@ -233,7 +256,7 @@ _WITHOUT_COMPARING: dict[str, Any] = {
 
 def to_enclosed(balls: Any) -> Any:
     """A ball, or an array of them, as a claim may have it."""
-    return _wrapped(np.frompyfunc(Enclosed, 1, 1)(balls))
+    return _wrapped(_enclosed(balls))
 
 
 def to_balls(values: Any) -> Array:

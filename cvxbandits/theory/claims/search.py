@@ -5,17 +5,13 @@ It samples four kinds of step, near the boundary or not and with tiny losses or 
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.engines import engine_named
-from cvxbandits.errors import ProofError, UnsupportedError
 from cvxbandits.problem.step import Step
-from cvxbandits.solvers.search import prove
 from cvxbandits.theory.claims.space import DEEPEST, Space
-from cvxbandits.theory.claims.state import Claim, Jittered, State, sides
+from cvxbandits.theory.claims.state import Claim, State, guessed, sides
 from cvxbandits.theory.claims.trial import Trial, rank, trial
 from cvxbandits.validation import Array
 
@@ -24,23 +20,17 @@ SAMPLED = 0.4  # the share of the tries that is drawn at random; the rest climb
 NEIGHBOURS = 12  # that a climber tries at once
 BATCH = 500  # steps that are held at once
 TINY_BITS = 40  # a tiny loss is drawn down to 2⁻⁴⁰, and a climber stops at the square of that
-BLURRED = 0.01  # doubles say nothing of a step whose sides rounding moves by this share
 LOWEST = (-math.inf, -math.inf)
+UNKNOWN = (math.inf, math.inf)  # where doubles fail, balls come first
 
 
 class Guess(NamedTuple):
-    """A step, with the rank that doubles give it once their rounding is counted against it."""
+    """A step, with its rank in doubles. A climber is one that has been given its rank in balls."""
 
     step: Step
     reach: Array
     p: Array
     rank: tuple[float, float]
-    blurred: bool
-
-
-class Climber(NamedTuple):
-    guess: Guess
-    rank: tuple[float, float]  # in balls
 
 
 class Search:
@@ -50,10 +40,7 @@ class Search:
         self.claim, self.space, self.random = claim, space, np.random.default_rng(seed)
         self.best: Trial | None = None
         self.tried = self.undecided = 0
-        self.has_kernel = True
-        middle = space.from_logits(np.zeros((1, space.arms)))
-        self.minimisers(middle, np.zeros(middle.shape))
-        self.wide_bits = math.log2(max(abs(np.array(space.range_at(middle[0]))).max(), 1))  # from the bounds down to 1
+        self.wide_bits = math.log2(max(abs(np.array(space.range_at(space.middle))).max(), 1))  # from the bounds to 1
 
     @property
     def refuted(self) -> bool:
@@ -61,19 +48,18 @@ class Search:
 
     def run(self, tries: int, report: Callable[[int], Any]) -> None:
         """Stop at the first proved violation. `report` hears how many more tries are done."""
-        climbers: list[Climber | None] = [None] * len(KINDS)
+        climbers: list[Guess | None] = [None] * len(KINDS)
         for position, previous, reach in self._proposals(tries, climbers):
             count = min(len(reach), tries - self.tried)
-            climbers[position] = self._advanced(climbers[position], self._guesses(previous[:count], reach[:count]))
+            climbers[position] = self._advanced(
+                climbers[position], list(filter(None, map(self._guess, previous[:count], reach)))
+            )
             self.tried += count
             report(count)
             if self.refuted or self.tried >= tries:
                 return
 
-    def trial(self, step: Step, start: Array) -> Trial | None:
-        return trial(self.claim, step, start)
-
-    def _proposals(self, tries: int, climbers: list[Climber | None]) -> Iterator[tuple[int, Array, Array]]:
+    def _proposals(self, tries: int, climbers: list[Guess | None]) -> Iterator[tuple[int, Array, Array]]:
         each = math.ceil(SAMPLED * tries / len(KINDS))
         for position, kind in enumerate(KINDS):
             for first in range(0, each, BATCH):
@@ -81,7 +67,7 @@ class Search:
         while True:
             for position, kind in enumerate(KINDS):
                 climber = climbers[position]
-                yield position, *(self._drawn(NEIGHBOURS, *kind) if climber is None else self._near(climber.guess))
+                yield position, *(self._drawn(NEIGHBOURS, *kind) if climber is None else self._near(climber))
 
     def _drawn(self, count: int, near_boundary: bool, tiny: bool) -> tuple[Array, Array]:
         random, shape = self.random, (count, self.space.arms)
@@ -115,43 +101,18 @@ class Search:
         reach = np.where(random.random(shape) < 0.2 / shape[1], ends, np.clip(reach, -1, 1))
         return self.space.from_logits(logits), reach * (abs(reach) > 2.0 ** -(self.wide_bits + 2 * TINY_BITS))
 
-    def minimisers(self, previous: Array, losses: Array) -> Array:
-        """In doubles, for each row. It is NaN where there is none."""
-        if self.has_kernel:
-            try:
-                return engine_named("fast")(self.space.step(previous, losses)).p
-            except UnsupportedError:
-                self.has_kernel = False
-            except ProofError:
-                pass
-        p = np.full(previous.shape, np.nan)
-        for row, point in enumerate(previous):
-            with suppress(ProofError):
-                p[row] = prove(self.space.step(point, losses[row]), point).p if self.space.admits(point) else np.nan
-        return p
-
-    def _guesses(self, previous: Array, reach: Array) -> list[Guess]:
-        admitted = [self.space.admits(point) for point in previous]
-        previous, reach = previous[admitted], reach[admitted]
-        if not len(reach):
-            return []
-        losses = np.array(list(map(self.space.losses, previous, reach)))
-        rows = zip(map(self.space.step, previous, losses), reach, self.minimisers(previous, losses), strict=True)
-        return [self._guess(step, own, p) for step, own, p in rows if np.isfinite(p).all()]
-
-    def _guess(self, step: Step, reach: Array, p: Array) -> Guess:
+    def _guess(self, previous: Array, reach: Array) -> Guess | None:
+        if not self.space.admits(previous):
+            return None
+        step = self.space.step(previous, self.space.losses(previous, reach))
+        if not np.isfinite(p := guessed(step, previous)).all():
+            return None
         left, right = sides(self.claim, State(step, p))
-        jittered = sides(self.claim, Jittered(step, p, self.random.uniform(-1, 1, len(p))))
-        if jittered[0].shape != left.shape:
-            jittered = left, right
-        low, high = left - 2 * abs(jittered[0] - left), right + 2 * abs(jittered[1] - right)
-        known = np.isfinite(low - high)
-        sharp = (left - low) + (high - right) <= BLURRED * (abs(left) + abs(right))
-        ranks = map(rank, low[known].tolist(), high[known].tolist())
-        return Guess(step, reach, p, max(ranks, default=LOWEST), not sharp.all())
+        ranks = map(rank, left.tolist(), right.tolist())
+        return Guess(step, reach, p, max(ranks) if np.isfinite(left - right).all() else UNKNOWN)
 
-    def _advanced(self, climber: Climber | None, guesses: list[Guess]) -> Climber | None:
-        """Try the most promising guesses in balls, and some of which doubles say nothing."""
+    def _advanced(self, climber: Guess | None, guesses: list[Guess]) -> Guess | None:
+        """Try the most promising guesses in balls."""
         floor = LOWEST if climber is None else climber.rank
         promising = sorted((each for each in guesses if each.rank > floor), key=lambda each: each.rank, reverse=True)
         # Rounding inside the claim can fill the top places with false hopes, so go down the list in growing strides.
@@ -159,21 +120,18 @@ class Search:
             climber, ranked = self._after(climber, guess)
             if self.refuted or _agree(ranked, guess.rank):
                 break
-        for guess in [each for each in guesses if each.blurred][: 1 + len(guesses) // (2 * NEIGHBOURS)]:
-            if not self.refuted:
-                climber, _ = self._after(climber, guess)
         return climber
 
-    def _after(self, climber: Climber | None, guess: Guess) -> tuple[Climber | None, tuple[float, float]]:
+    def _after(self, climber: Guess | None, guess: Guess) -> tuple[Guess | None, tuple[float, float]]:
         if not self.space.contains(guess.step.anchor(np.asarray), guess.step.losses):
             return climber, LOWEST
-        if (found := self.trial(guess.step, guess.p)) is None:
+        if (found := trial(self.claim, guess.step, guess.p, self.space.floats)) is None:
             self.undecided += 1
             return climber, LOWEST
         ranked = found.rank
         if self.best is None or found.violated or ranked > self.best.rank:
             self.best = found
-        return (Climber(guess, ranked) if climber is None or ranked > climber.rank else climber), ranked
+        return (guess._replace(rank=ranked) if climber is None or ranked > climber.rank else climber), ranked
 
 
 def _agree(proved: tuple[float, float], guessed: tuple[float, float]) -> bool:

@@ -1,14 +1,14 @@
-"""From a counterexample to one with short numbers. Every step on the way is a proved counterexample too."""
+"""From a counterexample to one with short numbers. Every step on the way is confirmed in balls too."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from cvxbandits.theory.claims.search import Search
 from cvxbandits.theory.claims.space import GRID_BITS, Space
-from cvxbandits.theory.claims.trial import Trial
+from cvxbandits.theory.claims.state import Claim, guessed
+from cvxbandits.theory.claims.trial import Trial, trial
 from cvxbandits.validation import Array
 
 MOST_TRIALS = 400  # in balls; a few arms need far fewer
@@ -16,9 +16,9 @@ BITS = [*range(1, 9), 10, 12, 16, 20, 24, 32, 40]  # the lengths that are tried
 Point = tuple[Array, Array]  # previous and losses
 
 
-def shrunk(search: Search, found: Trial, report: Callable[[int], Any]) -> Trial:
+def shrunk(claim: Claim, space: Space, found: Trial) -> Trial:
     """Take the first shorter step that each kind of change offers, until none does."""
-    space, seen = search.space, set[bytes]()
+    seen: set[bytes] = set()
     changes = [(change, arm) for arm in [slice(None), *range(space.arms)] for change in (_losses, _previous)]
     while True:
         before = found
@@ -31,9 +31,8 @@ def shrunk(search: Search, found: Trial, report: Callable[[int], Any]) -> Trial:
                 if len(seen) == MOST_TRIALS:
                     return found
                 seen.add(key)
-                report(1)
-                start = search.minimisers(previous[None], losses[None])[0] if search.has_kernel else previous
-                if (shorter := search.trial(space.step(previous, losses), start)) and shorter.violated:
+                step = space.step(previous, losses)
+                if (shorter := trial(claim, step, guessed(step, previous), space.floats)) and shorter.violated:
                     found = shorter
                     break
         if found is before:

@@ -15,11 +15,13 @@ from cvxbandits.problem.domains.simplex import exact_sum
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer
 from cvxbandits.theory.claims.enclosed import Undecided, to_balls, to_enclosed
+from cvxbandits.theory.claims.floats import noting, stored_floats
 from cvxbandits.theory.claims.state import require_one_argument
 from cvxbandits.validation import Array, numbers, require, shown
 
 GRID_BITS = 50  # doubles on a grid this fine add up without rounding, so a previous point is exactly in the domain
 DEEPEST = 30.0  # the logit of a point's place between its bounds; e⁻³⁰ is 1e-13, or about 100 cells of the grid
+INWARD = 1 - 2.0**-44  # a function works out a range in doubles, and its rounded end may be outside the true one
 
 
 class Space:
@@ -43,6 +45,8 @@ class Space:
         if callable(losses):
             require_one_argument(losses, "losses", "lambda previous: (0, 1 / previous)")
         self._range = None if callable(losses) else self._read_range(losses)
+        self.middle = self.from_logits(np.zeros((1, arms)))[0]
+        self.floats = stored_floats([self.regularizer, self.domain.to_record(), self._range], arms)
 
     def step(self, previous: Array, losses: Array) -> Step:
         return Step.unchecked(losses, self.regularizer, self.domain, previous)
@@ -91,7 +95,8 @@ class Space:
         low, high = self.range_at(previous)
         origin = np.clip(0.0, low, high)
         end = np.where((low == origin) | ((reach > 0) & (high > origin)), high, low)
-        return np.clip(origin + abs(reach) * (end - origin), low, high) + 0.0
+        share = abs(reach) * (1.0 if self._range else INWARD)
+        return np.clip(origin + share * (end - origin), low, high) + 0.0
 
     def admits(self, previous: Array) -> bool:
         """Is it strictly between the bounds, where the regularizer has a gradient?"""
@@ -104,10 +109,9 @@ class Space:
             return False
         if any(term.undefined(previous).any() for term in self.regularizer.terms):
             return False
-        if self._range is not None:
-            low, high = self._range
-            return bool(((low <= losses) & (losses <= high)).all())
-        with precision(4 * GRID_BITS), suppress(Undecided):
+        if self._range is not None:  # the search and the shrinking clip their losses to it
+            return True
+        with precision(4 * GRID_BITS), noting(self.floats), suppress(Undecided):
             try:
                 low, high = map(to_balls, self._losses(to_enclosed(balls(previous))))
             except (TypeError, AttributeError) as error:

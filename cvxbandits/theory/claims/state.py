@@ -1,7 +1,11 @@
 """What a claim is given, in doubles or in balls, and how its two sides are read."""
 
 import inspect
-from collections.abc import Callable
+import re
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from fractions import Fraction
 from functools import partial, reduce
 from numbers import Real
 from typing import Any
@@ -9,15 +13,20 @@ from typing import Any
 import numpy as np
 from flint import arb
 
-from cvxbandits.errors import InputError
+from cvxbandits.engines import engine_named
+from cvxbandits.errors import InputError, ProofError, UnsupportedError
 from cvxbandits.problem.balls import balls, lower_ends, midpoints, precision, upper_ends
+from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import Quadratic
+from cvxbandits.problem.terms import Quadratic, Regularizer, Term, combined
+from cvxbandits.solvers.search import prove
 from cvxbandits.theory.claims.enclosed import Undecided, to_balls, to_enclosed
+from cvxbandits.theory.claims.floats import note, stored_floats
+from cvxbandits.theory.claims.inner import enclosure
 from cvxbandits.validation import Array, shown
 
-JITTER = 2.0**-48  # relative: about the error of a few operations on doubles
 GUESS_BITS = 128
+LONG_EXPONENT = r"[eE][-+]?[\d_]{4}"  # Fraction would write out all the digits of 1e999999999
 MIXED = (
     "a function such as np.log met a plain number in an array of objects, as np.array([s.p[0], 2.0]) makes. "
     "Write np.hstack([s.p[0], 2.0]) instead"
@@ -25,11 +34,24 @@ MIXED = (
 
 
 class State:
-    """One mirror step at η = 1, from `previous` on `losses` to the minimiser `p`, and its regularizer ψ."""
+    """One mirror step at η = 1, from `previous` on `losses` to the minimiser `p`, its regularizer ψ, and constants."""
 
     def __init__(self, step: Step, p: Array) -> None:
         self._step, self._regularizer = step, step.regularizer
         self.previous, self.losses, self.p = step.anchor(np.array), step.losses.copy(), p.copy()
+
+    def step(self, losses: Any, regularizer: Regularizer | None = None, previous: Any = None) -> Any:
+        """The minimiser of another mirror step on the same domain. The defaults are the claim's own."""
+        return self._of(partial(self._minimiser, regularizer), losses, self.previous if previous is None else previous)
+
+    def _posed(self, regularizer: Regularizer | None) -> Step:
+        """The step with another regularizer, and without a previous point."""
+        if regularizer is None:
+            return self._step.replaced(previous=None, log_previous=None)
+        return Step(self._step.losses, regularizer, self._step.domain).row()
+
+    def _minimiser(self, regularizer: Regularizer | None, losses: Array, previous: Array) -> Array:
+        return guessed(self._posed(regularizer).replaced(losses=losses, previous=previous), self.p)
 
     def value(self, a: Any) -> Any:
         """ψ(a)."""
@@ -61,16 +83,6 @@ class State:
         return function(*(np.asarray(point, dtype=float) for point in points))
 
 
-class Jittered(State):
-    """Doubles with errors of the size that rounding makes. What they change in a claim cannot be trusted."""
-
-    def __init__(self, step: Step, p: Array, signs: Array) -> None:
-        super().__init__(step, p * (1 + JITTER * signs))
-
-    def divergence(self, a: Any, b: Any) -> Any:
-        return super().divergence(a, b) + JITTER * (1 + abs(self.value(b)))
-
-
 class InBalls(State):
     """`p` is an enclosure of the minimiser. Use it inside `precision`."""
 
@@ -78,27 +90,26 @@ class InBalls(State):
         self._step, self._regularizer = step, step.regularizer
         self.previous, self.losses, self.p = map(to_enclosed, (step.anchor(balls), balls(step.losses), p))
 
+    def _minimiser(self, regularizer: Regularizer | None, losses: Array, previous: Array) -> Array:
+        if not isinstance(self._step.domain, Simplex | Box):
+            raise UnsupportedError(f"s.step takes a simplex or a box, got a {self._step.domain.name}")
+        psi = (regularizer or self._regularizer).for_arms(len(losses))
+        if regularizer is not None:
+            regularizer = combined(term.reweighted(1.0) * _rounded_weight(term, len(losses)) for term in psi.terms)
+        if any(term.undefined(ends(previous)).any() for term in psi.terms for ends in (lower_ends, upper_ends)):
+            raise Undecided
+        costs = losses - psi.gradient(previous)
+        rounded = self._posed(regularizer).replaced(losses=costs.astype(float))
+        return enclosure(costs, psi, rounded, guessed(rounded, self._step.anchor(np.asarray)))
+
     def value(self, a: Any) -> Any:
         return self._of(partial(self._convex, self._regularizer.value), a)
 
     def divergence(self, a: Any, b: Any) -> Any:
-        def enclosed(x: Array, y: Array) -> arb:
-            return self._convex(partial(self._regularizer.divergence, b=self._off_kinks(y)), x)
-
-        return self._of(enclosed, a, b)
-
-    def gradient(self, a: Any) -> Any:
-        return self._of(lambda x: self._regularizer.gradient(self._off_kinks(x)), a)
+        return self._of(lambda x, y: self._convex(partial(self._regularizer.divergence, b=y), x), a, b)
 
     def _in_kind(self, function: Callable[..., Any], points: tuple[Any, ...]) -> Any:
         return to_enclosed(function(*map(to_balls, points)))
-
-    def _off_kinks(self, point: Array) -> Array:
-        """The slope of |p| is only known where the sign is."""
-        kinked = any(term.kinked for term in self._regularizer.terms)
-        if kinked and not ((point > 0) | (point < 0) | (point == 0)).all():
-            raise Undecided
-        return point
 
     def _convex(self, function: Callable[[Array], arb], point: Array) -> arb:
         """A convex function on balls, also where they reach down to 0 and its formula, such as p ln p, fails.
@@ -118,49 +129,80 @@ class InBalls(State):
 Claim = Callable[[State], Any]
 
 
+def _rounded_weight(term: Term, arms: int) -> Array:
+    """It notes the term's floats. A weight that is a ball has none left."""
+    note(*stored_floats([term.reweighted(1.0), term.weight], arms))
+    rounded = np.asarray(term.weight, dtype=float)
+    if not np.all((term.weight > 0) & (rounded > 0) | (term.weight == 0)):
+        raise Undecided
+    return rounded
+
+
+def guessed(step: Step, start: Array) -> Array:
+    """The minimiser in doubles, or NaN where they cannot hold the step."""
+    with suppress(ProofError):
+        if np.isfinite(step.linear_costs(np.asarray)).all():
+            with suppress(UnsupportedError):
+                return engine_named("fast")(step).p
+            return prove(step, start).p
+    return np.full(step.arms, np.nan)
+
+
+def with_constants(claim: Claim, given: Mapping[str, Any] | None) -> Claim:
+    """The claim, with each constant on its state as the kind of number that the state holds."""
+    require_one_argument(claim, "claim", "lambda s: (s.p[0], 1)")
+    if not isinstance(given, Mapping | None):
+        raise InputError(f'constants: expected a dict such as {{"eta": "5e-4"}}, got {shown(given)}')
+    constants = {name: _constant(name, value) for name, value in (given or {}).items()}
+
+    def stated(s: State) -> Any:
+        vars(s).update({name: s._in_kind(lambda x: x[()], (value,)) for name, value in constants.items()})
+        return claim(s)
+
+    return stated
+
+
+def _constant(name: str, value: Any) -> Any:
+    """Text is read as a fraction. A float stays one, and so rules out "proved"."""
+    if re.fullmatch("p|previous|losses|_.*", str(name)) or name in dir(State):
+        raise InputError(f"constants: `s.{name}` is taken, so choose another name")
+    with suppress(ValueError, ArithmeticError):
+        if not re.search(LONG_EXPONENT, str(value)) and np.isfinite(float(exact := Fraction(str(value)))):
+            return value if isinstance(value, float | np.floating) else exact
+    raise InputError(f'constants: {name}: expected a number such as "5e-4" or "1/3", below 1e308; got {shown(value)}')
+
+
 def require_one_argument(function: Callable[..., Any], field: str, example: str) -> None:
     try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):  # some built-in functions do not tell
-        return
-    try:
-        signature.bind(None)
-    except TypeError:
-        wanted = f"a function of one argument, such as {example}"
-        raise InputError(f"{field}: expected {wanted}, got one that takes {signature}") from None
+        with suppress(ValueError):  # some built-in functions do not tell
+            inspect.signature(function).bind(None)
+    except TypeError as error:
+        raise InputError(f"{field}: expected a function of one argument, such as {example}; {error}") from None
 
 
 def sides(claim: Claim, state: State) -> tuple[Array, Array]:
     """The left and the right side as flat arrays of one length, of the kind of number that the state holds."""
-    if not isinstance(state, InBalls):
+    if isinstance(state, InBalls):
         try:
-            return _flat(claim(state), _as_doubles)
-        except TypeError as error:
-            if not _met_plain_number(error):
-                raise
-        return _midpoints_of_sides(claim, state)
-    try:
-        return _flat(claim(state), to_balls)
-    except (TypeError, AttributeError) as error:
-        reason = MIXED if _met_plain_number(error) else f"{error}. Use NumPy's arithmetic on the numbers that `s` holds"
-        raise InputError(
-            f"claim: it cannot be evaluated on balls, so nothing about it can be proved: {reason}"
-        ) from error
-
-
-def _met_plain_number(error: Exception) -> bool:
-    """On an array of objects np.log calls each entry's method `log`, which a float or a Fraction does not have."""
-    return isinstance(cause := error.__cause__, AttributeError) and isinstance(cause.obj, Real)
-
-
-def _midpoints_of_sides(claim: Claim, state: State) -> tuple[Array, Array]:
-    """Doubles plus a Fraction make an array of objects, so such a claim needs balls even for a guess."""
-    with precision(GUESS_BITS):
-        try:
-            left, right = sides(claim, InBalls(state._step, balls(state.p)))
-        except Undecided:
-            return np.full(1, np.nan), np.full(1, np.nan)
+            return _flat(claim(state), to_balls)
+        except (TypeError, AttributeError, ValueError) as error:
+            # On an array of objects np.log calls each entry's method `log`, which a plain number does not have.
+            reason = MIXED if isinstance(getattr(error.__cause__, "obj", None), Real) else error
+            raise InputError(f"claim: it cannot be evaluated on balls, in `{_failed_line(error)}`: {reason}") from error
+    # Doubles times a Fraction are Python's own floats, which have no logarithm and do not divide by 0. Then even a
+    # guess needs balls.
+    with suppress(TypeError, ArithmeticError):
+        return _flat(claim(state), _as_doubles)
+    with precision(GUESS_BITS), suppress(Undecided):
+        left, right = sides(claim, InBalls(state._step, balls(state.p)))
         return left.astype(float), right.astype(float)
+    return np.full(1, np.nan), np.full(1, np.nan)
+
+
+def _failed_line(error: Exception) -> str | None:
+    """The innermost line in the claim's own file. The first two frames are `sides` and `with_constants`."""
+    frames = traceback.extract_tb(error.__traceback__)[2:]
+    return next((frame.line for frame in reversed(frames) if frame.filename == frames[0].filename), "return")
 
 
 def _as_doubles(side: Any) -> Array:

@@ -10,34 +10,34 @@ from functools import partial
 import numpy as np
 from flint import arb, ctx
 
-from cvxbandits.problem.balls import balls, midpoints
+from cvxbandits.problem.balls import midpoints
 from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import Regularizer
 from cvxbandits.validation import Array
 
 SECANT_STEPS = 6  # an entropy's slope is straight in ln p, and then one is enough
 GUARD_BITS = 32  # the ends keep this many bits clear of the rounding
 
 
-def off_zero(step: Step, p: Array) -> Array:
-    """The enclosure `p`, with positive balls where that can be proved for those that reach down to a floor of 0."""
+def off_zero(step: Step, p: Array, costs: Array, psi: Regularizer) -> Array:
+    """The enclosure `p`, with positive balls where that can be proved for those that reach down to a floor of 0.
+
+    The objective is ⟨costs, p⟩ + ψ(p), on the domain of `step`.
+    """
     lower, upper = step.bounds()
-    tiny = [j for j, ball in enumerate(p) if lower[j] == 0 and ball.contains(0) and 0 < ball.upper() < upper[j]]
-    if not (tiny and isinstance(step.domain, Simplex | Box)):
+    tiny = np.flatnonzero((lower == 0) & ~(p > 0) & (p < upper) & step.penalty.steep(step.arms))
+    free = (lower < p) & (p < upper) & (abs(p) > 0)
+    if not (tiny.size and (isinstance(step.domain, Box) or (isinstance(step.domain, Simplex) and free.any()))):
         return p
-    tiny = [j for j in tiny if step.penalty.steep(step.arms)[j]]
-    costs, price = step.linear_costs(balls), arb(0)
-    if isinstance(step.domain, Simplex):
-        if not (free := [j for j, ball in enumerate(p) if lower[j] < ball < upper[j] and not ball.contains(0)]):
-            return p
-        arm = free[np.argmax(abs(midpoints(p[free])))]
-        price = costs[arm] + step.penalty.gradient(p)[arm]
+    largest = np.argmax(abs(midpoints(p)) * free)
+    price = (costs + psi.gradient(p))[largest] if isinstance(step.domain, Simplex) else 0
 
     def above_price(arm: int, entry: arb) -> arb:
-        return costs[arm] + step.penalty.gradient(np.where(np.arange(step.arms) == arm, entry, p))[arm] - price
+        return costs[arm] + psi.gradient(np.where(np.arange(step.arms) == arm, entry, p))[arm] - price
 
     narrowed = p.copy()
-    for arm in tiny:
+    for arm in tiny.tolist():
         if (ball := _root(partial(above_price, arm), p[arm].upper())) is not None:
             narrowed[arm] = ball
     return narrowed

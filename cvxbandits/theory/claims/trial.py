@@ -9,10 +9,11 @@ import numpy as np
 from flint import arb
 
 from cvxbandits.errors import ProofError
-from cvxbandits.problem.balls import precision
+from cvxbandits.problem.balls import balls, precision
 from cvxbandits.problem.step import Step
 from cvxbandits.solvers.search import enclosures, first_precision
 from cvxbandits.theory.claims.enclosed import Undecided, is_infinite
+from cvxbandits.theory.claims.floats import noting
 from cvxbandits.theory.claims.state import Claim, InBalls, sides
 from cvxbandits.theory.claims.tiny import off_zero
 from cvxbandits.validation import Array
@@ -21,22 +22,33 @@ TIED = 2.0**-300  # sides that are known this well and still overlap are taken t
 SHARP = 1e-12  # relative; sides that are known this well give a ratio of ten digits
 MOST_BITS = 2000  # of the minimiser, after the point; `off_zero` finds the entries that are smaller
 MARGIN = 1e-9  # relative: a smaller violation may be the rounding of a float
+UNDERFLOW = 2.0**-1022  # and so may one that is smaller than this, as when np.exp(-800) gives 0
 
 
 class Trial(NamedTuple):
-    """Balls that hold the two sides of a claim at a step, and its minimiser. Of many sides, these are the worst."""
+    """Balls that hold the two sides of a claim at a step, and its minimiser. Of many sides, these are the worst.
+
+    `floats` are the floats that were taken as exact.
+    """
 
     step: Step
     p: Array
+    floats: set[float]
     left: arb
     right: arb
 
     @property
     def violated(self) -> bool:
-        """Is left > right proved?"""
-        return (
-            _is_known(self) and bool(self.left > self.right) and not math.isclose(self.left, self.right, rel_tol=MARGIN)
-        )
+        """Is left > right, and by the margin if there are `floats`?"""
+        left, right = self.left, self.right
+        if self.floats and left.is_finite():
+            right += MARGIN * abs(left) + UNDERFLOW
+        return _is_known(self) and bool(left > right)
+
+    @property
+    def proved(self) -> bool:
+        """Is it violated, without any `floats`?"""
+        return self.violated and not self.floats
 
     @property
     def ratio(self) -> float | None:
@@ -56,14 +68,12 @@ class Trial(NamedTuple):
         """left − right, or 0 if the balls cannot tell it from that."""
         with precision(64):
             difference = self.left - self.right
-        if is_infinite(self.left) or is_infinite(self.right):
+        if not difference.is_finite():
             return float(self.left) - float(self.right)
         return 0.0 if difference.contains(0) else float(difference)
 
 
 def _below(ball: arb) -> float:
-    if is_infinite(ball):
-        return float(ball)
     nearest = float(ball.lower())
     return nearest if ball >= nearest else math.nextafter(nearest, -math.inf)
 
@@ -77,25 +87,29 @@ def rank(left: float, right: float) -> tuple[float, float]:
     return math.inf if left > right else -math.inf, left - right
 
 
-def trial(claim: Claim, step: Step, start: Array) -> Trial | None:
-    """None if the step is undecided. `start` is near the minimiser, and only saves time."""
-    entries = _sharpest(claim, step, start)
+def trial(claim: Claim, step: Step, start: Array, floats: set[float]) -> Trial | None:
+    """None if the step is undecided. `start` is near the minimiser, and only saves time.
+
+    `floats` are those of the step. The claim's own are added to a copy.
+    """
+    entries = _sharpest(claim, step, start, set(floats))
     if not (entries and _has_verdict(entries)):
         return None
     return max(filter(_is_known, entries), key=lambda each: (each.violated, each.rank))
 
 
-def _sharpest(claim: Claim, step: Step, start: Array) -> list[Trial] | None:
+def _sharpest(claim: Claim, step: Step, start: Array, floats: set[float]) -> list[Trial] | None:
     """A trial for each entry of the sides, none at a tied comparison, or None if the minimiser has no enclosure.
 
     The precision rises until the verdict and the ratio are known, or more would not help.
     """
     entries: list[Trial] | None = None
     last_width = arb.pos_inf()
-    with np.errstate(all="ignore"), precision(first_precision(step)):
+    with np.errstate(all="ignore"), precision(first_precision(step)), noting(floats):
         for p in _enclosures(step, start):
             try:
-                entries = [Trial(step, p, *pair) for pair in zip(*sides(claim, InBalls(step, p)), strict=True)]
+                left, right = sides(claim, InBalls(step, p))
+                entries = [Trial(step, p, floats, *pair) for pair in zip(left, right, strict=True)]
             except Undecided:
                 entries = entries or []
                 continue
@@ -133,7 +147,7 @@ def _enclosures(step: Step, start: Array) -> Iterator[Array]:
         for p in enclosures(step, start):
             radius = max(ball.rad() for ball in p)
             if radius <= wanted:
-                yield off_zero(step, p)
+                yield off_zero(step, p, step.linear_costs(balls), step.penalty)
                 if 0 < radius < arb(2) ** -MOST_BITS or wanted == 0:
                     return
                 wanted = (radius * radius).mid()

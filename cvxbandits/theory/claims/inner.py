@@ -1,0 +1,67 @@
+"""The minimiser of a step whose costs and weights are balls. docs/refute.md has the argument, in the same letters."""
+
+from typing import Any
+
+import numpy as np
+from flint import arb, arb_mat, ctx
+
+from cvxbandits.problem.balls import balls, lower_ends, midpoints, upper_ends
+from cvxbandits.problem.domains import Simplex
+from cvxbandits.problem.step import Step
+from cvxbandits.problem.terms import Regularizer
+from cvxbandits.theory.claims.enclosed import Undecided
+from cvxbandits.theory.claims.tiny import off_zero
+from cvxbandits.validation import Array
+
+REACH = 2.0**-24  # δ: far above the error of a guess in doubles, and too short for the curvature to change much
+LEAST = 1e-300  # an entry whose slope at 0 is −∞ is held here, if it underflows
+_upper_roots: Any = np.frompyfunc(lambda ball: ball.abs_upper().sqrt(), 1, 1)
+
+
+def enclosure(costs: Array, psi: Regularizer, rounded: Step, guess: Array) -> Array:
+    """Balls that hold the minimiser of ⟨costs, p⟩ + ψ(p) on a simplex or a box, for all costs and weights in theirs.
+
+    `rounded` is the same step in doubles, and `guess` is near its minimiser.
+    """
+    lower, upper = rounded.bounds()
+    room = np.minimum(guess - lower, rounded.domain.bounds(len(guess))[1] - guess)
+    free = room > LEAST
+    x = balls(np.where(rounded.penalty.steep(len(guess)), np.maximum(guess, LEAST), guess))
+    total = rounded.domain.total if isinstance(rounded.domain, Simplex) else None
+    if total is not None:  # at a vertex, the multiplier is the highest slope of the arms that are at their caps
+        pivot = np.argmax(room if free.any() else np.where(guess > lower, midpoints(costs + psi.gradient(x)), -np.inf))
+    for steps_left in range((ctx.prec // 24).bit_length(), -1, -1):  # each step of Newton's doubles the right bits
+        x = midpoints(np.clip(x, balls(lower), balls(upper)))
+        if total is not None:
+            x[pivot] = total - np.delete(x, pivot).sum()
+        residual = costs + psi.gradient(x)
+        if total is not None:
+            residual -= residual[pivot].mid()
+        if steps_left and free.any():
+            inverse = _inverse(psi.hessian(x).dense()[np.ix_(free, free)])
+            if total is not None:
+                inverse -= np.outer(inverse.sum(axis=1), inverse.sum(axis=0) / inverse.sum())
+            x[free] -= inverse @ residual[free]
+    p = x + _radii(x, residual, psi, lower, upper) * arb(0, 1)
+    return off_zero(rounded, np.where(lower >= 0, [ball.nonnegative_part() for ball in p], p), costs, psi)
+
+
+def _radii(x: Array, residual: Array, psi: Regularizer, lower: Array, upper: Array) -> Array:
+    """The proof, which trusts only that `x` holds a point with the domain's total."""
+    low, high = np.maximum(lower_ends(x - REACH), balls(lower)), np.minimum(upper_ends(x + REACH), balls(upper))
+    floor = psi.hessian_floor(low, high)
+    if not ((lower <= x) & (x <= upper) & (floor.diagonal >= 0)).all():
+        raise Undecided
+    room = np.where(residual > 0, x - low, np.where(residual < 0, high - x, arb(1)))
+    pressed = room <= 2 * LEAST
+    push, r = np.where(pressed, abs(residual), 0), np.where(pressed, 0, residual)
+    inverse = _inverse(floor.dense() + np.diag(2 * push / REACH))
+    radii = (2 * _upper_roots(r @ inverse @ r) + 2 * _upper_roots(push @ room)) * _upper_roots(inverse.diagonal())
+    if not (radii < REACH).all():
+        raise Undecided
+    return radii
+
+
+def _inverse(matrix: Array) -> Array:
+    """It is undefined unless every matrix in the balls has one."""
+    return np.array(arb_mat(matrix.tolist()).inv(nonstop=True).tolist())
