@@ -53,8 +53,12 @@ def test_an_inner_step_agrees_with_the_oracle(name):
         assert all(ball.overlaps(truth) and ball.rad() < 1e-25 for ball, truth in zip(found, expected, strict=True))
 
 
-def test_losses_previous_point_and_rate_may_all_be_balls():
-    found = inner(lambda s: s.step(s.losses / s.p, 1 / s.eta * ENTROPY, s.p), constants={"eta": "0.1"})
+@pytest.mark.parametrize(
+    "scaled",
+    [lambda eta: 1 / eta * ENTROPY, lambda eta: ENTROPY / eta, lambda eta: (ENTROPY + ENTROPY) * (1 / eta / 2)],
+)
+def test_losses_previous_point_and_rate_may_all_be_balls(scaled):
+    found = inner(lambda s: s.step(s.losses / s.p, scaled(s.eta), s.p), constants={"eta": "0.1"})
     with mp.workdps(400):
         p = np.array([2, mp.exp(-1), mp.exp(-2)]) / (2 + mp.exp(-1) + mp.exp(-2))
         weights = [p[i] * mp.exp(-i / p[i] / 10) for i in range(3)]

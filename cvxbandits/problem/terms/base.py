@@ -139,6 +139,8 @@ class Regularizer(ABC):
         return self * factor
 
     def __truediv__(self, eta: Any) -> Regularizer:
+        if hasattr(eta, "ball"):  # a number in the proof of a claim, which weights the terms itself
+            return NotImplemented
         rates = numbers(eta, "rate")
         require(rates > 0, rates, "rate", "a positive number")
         return self * (1 / rates)
@@ -195,6 +197,8 @@ class Term(Regularizer):
     def __mul__(self, factor: Any) -> Self:
         if type(factor) is float and type(self.weight) is float and 0 <= factor * self.weight < math.inf:
             return self.reweighted(factor * self.weight)
+        if hasattr(factor, "ball"):  # as in `__truediv__`
+            return NotImplemented
         try:
             with np.errstate(over="ignore"):
                 product = _weight(factor) * self.weight
