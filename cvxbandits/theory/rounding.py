@@ -1,7 +1,5 @@
 """How far recorded numbers may be from those that a program worked with."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from cvxbandits.formats.traces import Trace

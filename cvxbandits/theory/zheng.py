@@ -28,14 +28,11 @@ class SecondOrderBound(Inequality):
 
     bounds_regret = True
 
-    def rate(self) -> Any:
-        return self.learner.eta.scale
-
     def squared(self, block: Block) -> Array:
         return block.r
 
     def sides(self, block: Block) -> Sides:
-        eta = self.rate()
+        eta = getattr(self.learner.eta, "scale", self.learner.eta)  # a `Rate`, or one number for each arm
         right = math.log(self.learner.arms) / eta + eta * self.summed("squares", self.squared(block) ** 2)
         return Sides(self.summed("regret", block.r), right, SQUARES * self.summed("error", block.r_error))
 
@@ -59,9 +56,6 @@ class Proposition11(SecondOrderBound):
 
     def assumes(self) -> dict[str, bool]:
         return _all_small(self.learner.eta)
-
-    def rate(self) -> Any:
-        return self.learner.eta
 
 
 class Proposition10(Inequality):
