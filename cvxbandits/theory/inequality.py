@@ -72,8 +72,14 @@ class Tally:
         round_, left, right, allowance, _ = _tightest_first(self._points)[0].tolist()
         points = np.unique(np.concatenate([self._points, self._last]), axis=0)
         curve = Curve(points[:, 0].astype(int), points[:, 1], points[:, 2])
-        tightest = {"left": left, "right": right, "round": int(round_), "allowance": allowance}
-        return tightest | {"first_violation": self.first_violation, "curve": curve}
+        return {
+            "left": left,
+            "right": right,
+            "round": int(round_),
+            "allowance": allowance,
+            "first_violation": self.first_violation,
+            "curve": curve,
+        }
 
 
 def _tightest_first(points: Array) -> Array:
@@ -126,8 +132,8 @@ class Inequality(ABC):
         self.tally = Tally()
         self.rounds = 0
         self.bound: float | None = None
-        self._totals: dict[str, Array] = {}
-        self._latest: dict[str, Array] = {}
+        self._latest: dict[str, Array] = {}  # what `summed` and `before` carry from one block to the next
+        self._carried_at: dict[str, int] = {}
         self._premises: dict[str, bool] = {}
 
     @abstractmethod
@@ -184,8 +190,8 @@ class Inequality(ABC):
 
     def summed(self, key: str, terms: Array) -> Array:
         """Σ of the terms from round 1 up to each round of this block."""
-        totals = self._totals.get(key, 0.0) + np.cumsum(terms, axis=0)
-        self._totals[key] = totals[-1]
+        totals = self._latest.get(key, 0.0) + np.cumsum(terms, axis=0)
+        self._carry(key, totals)
         return totals
 
     def replay_error(self, block: Block, log_error: Array) -> Array:
@@ -197,6 +203,16 @@ class Inequality(ABC):
 
     def before(self, key: str, values: Array, start: Any) -> Array:
         """Each round's values of the round before, which are `start` before round 1."""
-        earlier = np.concatenate([np.broadcast_to(self._latest.get(key, start), values[:1].shape), values[:-1]])
-        self._latest[key] = values[-1]
-        return earlier
+        first = self._latest.get(key, start)
+        self._carry(key, values)
+        return np.concatenate([np.broadcast_to(first, values[:1].shape), values[:-1]])
+
+    def _carry(self, key: str, values: Array) -> None:
+        """Each misuse would make the result depend on where the blocks end. So would a row that is not a copy."""
+        if self._carried_at.get(key) == self.rounds or np.ndim(values) < 2:
+            raise InputError(
+                f"{key}: each call of `summed` or `before` needs its own key, and an array with a row for each round, "
+                "as sum(axis=1, keepdims=True) gives"
+            )
+        self._latest[key] = values[-1].copy()
+        self._carried_at[key] = self.rounds

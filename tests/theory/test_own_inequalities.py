@@ -72,6 +72,43 @@ def test_sides_of_another_shape_are_refused(returned):
         monitor.results()
 
 
+def test_changing_an_array_in_place_does_not_change_what_is_carried():
+    class InPlace(theory.Inequality):
+        def sides(self, block):
+            total, losses = self.summed("total", block.losses[:, :1]), block.losses[:, :1].copy()
+            total -= 1
+            losses -= self.before("losses", losses, 0)
+            return total, losses
+
+    monitor = cb.Monitor(Greedy(2), inequalities=[InPlace])
+    for losses in TABLE:
+        monitor.update(losses)
+        curve = monitor.results()["InPlace"].curve
+    assert curve.left.tolist() == [-0.5, -0.5, 0.5, 0.5, 1.5]
+    assert curve.right.tolist() == [0.5, -0.5, 1, -1, 1]
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        lambda self, block: self.summed("x", 0.5) + block.t,
+        lambda self, block: self.summed("x", block.p[:, 0]) * block.t,
+        lambda self, block: self.summed("x", block.p) + self.summed("x", block.r),
+        lambda self, block: self.before("x", block.p, 0) + self.before("x", block.r, 0),
+    ],
+    ids=["a number", "a flat array", "one key for two sums", "one key for two delays"],
+)
+def test_a_sum_that_would_depend_on_the_blocks_is_refused(right):
+    class Misused(theory.Inequality):
+        def sides(self, block):
+            return 0, right(self, block)
+
+    monitor = cb.Monitor(Greedy(2), inequalities=[Misused])
+    monitor.update([0, 1])
+    with pytest.raises(cb.InputError, match="x: each call of `summed` or `before` needs its own key"):
+        monitor.results()
+
+
 @pytest.mark.parametrize("given", [AtMostTwo, [lambda block: (0, 1)], [AtMostTwo(Greedy(2))]])
 def test_only_a_list_of_classes_is_taken(given):
     with pytest.raises(cb.InputError, match="inequalities: expected a list of subclasses"):
