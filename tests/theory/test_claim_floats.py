@@ -82,6 +82,8 @@ WITH_A_FLOAT = {
     "an exponent in cvxpy": (rises, cb.CustomRegularizer(lambda p: -cp.sum(cp.power(p, 0.3, approx=False))), {}, 0.3),
     "a floor": (rises, ENTROPY, {"domain": cb.Simplex(lower=0.1)}, 0.1),
     "a range": (rises, ENTROPY, {"losses": (0, 0.1)}, 0.1),
+    "a range that rounds to 1": (rises, ENTROPY, {"losses": (0, 1 - 1e-17)}, 1.0),
+    "a point of a scaled term": (lambda s: ((ENTROPY / s.p[0]).gradient(np.ones(3)), 0), ENTROPY, {}, 1.0),
     "a range by previous": (rises, ENTROPY, {"losses": lambda p: (0, 0.1 / p)}, 0.1),
     "inner losses": (lambda s: (s.step([0, 0.1, 0.1])[0], s.previous[0]), ENTROPY, {}, 0.1),
     "an inner weight": (lambda s: (s.step(s.losses, ENTROPY / 3)[0], s.previous[0]), ENTROPY, {}, 1 / 3),
@@ -102,6 +104,29 @@ def test_a_float_is_named_and_nothing_is_called_proved(claim, regularizer, optio
 )
 def test_a_step_with_short_numbers_has_no_floats(regularizer):
     assert cb.refute(rises, regularizer, losses=lambda p: (0, 1 / p), domain=cb.Simplex(lower=1 / 8)).proved
+
+
+def test_a_scaled_regularizer_notes_the_doubles_that_it_works_out():
+    """Both sides are 6 ln 2/η, and the left one takes ln 2 as a double."""
+
+    def identity(s):
+        value, exact = (ENTROPY / s.eta).value(np.array([2, 2, 2])), 6 * np.log(2 + 0 * s.eta) / s.eta
+        return [value, exact], [exact, value]
+
+    assert not cb.refute(identity, ENTROPY, constants={"eta": "1/3"}, tries=20).refuted
+
+
+def test_a_range_is_taken_as_it_was_typed():
+    def at_least_tiny(s):
+        return np.exp(-800 * s.p.sum()), s.losses.min()
+
+    assert not cb.refute(at_least_tiny, ENTROPY, losses=(np.exp(-800), 1), tries=100).refuted
+    assert cb.refute(at_least_tiny, ENTROPY, losses=(0, 1), tries=100).proved
+
+    tenth = Fraction(1, 10)  # the nearest double is above it
+    found = cb.refute(lambda s: (s.losses[0], tenth), ENTROPY, losses=(0, tenth), tries=100)
+    assert not found.refuted and found.ratio == pytest.approx(1)
+    assert cb.refute(rises, ENTROPY, losses=(0, tenth)).proved
 
 
 def test_evaluate_counts_the_floats_of_its_step():

@@ -16,7 +16,7 @@ import numpy as np
 from flint import arb
 
 from cvxbandits.problem.balls import rational
-from cvxbandits.problem.terms import Regularizer, combined
+from cvxbandits.problem.terms import Regularizer, Term, combined
 from cvxbandits.theory.claims.floats import note, stored_floats
 from cvxbandits.validation import Array
 
@@ -115,18 +115,20 @@ def _binary(function: Callable[[arb, arb], arb]) -> tuple[Any, Any]:
         if isinstance(b, np.ndarray):
             return NotImplemented
         if isinstance(b, Regularizer) and function is _times:
-            return _weighted(b, a.ball)
+            a, b = b, a
         if isinstance(a, Regularizer) and function in (_times, _over):
-            return _weighted(a, function(arb(1), b.ball))
+            # The weights stay `Enclosed`, to note the floats that they meet, as in psi.value([0.1, 0.9]).
+            factor = function(arb(1), b.ball)
+            return combined(term.reweighted(to_enclosed(factor * plain_weight(term))) for term in a.terms)
         return Enclosed(_with_infinities(function, as_ball(a), as_ball(b)))
 
     return method, lambda self, other: method(other, self)
 
 
-def _weighted(psi: Regularizer, factor: arb) -> Regularizer:
-    """Its weights are plain balls, which `s.step` can take."""
-    note(*stored_floats([term.weight for term in psi.terms], 0))
-    return combined(term.reweighted(factor * term.weight) for term in psi.terms)
+def plain_weight(term: Term) -> Any:
+    """The weight in python-flint's own balls, or in doubles, whose floats it notes."""
+    note(*stored_floats(term.weight, 0))
+    return to_balls(term.weight)[()] if isinstance(term.weight, Enclosed | EnclosedArray) else term.weight
 
 
 def _comparison(holds: Callable[[arb, arb], bool], fails: Callable[[arb, arb], bool]) -> Any:

@@ -21,7 +21,7 @@ from cvxbandits.validation import Array, numbers, require, shown
 
 GRID_BITS = 50  # doubles on a grid this fine add up without rounding, so a previous point is exactly in the domain
 DEEPEST = 30.0  # the logit of a point's place between its bounds; e⁻³⁰ is 1e-13, or about 100 cells of the grid
-INWARD = 1 - 2.0**-44  # a function works out a range in doubles, and its rounded end may be outside the true one
+INWARD = 1 - 2.0**-44  # the end of a range, rounded to a double, may be outside the true one
 
 
 class Space:
@@ -29,36 +29,38 @@ class Space:
 
     def __init__(self, regularizer: Regularizer, arms: int, losses: Any, domain: Domain | None) -> None:
         step = Step(np.zeros(arms), regularizer, domain).row()
-        self.regularizer, self.domain, self.arms, self._losses = step.regularizer, step.domain, arms, losses
+        self.regularizer = step.regularizer
+        self.domain = step.domain
+        self.arms = arms
         if not isinstance(self.domain, Simplex | Box):
             raise UnsupportedError(f"domain: the search takes a simplex or a box, got a {self.domain.name}")
         self.lower, self.upper = step.bounds()
         self.total = self.domain.total if isinstance(self.domain, Simplex) else None
         if self.total is not None:
             self.upper = np.minimum(self.upper, self.lower + (self.total - self.lower.sum()))
-        width = self.upper - self.lower
+        self.width = width = self.upper - self.lower
         require(np.isfinite(width), width, "domain: upper − lower", "a finite number, for the search to cover")
         if not (width > 0).all() or (self.total is not None and arms == 1):
             raise InputError("domain: it holds an arm at one value, and the search needs room for each to move")
         size = max(abs(self.lower).max(), abs(self.upper).max(), abs(self.total or 0))
         self.cell = 2.0 ** (math.ceil(math.log2(size)) - GRID_BITS)
-        if callable(losses):
-            require_one_argument(losses, "losses", "lambda previous: (0, 1 / previous)")
-        self._range = None if callable(losses) else self._read_range(losses)
+        self._losses = losses if callable(losses) else lambda _: losses
+        require_one_argument(self._losses, "losses", "lambda previous: (0, 1 / previous)")
         self.middle = self.from_logits(np.zeros((1, arms)))[0]
-        self.floats = stored_floats([self.regularizer, self.domain.to_record(), self._range], arms)
+        self._exact_ends = not callable(losses) and all(map(np.all, map(np.equal, self.range_at(self.middle), losses)))
+        self.floats = stored_floats([self.regularizer, self.domain.to_record()], arms)
 
     def step(self, previous: Array, losses: Array) -> Step:
         return Step.unchecked(losses, self.regularizer, self.domain, previous)
 
     def logits(self, previous: Array) -> Array:
-        return logit((previous - self.lower) / (self.upper - self.lower))
+        return logit((previous - self.lower) / self.width)
 
     def from_logits(self, logits: Array) -> Array:
         """A previous point for each row. On a simplex the row is shifted, by bisection, until it has the total."""
 
         def placed(shift: Any) -> Array:
-            return self.lower + (self.upper - self.lower) * expit(np.clip(logits + shift, -DEEPEST, DEEPEST))
+            return self.lower + self.width * expit(np.clip(logits + shift, -DEEPEST, DEEPEST))
 
         shift, stride = np.zeros((len(logits), 1)), abs(logits).max() + DEEPEST
         for _ in range(0 if self.total is None else 60):
@@ -77,9 +79,7 @@ class Space:
 
     def range_at(self, previous: Array) -> tuple[Array, Array]:
         """Each arm's least and greatest loss."""
-        return self._range or self._read_range(self._losses(previous.copy()))
-
-    def _read_range(self, given: Any) -> tuple[Array, Array]:
+        given = self._losses(previous.copy())
         given = given.tolist() if isinstance(given, np.ndarray) else given
         if not isinstance(given, tuple | list) or len(given) != 2:
             raise InputError(f"losses: expected the range (low, high), got {shown(given)}")
@@ -95,7 +95,7 @@ class Space:
         low, high = self.range_at(previous)
         origin = np.clip(0.0, low, high)
         end = np.where((low == origin) | ((reach > 0) & (high > origin)), high, low)
-        share = abs(reach) * (1.0 if self._range else INWARD)
+        share = abs(reach) * (1.0 if self._exact_ends else INWARD)
         return np.clip(origin + share * (end - origin), low, high) + 0.0
 
     def admits(self, previous: Array) -> bool:
@@ -104,13 +104,14 @@ class Space:
         return bool(inside and np.isfinite(self.regularizer.gradient(previous)).all())
 
     def contains(self, previous: Array, losses: Array) -> bool:
-        """Is it certain that this is one of the steps? A counterexample from outside would refute nothing."""
+        """Is it certain that this is one of the steps? A counterexample from outside would refute nothing.
+
+        It notes the floats in the range of the losses.
+        """
         if not self.admits(previous) or (self.total is not None and exact_sum(previous) != Fraction(self.total)):
             return False
         if any(term.undefined(previous).any() for term in self.regularizer.terms):
             return False
-        if self._range is not None:  # the search and the shrinking clip their losses to it
-            return True
         with precision(4 * GRID_BITS), noting(self.floats), suppress(Undecided):
             try:
                 low, high = map(to_balls, self._losses(to_enclosed(balls(previous))))

@@ -20,7 +20,7 @@ from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Quadratic, Regularizer, Term, combined
 from cvxbandits.solvers.search import prove
-from cvxbandits.theory.claims.enclosed import Undecided, to_balls, to_enclosed
+from cvxbandits.theory.claims.enclosed import Undecided, plain_weight, to_balls, to_enclosed
 from cvxbandits.theory.claims.floats import note, stored_floats
 from cvxbandits.theory.claims.inner import enclosure
 from cvxbandits.validation import Array, shown
@@ -55,7 +55,7 @@ class State:
 
     def value(self, a: Any) -> Any:
         """ψ(a)."""
-        return self._of(self._regularizer.value, a)
+        return self._of(partial(self._convex, self._regularizer.value), a)
 
     def gradient(self, a: Any) -> Any:
         """∇ψ(a)."""
@@ -71,7 +71,10 @@ class State:
 
     def divergence(self, a: Any, b: Any) -> Any:
         """ψ(a) − ψ(b) − ⟨∇ψ(b), a − b⟩."""
-        return self._of(self._regularizer.divergence, a, b)
+        return self._of(lambda x, y: self._convex(partial(self._regularizer.divergence, b=y), x), a, b)
+
+    def _convex(self, function: Callable[[Array], Any], point: Array) -> Any:
+        return function(point)
 
     def _of(self, function: Callable[..., Any], *points: Any) -> Any:
         for point in points:
@@ -93,20 +96,15 @@ class InBalls(State):
     def _minimiser(self, regularizer: Regularizer | None, losses: Array, previous: Array) -> Array:
         if not isinstance(self._step.domain, Simplex | Box):
             raise UnsupportedError(f"s.step takes a simplex or a box, got a {self._step.domain.name}")
-        psi = (regularizer or self._regularizer).for_arms(len(losses))
+        psi = self._regularizer
         if regularizer is not None:
-            regularizer = combined(term.reweighted(1.0) * _rounded_weight(term, len(losses)) for term in psi.terms)
+            psi = combined(term.reweighted(plain_weight(term)) for term in regularizer.terms).for_arms(len(losses))
+            regularizer = combined(_rounded(term, len(losses)) for term in psi.terms)
         if any(term.undefined(ends(previous)).any() for term in psi.terms for ends in (lower_ends, upper_ends)):
             raise Undecided
         costs = losses - psi.gradient(previous)
         rounded = self._posed(regularizer).replaced(losses=costs.astype(float))
         return enclosure(costs, psi, rounded, guessed(rounded, self._step.anchor(np.asarray)))
-
-    def value(self, a: Any) -> Any:
-        return self._of(partial(self._convex, self._regularizer.value), a)
-
-    def divergence(self, a: Any, b: Any) -> Any:
-        return self._of(lambda x, y: self._convex(partial(self._regularizer.divergence, b=y), x), a, b)
 
     def _in_kind(self, function: Callable[..., Any], points: tuple[Any, ...]) -> Any:
         return to_enclosed(function(*map(to_balls, points)))
@@ -129,13 +127,13 @@ class InBalls(State):
 Claim = Callable[[State], Any]
 
 
-def _rounded_weight(term: Term, arms: int) -> Array:
-    """It notes the term's floats. A weight that is a ball has none left."""
-    note(*stored_floats([term.reweighted(1.0), term.weight], arms))
+def _rounded(term: Term, arms: int) -> Term:
+    """The term with its weight in doubles. It notes the term's other floats."""
+    note(*stored_floats(unit := term.reweighted(1.0), arms))
     rounded = np.asarray(term.weight, dtype=float)
     if not np.all((term.weight > 0) & (rounded > 0) | (term.weight == 0)):
         raise Undecided
-    return rounded
+    return unit * rounded
 
 
 def guessed(step: Step, start: Array) -> Array:
@@ -185,7 +183,7 @@ def sides(claim: Claim, state: State) -> tuple[Array, Array]:
     if isinstance(state, InBalls):
         try:
             return _flat(claim(state), to_balls)
-        except (TypeError, AttributeError, ValueError) as error:
+        except (TypeError, AttributeError, ValueError, IndexError) as error:
             # On an array of objects np.log calls each entry's method `log`, which a plain number does not have.
             reason = MIXED if isinstance(getattr(error.__cause__, "obj", None), Real) else error
             raise InputError(f"claim: it cannot be evaluated on balls, in `{_failed_line(error)}`: {reason}") from error
