@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,9 @@ import numpy as np
 from cvxbandits.errors import InputError, located
 from cvxbandits.formats.files import is_parquet, name_of, text_lines
 from cvxbandits.formats.row_labels import check_index, row_labels
-from cvxbandits.formats.tables import Table, TextTable, parquet_frames
+from cvxbandits.formats.tables import Table, TextTable, parquet_table
 from cvxbandits.limits import MAX_TABLE_CELLS
 from cvxbandits.validation import Array, choice, flag, integer, numbers, shown
-
-_NO_ROWS = "expected a row of numbers for each round, and found none"
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,18 +55,18 @@ def read_columns(
     and those that label the rows. `header` says whether a CSV file has one, and `decimal` gives its decimal mark.
     With `gaps`, a missing value is NaN, and not an error.
     """
-    if isinstance(source, str | os.PathLike):
-        with located(name_of(source)):
-            if is_parquet(source):
-                found = _from_frame(_joined(parquet_frames(source)), columns, ignore)
-            else:
-                table = TextTable(text_lines(source), None if header is None else flag(header, "header"), decimal)
-                found = _from_table(table, _joined(table.frames), columns, ignore)
-        found = replace(found, source=name_of(source))
-    elif isinstance(source, Mapping) or hasattr(source, "columns"):
-        found = _from_frame(source, columns, ignore)
-    else:
-        found = _from_array(source, columns, ignore)
+    path = name_of(source) if isinstance(source, str | os.PathLike) else ""
+    with located(path) if path else nullcontext():
+        if path and not is_parquet(source):
+            table: Table = TextTable(text_lines(source), None if header is None else flag(header, "header"), decimal)
+            frame = _joined(table.frames)
+        else:
+            table, frame = _in_memory(_joined(parquet_table(source, False).frames) if path else source, decimal)
+        arms = _arms(table, frame, columns, ignore)
+        values = np.ascontiguousarray(table.numbers(frame, arms))
+    names = [table.names[k] or f"arm {arm}" for arm, k in enumerate(arms)]
+    lines = frame.index.to_numpy() if table.unit == "line" else None
+    found = Columns(values, names, list(map(table.column, arms)), lines, path, tuple(table.notes))
     found.require(np.isfinite(found.values) | (gaps & np.isnan(found.values)), "a finite number")
     return found
 
@@ -86,72 +85,59 @@ def listed(columns: Any) -> list[Any]:
     return list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
 
 
-def _wanted(names: list[str], columns: Any, ignore: Any) -> list[int]:
-    ignored = {position(column, names) for column in listed(ignore)}
-    wanted = range(len(names)) if columns is None else [position(column, names) for column in listed(columns)]
-    return [k for k in wanted if k not in ignored]
-
-
 def _joined(frames: Iterable[Any]) -> Any:
     import pandas
 
     kept, size = [], 0
     for frame in frames:
-        _check_size(size := size + frame.size)
-        if len(frame):
-            kept.append(frame)
+        kept.append(frame)
+        size += frame.size
+        if size > MAX_TABLE_CELLS:
+            raise InputError(f"the limit for a table is {MAX_TABLE_CELLS:,} numbers")
     if not size:
-        raise InputError(_NO_ROWS)
+        raise InputError("expected a row of numbers for each round, and found none")
     return pandas.concat(kept)
 
 
-def _from_table(table: Table, frame: Any, columns: Any, ignore: Any) -> Columns:
-    kept = _wanted(table.names, columns, ignore)
-    picked = set() if columns is None else set(kept)
-    for k in _wanted(table.names, None, ignore):
-        if k not in picked and (kind := row_labels(table, frame, k, bool(picked))):
-            table.notes.append(f"{table.column(k)} holds {kind}, and is not an arm")
-            kept = [other for other in kept if other != k]
-    if 0 not in kept:
-        table.refuse_totals(frame.iloc[:, 0])
-    lines = frame.index.to_numpy() if table.unit == "line" else None
-    return _built(table, table.numbers(frame, kept), kept, lines)
-
-
-def _from_frame(source: Any, columns: Any, ignore: Any) -> Columns:
+def _in_memory(source: Any, decimal: str | None) -> tuple[Table, Any]:
+    """The table, and its rows numbered from 1."""
     import pandas
 
-    if not isinstance(source, pandas.DataFrame):
+    if isinstance(source, pandas.DataFrame):
+        frame = source
+    elif isinstance(source, Mapping) or hasattr(source, "columns"):
         try:
-            source = pandas.DataFrame({name: source[name] for name in getattr(source, "columns", source)})
+            frame = pandas.DataFrame({name: source[name] for name in getattr(source, "columns", source)})
         except (TypeError, ValueError):
             raise InputError("expected columns of equal length") from None
-    table, rows = Table(source.columns, []), range(1, len(source) + 1)
-    frame = _joined([source.set_axis(rows)])
-    for level in range(source.index.nlevels):
-        check_index(table, "the index", pandas.Series(source.index.get_level_values(level), rows))
-    return _from_table(table, frame, columns, ignore)
+    else:
+        is_numeric = (
+            isinstance(source, np.ndarray) and source.dtype.kind in "biuf"
+        )  # pandas makes NaN of what is masked
+        values = source if is_numeric else numbers(source, "table", finite=False)
+        if values.ndim != 2:
+            raise InputError(f"table: expected one row per round and one column per arm, got shape {values.shape}")
+        frame = pandas.DataFrame(values, columns=[""] * values.shape[1], dtype=float, copy=False)
+    table, rows = Table(frame.columns, [], decimal), range(1, len(frame) + 1)
+    numbered = _joined([frame.set_axis(rows)])
+    for level in range(frame.index.nlevels):
+        check_index(table, "the index", pandas.Series(frame.index.get_level_values(level), rows))
+    return table, numbered
 
 
-def _from_array(source: Any, columns: Any, ignore: Any) -> Columns:
-    if isinstance(source, np.ndarray) and source.dtype.kind in "biuf":
-        _check_size(source.size)
-        source = np.ma.filled(source.astype(float), np.nan)
-    values = numbers(source, "table", finite=False)
-    if values.ndim != 2:
-        raise InputError(f"table: expected one row per round and one column per arm, got shape {values.shape}")
-    table = Table([""] * values.shape[1], [])
-    kept = _wanted(table.names, columns, ignore)
-    return _built(table, values[:, kept], kept)
-
-
-def _built(table: Table, values: Array, kept: list[int], lines: Array | None = None) -> Columns:
-    if not values.size:
-        raise InputError(_NO_ROWS if kept else "expected a column of numbers for each arm, and found none")
-    names = [table.names[k] or f"arm {arm}" for arm, k in enumerate(kept)]
-    return Columns(np.ascontiguousarray(values), names, list(map(table.column, kept)), lines, notes=tuple(table.notes))
-
-
-def _check_size(cells: int) -> None:
-    if cells > MAX_TABLE_CELLS:
-        raise InputError(f"the limit for a table is {MAX_TABLE_CELLS:,} numbers")
+def _arms(table: Table, frame: Any, columns: Any, ignore: Any) -> list[int]:
+    """The positions of the arms. Labels are checked even if the user picked the arms."""
+    every = range(len(table.names))
+    picked = [] if columns is None else [position(column, table.names) for column in listed(columns)]
+    dropped = {position(column, table.names) for column in listed(ignore)}
+    is_array = table.unit == "row" and not any(table.names)
+    for k in every:
+        if not (is_array or k in dropped or k in picked) and (kind := row_labels(table, frame, k, bool(picked))):
+            table.notes.append(f"{table.column(k)} holds {kind}, and is not an arm")
+            dropped.add(k)
+    arms = [k for k in (every if columns is None else picked) if k not in dropped]
+    if not arms:
+        raise InputError("expected a column of numbers for each arm, and found none")
+    if 0 not in arms:
+        table.refuse_totals(frame.iloc[:, 0])
+    return arms

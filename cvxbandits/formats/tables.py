@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from cvxbandits.errors import InputError
 from cvxbandits.formats.files import PathLike
-from cvxbandits.validation import Array, shown
+from cvxbandits.validation import Array, choice, shown
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -24,8 +24,8 @@ CHUNK_CHARACTERS = 2_000_000
 MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
 NUMBER = re.compile(r"[+-]?((\d++\.?\d*+|\d*+[.,]\d++)(e[+-]?\d+|%)?|nan|inf|infinity)", re.I)
 LABEL_NAME = re.compile(  # of a column that may label the rows
-    r"(?P<date>date|datetime|time|timestamp|year|datum|fecha)|[t#]"
-    r"|(day|week|month|period|round|step|trial|row|index|id|no|nr)([ _.]*(id|no|nr|number|index))?\.?",
+    r"(?P<date>date|datetime|timestamp|year|datum|fecha)|(?P<time>time)|[t#]|(day|week|month|quarter|period"
+    r"|round|step|trial|episode|epoch|iteration|row|index|id|no|nr)([ _.]*(id|no|nr|number|index))?\.?",
     re.I,
 )
 _FIGURE = re.compile(  # what belongs in a round: a number, a date, $1,200.50, a printed list, or #DIV/0!
@@ -45,12 +45,14 @@ class Table:
     """Columns under their `names`, where "" is no name. The `frames` hold the rows, indexed by line or by row."""
 
     unit = "row"
-    decimal = "."  # "" until a number shows it
-    thousands = ""  # the mark that sets them off, which is known only if the decimal mark was declared
 
-    def __init__(self, names: Iterable[Any], frames: Iterable[DataFrame]) -> None:
+    def __init__(self, names: Iterable[Any], frames: Iterable[DataFrame], decimal: str | None = None) -> None:
         self.names, self.frames = [str(name).strip() for name in names], iter(frames)
         self.notes: list[str] = []
+        self.decimal = (
+            "." if decimal is None else choice(decimal, [".", ","], "decimal mark")
+        )  # "" until a number shows it
+        self.thousands = decimal and ".,".replace(decimal, "")  # their mark is known only if the other was declared
 
     def column(self, index: int) -> str:
         """A column as messages name it."""
@@ -71,7 +73,7 @@ class Table:
             return math.nan
         grouped = GROUPED.fullmatch(text)
         if grouped and grouped["mark"] == self.thousands:
-            text = text.replace(self.thousands, "")
+            text = text.replace(grouped["mark"], "")
         if not (self.decimal or in_list):
             self.decimal = _decimal_mark([text])
         others = not in_list and {".", ","}.intersection(text) - {self.decimal}
@@ -104,7 +106,7 @@ def texts(column: Any) -> Any:
     return column.astype(str).str.strip().where(column.notna(), "")
 
 
-def parquet_frames(path: PathLike, with_index: bool = False) -> Iterator[DataFrame]:
+def parquet_frames(path: PathLike, with_index: bool) -> Iterator[DataFrame]:
     """A frame with no rows, and then the rows. `with_index` makes a column of a stored index, and numbers the rows."""
     try:
         import pyarrow.parquet
@@ -136,8 +138,6 @@ class TextTable(Table):
     unit = "line"
 
     def __init__(self, lines: Iterable[str], header: bool | None = None, decimal: str | None = None) -> None:
-        if decimal not in (None, ".", ","):
-            raise InputError(f'decimal: expected "." or ",", got {shown(decimal)}')
         numbered = _filled_lines(lines)
         top = list(islice(numbered, SAMPLE))
         sample = [line for line in top if not _COMMENT.match(line[1])] or [(0, " ")]
@@ -145,7 +145,8 @@ class TextTable(Table):
         names, start = _header(sample, header, self.separator)
         body = [_cells(text, self.separator) for _, text in sample[start:]]
         rounds = (line for line in chain(top, numbered) if not start or line > sample[start - 1])
-        super().__init__(names, self._frames(filter(self._is_row, rounds), max(map(len, [names, *body])) + 1))
+        frames = self._frames(filter(self._is_row, rounds), max(map(len, [names, *body])) + 1)
+        super().__init__(names, frames, decimal)
         if not any(names) and header is not False and body:
             self._read_comments([line[1] for line in top if line < sample[start] and _COMMENT.match(line[1])])
         self.decimal = (
@@ -153,7 +154,6 @@ class TextTable(Table):
             or _decimal_mark(cell for row in body for cell in row[:100])
             or ("." if self.separator == "," else "")
         )
-        self.thousands = ".,".replace(decimal, "") if decimal else ""
         self.tail: deque[Line] = deque(maxlen=max(min(1000, 100_000 // len(names)), 10))  # the last lines read
 
     def _is_row(self, line: Line) -> bool:
@@ -281,11 +281,6 @@ def _header(lines: list[Line], header: bool | None, separator: str) -> tuple[lis
             )
     if not (header or _is_header(line, first, below)):
         return [""] * width, at
-    if below and (_words(below[0]) or "-" in below[0]) and not re.search(r"\d", lines[at + 1][1]):
-        raise InputError(
-            f"line {lines[at + 1][0]}: {shown(below[0])} holds no number, and line {line} is already a header; "
-            "delete a title or a row of units, or put '# ' in front of it"
-        )
     return [first[0].lstrip("#") or first[0], *first[1 : max(width, _width(first))]], at + 1
 
 

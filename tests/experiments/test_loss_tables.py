@@ -91,10 +91,11 @@ def test_tables_as_people_save_them(tmp_path, form):
         ("day,a,b\n2024-01-01,#DIV/0!,#DIV/0!\n2024-01-02,0,1\n", "line 2, column 2.*got '#DIV/0!'"),
         ('a,b\n"1,200.5","1,300.5"\n900.5,800.5\n', "line 2, column 1.*'1,200.5' may set off thousands"),
         ("start,0.5,0.25\nw1,0,1\nw2,1,0\n", "line 1: .* may be a round or the header"),
-        ("a,b\n(s),kWh\n0.5,0.25\n", "line 2: .* holds no number, and line 1 is already a header"),
-        ("day,a,b\n,-,-\n2024-01-01,0.5,0.25\n", "line 2: .* a row of units"),
+        ("a,b\n(s),kWh\n0.5,0.25\n", r"line 2, column 1 .*'\(s\)'.*delete a row that is no round"),
+        ("day,a,b\n,-,-\n2024-01-01,0.5,0.25\n", "line 2, column 1 .*no label like the others"),
+        ("Losses,daily\na,b\n0.5,0.25\n", "line 2, column 1 .*such as a title"),
         pytest.param("a,b\n" + "1" * 100_000 + "x,1\n", "line 2, column 1", id="long cell"),
-        ("a,b\nfailed,failed\n0.5,0.25\n", "line 2: .* holds no number"),
+        ("a,b\nfailed,failed\n0.5,0.25\n", "line 2, column 1 .*got 'failed'"),
         ("a,b\nTRUE,0.25\nFALSE,0.5\n", "line 2, column 1 .*got 'TRUE'"),
         ("0.5,\n0.1,0.2\n0.3,0.4\n", r"line 1 \(row 1\), column 2: the value is missing"),
         ("a\n0,5\n0,25\n", "with decimal commas, separate by semicolons"),
@@ -169,6 +170,67 @@ def test_the_index_of_a_frame_gives_the_order(tmp_path, index):
             read_columns(source)
 
 
+@pytest.mark.parametrize(
+    ("name", "labels"),
+    [
+        ("when", ["week 9", "week 10", "week 11"]),
+        ("quarter", ["2023Q4", "2024Q1", "2024Q2"]),
+        ("Week", ["2023-W52", "2024-W01", "2024-W02"]),
+        ("time", ["9:30", "10:00", "10:30"]),
+        ("time", [1_600_000_000, 1_600_000_060, 1_600_000_180]),
+        ("year", [2023.5, 2023.75, 2024]),
+        ("episode", [1, 2, 3]),
+        ("date", ["1/11/2024", "1/12/2024", "2/1/2024"]),
+        ("month", ["Nov-23", "Dec-23", "Jan-24"]),
+    ],
+)
+def test_labels_with_digits_are_no_arms_and_give_the_order(tmp_path, name, labels):
+    path = saved(tmp_path, labelled(name, labels))
+    for source in (path, pd.read_csv(path)):
+        assert cb.LossTable(source).losses.tolist() == VALUES
+    for wrong in (labels[::-1], [*labels[:2], "Moyenne"]):
+        with pytest.raises(cb.InputError, match="ignore"):
+            cb.LossTable(saved(tmp_path, labelled(name, wrong)))
+    with pytest.raises(cb.InputError, match="oldest first"):
+        cb.LossTable(saved(tmp_path, labelled(name, labels[::-1])), columns=["a", "b"])
+
+
+def test_other_labels_need_no_order():
+    frame = pd.DataFrame(VALUES)
+    frame.insert(0, "id", ["u17", "u3", "u99"])
+    assert cb.LossTable(frame.assign(date=DAYS, time=["23:00", "0:00", "1:00"])).losses.tolist() == VALUES
+
+
+@pytest.mark.parametrize("cell", ["tensor(1)", "$1", "0.1 s", "12 ms", "1 234", "no", "#DIV/0!"])
+def test_a_labels_name_does_not_hide_amounts(tmp_path, cell):
+    with pytest.raises(cb.InputError, match="expected a number"):
+        cb.LossTable(saved(tmp_path, labelled("index", [cell] * 3)))
+
+
+def test_dates_as_numbers_out_of_order_are_no_arm(tmp_path):
+    with pytest.raises(cb.InputError, match=r"line 3, column 1 .*oldest first"):
+        cb.LossTable(saved(tmp_path, labelled("date", [20240103, 20240101, 20240102])))
+
+
+def test_elapsed_times_label_the_rows():
+    elapsed = pd.to_timedelta([0, 5, 60], unit="s")
+    assert cb.LossTable(pd.DataFrame(VALUES).assign(elapsed=elapsed)).losses.tolist() == VALUES
+    with pytest.raises(cb.InputError, match=r"row 2, the index: .*oldest first"):
+        cb.LossTable(pd.DataFrame(VALUES, elapsed[::-1]))
+
+
+def test_the_decimal_mark_can_be_declared_for_a_frame():
+    assert cb.LossTable({"a": ["1.002", "0,5"]}, decimal=",").losses.tolist() == [[1002], [0.5]]
+
+
+def test_an_array_has_no_labels():
+    assert cb.LossTable(np.array([[0, 1], [1, 0], [2, 2]])).labels == ["arm 0", "arm 1"]
+    masked = np.ma.array([[True, False]], mask=[[0, 1]])
+    assert cb.LossTable(masked, missing="asleep").extras["awake"].values.tolist() == [[1, 0]]
+    with pytest.raises(cb.InputError, match="row 1, column 1: the value is missing"):
+        cb.LossTable(np.array([[np.nan, 1], [np.nan, 0]]))
+
+
 def test_a_short_first_round_is_no_title(tmp_path):
     path = saved(tmp_path, "Rome,0.5,\nOslo,0,1\n")
     assert cb.LossTable(path, header=False, missing="asleep").extras["awake"].values.tolist() == [[1, 0], [1, 1]]
@@ -223,6 +285,11 @@ def test_extras_go_by_the_names_of_the_arms():
         table.with_extras(awake=other)
     listed = table.with_extras(awake={"file": other, "columns": ["Nord", "Süd"]})
     assert listed.extras["awake"].values.tolist() == [[1, 0]]
+
+
+def test_numbered_columns_of_an_extra_are_the_arms_of_those_numbers():
+    table = cb.LossTable([[0.5, 0.25]]).with_extras(awake=pd.DataFrame({1: [1], 0: [0]}))
+    assert table.extras["awake"].values.tolist() == [[0, 1]]
 
 
 def test_a_printed_result_names_its_arms():

@@ -275,7 +275,7 @@ def _from_table(key: str, source: Any, labels: list[str]) -> Listed:
 def _by_arm(names: list[str], labels: list[str], in_order: bool) -> list[int]:
     """For each arm, its position among the names. Other names than the arms' go by order only if `in_order` says so."""
     arms = list(range(len(labels)))
-    for spelled in (str, str.lower):
+    for spelled in (str, lambda name: name.lower().removeprefix("arm ")):
         places = {spelled(name): k for k, name in enumerate(names)}
         if len(places) == len(names) and places.keys() == set(map(spelled, labels)):
             return [places[spelled(label)] for label in labels]
