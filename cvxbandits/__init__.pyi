@@ -4,8 +4,6 @@ from .check import Report as Report
 from .check import check_file as check_file
 from .check import check_rounds as check_rounds
 from .check import check_step as check_step
-from .check.accounts import Identification as Identification
-from .check.accounts import identify as identify
 from .engines import solve as solve
 from .errors import CvxbanditsError as CvxbanditsError
 from .errors import InputError as InputError
@@ -44,6 +42,8 @@ from .experiments.plots import plot_graph as plot_graph
 from .experiments.results import Comparison as Comparison
 from .experiments.results import Result as Result
 from .experiments.simulate import simulate as simulate
+from .explain.identify import Identification as Identification
+from .explain.identify import identify as identify
 from .export import certificate as certificate
 from .graphs import FeedbackGraph as FeedbackGraph
 from .learners import BOA as BOA

@@ -6,7 +6,7 @@ estimates from the recorded probabilities.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +59,15 @@ class Round(NamedTuple):
         except InputError:
             with located(f"round {self.t}"):
                 raise
+
+
+def hidden_by(first: Round, learner: Learner, extras: Collection[str] = ()) -> str | None:
+    """What keeps a round's p from showing where the learner stands, if anything does. The run has these `extras`."""
+    if np.any(first.known.get("hint", 0)) or "hints" in learner.additions:
+        return "hints"
+    if np.any(first.known.get("awake", 1) != 1):
+        return "arms that sleep"
+    return "delays" if "delay" in extras else "only a propensity" if "propensity" in extras else None
 
 
 class Rounds(NamedTuple):

@@ -31,8 +31,7 @@ def assert_learner(
     make: Callable[[], Any], reference: Learner, scenarios: Iterable[str] | str = tuple(SCENARIOS), **options: Any
 ) -> None:
     """Raise AssertionError, with the report, unless a fresh `make()` matches `reference` in every scenario."""
-    for scenario in [scenarios] if isinstance(scenarios, str) else scenarios:
-        _require_match(check_learner(make, reference, scenario, **options))
+    _require_match(check_learner(make, reference, scenarios, **options))
 
 
 def parametrize_with_checks(

@@ -46,6 +46,7 @@ def integer(value: object, field: str, least: int = 0, most: float = math.inf) -
 def numbers(values: Any, field: str, *, finite: bool = True) -> Array:
     """A fresh array of doubles. Text, booleans, None and masked entries are refused, where NumPy would convert them."""
     if not (type(values) is np.ndarray and values.dtype.kind in "fiu"):
+        values = untensored(values)
         _refuse_non_numbers(values, field)
     try:
         result = np.array(values, dtype=float, order="C")
@@ -68,6 +69,14 @@ def unmasked(values: Kind, field: str, depth: int = 3) -> Kind:
         for k, entry in enumerate(values):
             unmasked(entry, f"{field}[{k}]", depth - 1)
     return values
+
+
+def untensored(value: Any) -> Any:
+    """Python numbers for the tensors of any library, also inside a list. `tolist` minds no gradient, device or type."""
+    if type(value) in (list, tuple):
+        return value if set(map(type, value)) <= {float, int} else list(map(untensored, value))
+    ours = isinstance(value, np.ndarray | np.generic) and value.dtype.kind != "V"  # bfloat16 is of that kind
+    return value.tolist() if hasattr(value, "tolist") and not ours else value
 
 
 def _refuse_non_numbers(values: Any, field: str) -> None:

@@ -18,10 +18,10 @@ import pytest
 from conftest import EXAMPLES
 
 import cvxbandits as cb
-from cvxbandits.check.reproductions import KEPT, save_privately
 from cvxbandits.cli import COMMANDS
 from cvxbandits.errors import InputError
 from cvxbandits.formats.files import replacing
+from cvxbandits.formats.private_files import KEPT, save_privately
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and /proc")
 

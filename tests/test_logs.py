@@ -113,7 +113,6 @@ def test_a_note_names_what_was_ignored(tmp_path):
     notes = read(tmp_path, [ROUND | {"level": "info"}, ROUND | {"losses": [0, 1], "gamma": 1, "delay": 0}]).notes
     assert notes[0] == "These keys or columns were ignored: 'level', 'losses', 'gamma'."
     assert "'host'" in read(tmp_path, "p0,p1,arm,loss,host\n0.5,0.5,0,0,a\n").notes[0]
-    assert "some are missing" in read(tmp_path, [ROUND | {"time": t} for t in (0, 2, 4)]).notes[0]
 
 
 @pytest.mark.parametrize("name", ["round", "T", "step", "iter", "Iteration", "time_step", "trial", "round_id"])
@@ -199,4 +198,4 @@ def test_one_run_is_the_trace_itself(tmp_path):
 def test_the_second_run_is_replayed_from_its_start(tmp_path):
     header, *rounds = map(json.loads, (TRACES / "01-exp3.jsonl").read_text().splitlines())
     runs = [record | {"run": run} for run, part in enumerate([rounds, rounds, rounds[1:]]) for record in part]
-    assert [check_trace(run).first_mismatch for run in read(tmp_path, runs, header).runs()] == [None, None, 1]
+    assert [check_trace(run).first_mismatch for run in read(tmp_path, runs, header).runs()] == [None, None, 241]

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from cvxbandits.check.report import Report
 from cvxbandits.check.steps import check_step, check_steps
-from cvxbandits.errors import InputError, located
-from cvxbandits.formats.files import PathLike, name_of
-from cvxbandits.formats.jsonl import is_json, json_records
+from cvxbandits.check.tolerance import Options
+from cvxbandits.errors import InputError
+from cvxbandits.formats.files import PathLike
+from cvxbandits.formats.sources import opened_source
 from cvxbandits.formats.steps import step_records
 from cvxbandits.validation import shown
 
@@ -32,36 +33,32 @@ def check_file(
     """Check a file against the oracle, and return a `Report`. The file is a trace, or step records that carry `p`.
 
     learner    a dict that adds to a trace's first line, or a `Learner` (also your own) that takes that line's place
-    precision  "double", "single", "float16", "bfloat16" or a number of digits; by default read from the numbers
-    tolerance  one relative tolerance for every entry, in place of the one that follows from the precision
+    precision  "double", "single", "float16" or "bfloat16" for the arithmetic, or a number of digits for the printing;
+               by default both are read from the numbers
+    tolerance  a relative error that every entry may have, on top of what rounding explains
     sampled    false if the arms were not drawn from `p`, which skips the test of the draws
-    progress   whether to show a progress bar
+    progress   whether to show progress bars
     """
+    options = Options.of(precision, tolerance, sampled, progress)
     declared = {} if learner is None else learner if isinstance(learner, Mapping) else {"learner": learner}
-    with located(name_of(path)):
-        json_lines, lines = is_json(path)
-        if json_lines:
-            records = json_records(lines)
-            first = next(records, None)
-            if first is None:
-                raise InputError("it is empty: expected step records or a trace")
-            records = chain([first], records)
-            if (
-                not declared
-                and "learner" not in first[1]
-                and ("regularizer" in first[1] or not {"arm", "loss", "propensity"} & first[1].keys())
-            ):
-                return check_steps(step_records(records), precision, tolerance)
+    with opened_source(path, None if progress else False) as source:
+        records = iter(source.records)
+        if (first := next(records, None)) is None and source.arms is None and not declared:
+            raise InputError("it is empty: expected step records or a trace")
+        source = source._replace(records=records if first is None else chain([first], records))
+        if first is not None and not declared and "regularizer" in first[1] and "learner" not in first[1]:
+            return check_steps(step_records(source.records), options)
 
         from cvxbandits.check.traces import check_trace  # the learners load numba, which steps do not need
-        from cvxbandits.formats.traces import Source, table_source, trace_from_source
+        from cvxbandits.formats.traces import trace_from_source
 
-        trace = trace_from_source(Source(records) if json_lines else table_source(path, lines), declared)
-        return check_trace(trace, precision, tolerance, sampled, progress)
+        return check_trace(trace_from_source(source, declared), options)
 
 
 def check_rounds(learner: Mapping[str, Any] | Learner, rounds: Iterable[Mapping[str, Any]], **options: Any) -> Report:
-    """Judge rounds held in memory, each a dict like a line of a trace. The options are `check_file`'s.
+    """Judge rounds held in memory, as a DataFrame or each a dict like a line of a trace.
+
+    The options are `check_file`'s.
 
     `learner` is a `Learner`, or a dict like the first line of a trace, such as `identify` finds.
 
@@ -69,14 +66,8 @@ def check_rounds(learner: Mapping[str, Any] | Learner, rounds: Iterable[Mapping[
     >>> check_rounds(cb.Hedge(2, eta=1), [{"p": [0.5, 0.5], "losses": [0, 1]}] * 2).first_mismatch
     2
     """
-    from cvxbandits.check.traces import check_trace
-    from cvxbandits.formats.trace_rounds import RoundReader
-    from cvxbandits.formats.traces import Trace, trace_from_records
     from cvxbandits.learners import Learner
 
-    records = enumerate(map(dict, rounds), 1)
-    if isinstance(learner, Mapping):
-        return check_trace(trace_from_records(records, dict(learner)), **options)
-    if not isinstance(learner, Learner):
+    if not isinstance(learner, Learner | Mapping):
         raise InputError(f"learner: expected a Learner, or the first line of a trace as a dict, got {shown(learner)}")
-    return check_trace(Trace.read(RoundReader(learner), records), **options)
+    return check_file(rounds, learner, **options)  # type: ignore[arg-type]

@@ -7,6 +7,7 @@ import numpy as np
 
 from cvxbandits.check.report import Report
 from cvxbandits.check.steps import check_steps
+from cvxbandits.check.tolerance import Options
 from cvxbandits.errors import InputError
 from cvxbandits.formats.steps import StepRecord, answer
 from cvxbandits.problem.domains import Domain
@@ -48,20 +49,22 @@ def check_step_function(
         return StepRecord(0, None, step, answer(p, step.arms))
 
     steps = list(_cases(plain, mirror, integer(cases, "cases", 1), np.random.default_rng(seed)))
-    report = check_steps(map(record, steps), **options)
+    stated = Options.of(**options)
+    report = check_steps(map(record, steps), stated)
     if report.first_mismatch is None:
         return report
     failures, step = report.failures, steps[report.first_mismatch - 1]
 
     def fails(candidate: Step) -> bool:
-        return check_steps([record(candidate)], **options).verdict == "mismatch"
+        return check_steps([record(candidate)], stated).verdict == "mismatch"
 
     while smaller := next(filter(fails, _simpler(step, shorter=arms is None)), None):
         step = smaller
-    shrunk = check_steps([record(step)], **options)
+    shrunk = check_steps([record(step)], stated)
     if not shrunk.mismatches:  # it fails only beside the others, which show its precision
         return report
-    shrunk.precision = report.precision  # many answers show it better than one
+    shrunk.precision, shrunk.worst = report.precision, None  # shrinking makes the error small, and not the fault
+    shrunk.evidence += report.evidence  # many answers show the cause better than one
     before = "" if step.previous is None else f" and previous = {step.previous.tolist()}"
     shrunk.notes += [
         *raised,

@@ -1,13 +1,17 @@
 """Check a live Python object, by recording a trace of it."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from cvxbandits.check.report import Report
 from cvxbandits.check.scenarios import EXTRAS, SCENARIOS, Scenario, drawn_arm, drawn_extras, long_run, shown_feedback
+from cvxbandits.check.tolerance import Options
 from cvxbandits.check.traces import check_trace
+from cvxbandits.check.verdict import joined
 from cvxbandits.errors import InputError, located
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.steps import answer
@@ -25,33 +29,49 @@ RAREST = 1e-3  # a forced arm is at least this likely, so that its importance we
 def check_learner(
     make: Callable[[], Any],
     reference: Learner,
-    scenario: str = "ordinary",
+    scenario: Iterable[str] | str = tuple(SCENARIOS),
     seed: int = 0,
     *,
     extras: Iterable[str] | str = (),
     **options: Any,
 ) -> Report:
-    """Drive `make()` through a scenario, and hold it against a fresh `reference`. The options are `check_file`'s.
+    """Drive a fresh `make()` through each scenario, and hold it against `reference`. The options are `check_file`'s.
 
+    The report is that of the first scenario with a mismatch, or else of the first that is inconclusive, or else of all.
     The object needs `probabilities()`, and `update` with the keywords that the reference takes. `extras` adds
     random values of `awake`, `hint`, `eta` or `gamma` to the first, and of `delay` to the second. A reference that
     needs `advice` or a logged rate gets it unasked.
     """
-    plan = SCENARIOS[choice(scenario, SCENARIOS, "scenario")]
+    names = [choice(name, SCENARIOS, "scenario") for name in ([scenario] if isinstance(scenario, str) else scenario)]
+    if not names:
+        raise InputError("scenario: expected at least one")
     if not isinstance(reference, Learner) or reference.round > 1:
         raise InputError(f"reference: expected a learner that has not played yet, got {shown(reference)}")
     keys = {choice(key, EXTRAS, "extra") for key in ([extras] if isinstance(extras, str) else extras)}
     keys |= {key for key in ("eta", "gamma") if isinstance(getattr(reference, key, None), Logged)}
     for key in (keys := keys | ({"advice"} & reference.takes)):
         check_use(reference, key)
+    reports, exact = [], Options.of(**options, sampled=False)._replace(exact_inputs=True)
+    for name in names:
+        reports.append(_in_scenario(make, reference, name, sorted(keys), seed, exact))
+        if reports[-1].mismatches:
+            return reports[-1]
+    if len(reports) == 1 or not all(reports):
+        return min(reports, key=bool)
+    return replace(reduce(joined, reports), history=None, worst=None, notes=[f"Scenarios: {', '.join(names)}."])
+
+
+def _in_scenario(
+    make: Callable[[], Any], reference: Learner, scenario: str, keys: list[str], seed: int, options: Options
+) -> Report:
     theirs = make()
     if not (hasattr(theirs, "probabilities") and hasattr(theirs, "update")):
         raise InputError(
             f"make: expected it to return an object with probabilities() and update(), got {shown(theirs)}"
         )
-    notes = [f"Scenario: {', with '.join([scenario, *sorted(keys)])}."]
-    rounds = enumerate(_play(theirs, reference, plan, sorted(keys), seed, notes), 1)
-    report = check_trace(Trace(reference, RoundReader(reference).chunks(rounds)), sampled=False, **options)
+    notes = [f"Scenario: {', with '.join([scenario, *keys])}."]
+    rounds = enumerate(_play(theirs, reference, SCENARIOS[scenario], keys, seed, notes), 1)
+    report = check_trace(Trace.read(RoundReader(reference), rounds, "round"), options)
     report.notes += notes
     return report
 
@@ -66,7 +86,7 @@ def _play(
         low, high = -1.0 if reference.feedback == "full" else 0.0, 1.0
     feedback: Record = {}
     for t, losses in enumerate(low + (high - low) * scenario.losses(generator, arms, long_run(reference)), 1):
-        known = drawn_extras(keys, reference, losses, generator.random)
+        known = drawn_extras(keys, reference, losses, generator)
         delay = {"delay": known.pop("delay")} if "delay" in known else {}
         try:
             with np.errstate(all="ignore"):

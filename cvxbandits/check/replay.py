@@ -1,134 +1,174 @@
-"""Replay a trace: the true distribution of each round, and how far correct code could be from it."""
+"""Replay one run of a trace: the true distribution of each round, and how far correct code could be from it."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from cvxbandits.check.comparison import MOST_ERROR, AnswerComparison, compared, faults
-from cvxbandits.check.rows import RowByRow, is_users_own
-from cvxbandits.check.shadows import LARGE, ROWS, Shadows
-from cvxbandits.check.truth import ENCLOSED, SLACK, EnclosingEngine, ExactReplay, Solved
+from cvxbandits.check import sampling
+from cvxbandits.check.comparison import CAUSES, MOST_ERROR, Comparison, faults, infeasibilities
+from cvxbandits.check.copies import Change, Copies
+from cvxbandits.check.steps import second_opinion
+from cvxbandits.check.tolerance import Rounding, Shown
+from cvxbandits.check.truth import SLACK, EnclosingEngine, ExactReplay, Solved
+from cvxbandits.check.verdict import Block
+from cvxbandits.engines import solve
+from cvxbandits.errors import ProofError
 from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
+from cvxbandits.learners.users import is_users_own
 from cvxbandits.precision import Precision
+from cvxbandits.problem.step import SIMPLEX
 from cvxbandits.rounds import Rounds
 from cvxbandits.validation import Array
 
-Change = Callable[[Learner], Learner]
+EXACT = 200  # rounds; up to here, proving every last bit takes no time that anyone would notice
 
 
-class Replayed(NamedTuple):
-    """Rounds with their comparison. If an arm cannot have been drawn, that round is the last of the replay."""
-
-    rounds: Rounds
-    comparison: AnswerComparison
-    faults: Array  # for each round, an index into `comparison.CAUSES`
-    solved: list[Solved]  # the steps of the first rounds, up to a fault at least, proved to their last bit
-    impossible: bool
+def unchanged(learner: Learner) -> Learner:
+    return learner
 
 
-class Replay:
-    """Without `proving`, which may be switched off at any time, the truth is the fast engine's.
+class Run:
+    """A run as the judge's subject. With a `change` to its learner it is a mere candidate, and gets no proofs."""
 
-    With it, a faulty round and all that it depends on are proved to their last bit. So is every round if `exactly` is
-    set, and otherwise only where an enclosure leaves the verdict open.
-    """
+    unit = "round"
 
-    def __init__(
-        self,
-        trace: Trace,
-        precision: Precision,
-        proving: bool,
-        change: Change | None = None,
-        tolerance: float | None = None,
-        exactly: bool = False,
-    ) -> None:
-        self.precision, self.proving, self.tolerance = precision, proving, tolerance
-        self.truth_error = 0.0  # relative; what enclosures and the learner's own rounding leave open
-        self._trace, self._change, self._large = trace, change, False
-        self._users_own = is_users_own(trace.learner)
-        too_fine = tolerance is not None and tolerance < 100 * ENCLOSED
-        self.engine = EnclosingEngine(proving and not (exactly or too_fine or self._users_own))
-        self._exact = ExactReplay(trace)
+    def __init__(self, trace: Trace, change: Change | None = None) -> None:
+        self.trace, self.learner, self.proving = trace, trace.learner, change is None
+        self.change = change or unchanged
+        self.count, self.offset, self.first_arm = trace.rounds, trace.offset, trace.first_arm
+        self.of_sets = self.learner.feedback == "semi-bandit"
+        self.solved: dict[int, Solved] = {}  # the steps of each round that was confirmed to be wrong
 
-    @cached_property
-    def _shadows(self) -> Shadows:
-        learner, change = self._trace.learner, self._change or (lambda same: same)
-        if self._users_own:
-            batch: Any = RowByRow([change(learner.copy(self.engine)) for _ in range(ROWS)])
-        else:
-            batch = change(learner.repeated(ROWS, engine=self.engine))
-        shadows = Shadows(batch, self._trace.opened(), self.precision)
-        # The tolerance of a small entry is then absolute too, unless sleep may divide it by a sum as small.
-        if shadows.subtracts and self.tolerance is None and "awake" not in self._trace.extras:
-            self.engine.slack = SLACK
-        return shadows
+    def shown(self, rows: int | None = None) -> Shown:
+        columns = {"p": Precision(), "losses": Precision()}
+        for rounds in self.trace.chunks(rows):
+            for name, values in {
+                "p": rounds.p,
+                "losses": self.trace.as_written(rounds.losses),
+                **rounds.extras,
+            }.items():
+                columns[name] = columns.get(name, Precision()).including(values.astype(float))
+        columns.pop("delay", None)
+        return Shown({"p": columns.pop("p")}, columns)
 
-    @property
-    def tie_from(self) -> int | None:
-        return self._shadows.tie_from
-
-    def run(self, chunks: Iterator[Rounds]) -> Iterator[Replayed]:
-        for rounds in chunks:
+    def replay(self, rounding: Rounding) -> Iterator[Block]:
+        """If an arm cannot have been drawn, that round is the last."""
+        if not self.count:
+            return
+        with np.errstate(all="ignore"):
+            replay = _Replay(self, rounding)
+        for rounds in self.trace.chunks():
             with np.errstate(all="ignore"):
-                replayed = self._replay(rounds)
-            yield replayed
-            if replayed.impossible:
+                block, impossible = replay.block(rounds)
+            yield block
+            if impossible:
                 return
 
-    def _replay(self, rounds: Rounds) -> Replayed:
-        shadows, batch = self._shadows, self._shadows.batch
-        shadows.expect(rounds)
-        played, impossible = [], False
-        for k, each in enumerate(rounds.each()):
-            played.append(shadows.play(k, each))
-            drawn_from = each.drawn_from(batch, played[-1][0])
-            chance = 1.0 if drawn_from is None else drawn_from[each.arm]
-            if impossible := not (chance if rounds.arms.ndim == 1 else np.min(chance, initial=1)) > batch.least_chance:
-                break
-            shadows.advance(k, each, drawn_from)
-        kept, rows = rounds.between(rounds.first, rounds.first + len(played) - 1), np.array(played)
-        replayed = Replayed(kept, *self._judged(kept, rows[:, 0].copy(), rows), [], impossible)
-        return self._proved(replayed, rows) if self.proving else replayed
 
-    def _proved(self, quick: Replayed, played: Array) -> Replayed:
-        rounds, (given, truth, tolerance, _) = quick.rounds, quick.comparison
-        drift = self._shadows.drift(rounds.first, played)
-        slack = self.engine.active * self.engine.slack * abs(truth).max(axis=1, keepdims=True)
-        errors = abs(given - truth) + ENCLOSED * abs(truth) + slack
-        if self.engine.fed_back:  # only then do better answers lessen the drift
-            errors += drift
-        doubtful = (quick.faults > 0) | (errors > tolerance).any(axis=1)
-        settled = not doubtful.any() and self.engine.settle()
-        self.truth_error = max(
-            self.truth_error, self.engine.error + float(quick.comparison.visible(drift + slack).max())
-        )
-        if settled:
-            return quick
-        self.engine.active = False
+class _Replay:
+    """The first faulty round, and all that it depends on, are proved to their last bit. After it nothing is proved.
+
+    So is every round of a short run. In a long one, rounds that match are proved many at once, to 11 digits.
+    """
+
+    def __init__(self, run: Run, rounding: Rounding) -> None:
+        self.run, self.trace, self.rounding, self.proving = run, run.trace, rounding, run.proving
+        self.engine = EnclosingEngine(run.proving and run.count > EXACT and not is_users_own(run.learner))
+        self.copies = Copies(run.trace, run.change, rounding, self.engine)
+        # The tolerance of a small entry is then absolute too, unless sleep may divide it by a sum as small.
+        if self.copies.subtracts and "awake" not in run.trace.extras:
+            self.engine.slack = SLACK
+        self._exact = ExactReplay(run.trace)
+        self._truth_error = 0.0  # relative; what enclosures and the learner's own rounding leave open
+        self._start = run.trace.opened(run.change)
+        self._still: Array | None = None
+        self._lost = self._large = False
+
+    def block(self, rounds: Rounds) -> tuple[Block, bool]:
+        copies, least = self.copies, self.run.learner.least_chance
+        copies.expect(rounds, self.trace.as_written(rounds.losses))
+        rows, impossible = [], False
+        for k, each in enumerate(rounds.each()):
+            rows.append(copies.play(k, each))
+            drawn_from = each.drawn_from(copies.batch, rows[-1][0])
+            chance = 1.0 if drawn_from is None else drawn_from[each.arm]
+            if impossible := not (chance if rounds.arms.ndim == 1 else np.min(chance, initial=1)) > least:
+                break
+            copies.advance(k, each, drawn_from)
+        rounds, played = rounds.between(rounds.first, rounds.first + len(rows) - 1), np.array(rows)
+        comparison, found = self._judged(rounds, played[:, 0].copy(), played)
         solved: list[Solved] = []
-        for end in [*np.flatnonzero(doubtful[:-1])[:1] + 1, len(truth)]:  # after a fault nothing needs a proof
+        if self.proving:
+            comparison, found = self._proved(rounds, comparison, found, played, solved)
+            self.proving = not found.any()
+        if impossible and not found[-1]:
+            found[-1] = CAUSES.index(sampling.CAUSE)
+        offset, confirm = self.run.offset, partial(self._confirm, rounds, comparison.given, solved)
+        still, tie = self._unmoved(rounds, comparison.truth), copies.tie and copies.tie + offset
+        block = Block(rounds.first + offset, comparison, found, still, confirm, rounds.drawn, self._truth_error, tie)
+        return block, impossible
+
+    def _judged(self, rounds: Rounds, truth: Array, played: Array) -> tuple[Comparison, Array]:
+        rounding, given, arms = self.rounding, rounds.completed(truth), truth.shape[1]
+        comparison = rounding.compare("p", given, truth, *self.copies.measured(rounds.first, given, truth, played))
+        # A sum that is not divided out gathers roundings, and large losses blur the multiplier that sets it.
+        self._large |= self.copies.large
+        blur = rounding.arithmetic.roundoff * (arms + 8 * self.copies.batch.round)
+        blur = np.minimum(blur + self._large * arms * comparison.widths[:, None], MOST_ERROR)
+        if "advice" in rounds.extras:  # the sum is only as good as that of the advice
+            blur = (
+                blur
+                + abs(truth.sum(axis=1, keepdims=True) - 1)
+                + rounding.error("advice", rounds.extras["advice"]).sum(-1).max()
+            )
+        sum_error = None if rounds.propensities else rounding.one_step("p", given) + blur * abs(given)
+        return comparison, faults(comparison, self.run.learner.domain, sum_error)
+
+    def _proved(
+        self, rounds: Rounds, comparison: Comparison, found: Array, played: Array, solved: list[Solved]
+    ) -> tuple[Comparison, Array]:
+        """The same with a proof. Steps that are proved to their last bit go into `solved`."""
+        truth, engine, drift = comparison.truth, self.engine, self.copies.drift(rounds.first, played)
+        slack = engine.active * engine.slack * abs(truth).max(axis=1, keepdims=True)
+        settled = not found.any() and engine.settle()
+        self._truth_error = max(self._truth_error, engine.error + float(comparison.visible(drift + slack).max()))
+        if settled:
+            return comparison, found
+        engine.active = False
+        for end in [*np.flatnonzero(found[:-1])[:1] + 1, len(truth)]:
             for k in range(len(solved), end):
                 truth[k], steps = self._exact.round(rounds.first + k)
                 solved.append(steps)
-            comparison, faults = self._judged(rounds, truth, played)
-            if faults[:end].any():
+            comparison, found = self._judged(rounds, truth, played)
+            if found[:end].any():
                 break
-        return Replayed(rounds, comparison, faults, solved, quick.impossible)
+        return comparison, found
 
-    def _judged(self, rounds: Rounds, truth: Array, played: Array) -> tuple[AnswerComparison, Array]:
-        precision, batch, given = self.precision, self._shadows.batch, rounds.completed(truth)
-        if self.tolerance is None:
-            tolerance = self._shadows.tolerance(rounds.first, given, truth, played)
-            comparison = compared(given, truth, tolerance, precision, self._shadows.largest(rounds.first, truth))
-            sum_tolerance: Any = precision.relative + precision.roundoff * (batch.arms + 8 * batch.round)
-            self._large |= bool((abs(rounds.losses) > LARGE).any())
-            if self._large:  # they blur a multiplier, and with it a sum that is not divided out
-                sum_tolerance += np.minimum(comparison.widths[:, None] * batch.arms, MOST_ERROR)
-        else:
-            comparison, sum_tolerance = AnswerComparison.within(self.tolerance, given, truth), self.tolerance
-        if "advice" in rounds.extras:  # the sum is only as good as that of the advice
-            sum_tolerance = sum_tolerance + abs(truth.sum(axis=1, keepdims=True) - 1)
-        return comparison, faults(comparison, batch.domain, precision, None if rounds.propensities else sum_tolerance)
+    def _unmoved(self, rounds: Rounds, truth: Array) -> Array:
+        """The first point, among the arms that are awake. While every loss has been 0, there was nothing to learn."""
+        if self._still is None:
+            self._start.know({key: value for key, value in next(rounds.each()).known.items() if key != "awake"})
+            self._still = self._start.current()
+        self._lost |= bool(np.nan_to_num(rounds.losses).any())
+        still = self._still * rounds.extras.get("awake", 1)
+        if "awake" in rounds.extras:
+            still = still / still.sum(axis=1, keepdims=True)
+        logged = rounds.drawn if rounds.propensities else True
+        return np.where(logged & self._lost, still, truth)
+
+    def _confirm(self, rounds: Rounds, given: Array, solved: list[Solved], index: int) -> tuple[str, ...]:
+        """The whole oracle solves the round's steps again, and the verifier checks that."""
+        steps = self.run.solved[rounds.first + index] = solved[index] if index < len(solved) else []
+        for step, solution in steps:
+            truth = solve(step).p
+            if not np.allclose(truth, solution.p, rtol=3e-16, atol=5e-324):  # a tie may round either way
+                raise ProofError("the conic route and the replay disagree, which is a fault in cvxbandits")
+            second_opinion(step, truth)
+        if rounds.propensities:
+            return (f"Only arm {rounds.arms[index] + self.run.first_arm} was logged.",)
+        domain = SIMPLEX if "awake" in rounds.extras else self.run.learner.domain  # a sleeper has no floor
+        return infeasibilities(given[index], domain, self.rounding.one_step("p", given[index]), self.run.first_arm)

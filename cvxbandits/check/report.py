@@ -6,7 +6,7 @@ import json
 import os
 import shlex
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -15,21 +15,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.comparison import AnswerComparison, Mismatch, finite_or_none
+from cvxbandits.check.comparison import Comparison, Mismatch, finite_or_none
 from cvxbandits.check.history import History
-from cvxbandits.check.readings import EXPLORATION, Readings
-from cvxbandits.check.reproductions import save_privately
 from cvxbandits.errors import InputError
 from cvxbandits.formats.files import PathLike, replacing
-from cvxbandits.text import preformatted
+from cvxbandits.formats.private_files import save_privately
+from cvxbandits.text import label, preformatted
+from cvxbandits.validation import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from cvxbandits.check.window import Window
-
 EXIT_STATUS = {"match": 0, "mismatch": 1, "inconclusive": 3}
+RECORDED = 100  # readings in a JSON report
+NEARLY_RIGHT = 3  # digits; of a program that has fewer, their number says nothing that its table does not
+TITLES = {"multiplier": "multiplier λ", "estimate": "estimate of the drawn arm", "mixing": "share of exploration"}
 
 
 class Diagnosis(NamedTuple):
@@ -46,6 +47,58 @@ class Account(NamedTuple):
     learner: dict[str, Any]
     description: str
     differences: dict[str, str]
+
+
+class Readings(NamedTuple):
+    """What the answers at some `positions` imply, by name, beside what was declared. NaN explains nothing."""
+
+    positions: Array
+    failing: Array
+    series: dict[str, tuple[Array, Array]]
+
+    def to_record(self) -> dict[str, Any]:
+        start = max(int(self.failing.argmax()) - 2, 0)
+        kept = slice(start, start + RECORDED)
+        series = {name: [finite_or_none(x) for x in implied[kept]] for name, (implied, _) in self.series.items()}
+        return {"positions": self.positions[kept].tolist(), **series}
+
+    def worth_drawing(self) -> list[str]:
+        """The readings that account for all the mismatches, or else for most of them."""
+        shares = {name: np.isfinite(implied[self.failing]).mean() for name, (implied, _) in self.series.items()}
+        return [name for name in shares if shares[name] == 1] or [name for name in shares if shares[name] > 0.5]
+
+    def draw(self, ax: Axes, name: str, unit: str) -> None:
+        implied, declared = self.series[name]
+        ax.plot(self.positions, declared, color="0.4", linewidth=1, label="declared")
+        ax.plot(self.positions, implied, ".", color="C1", markersize=3, label="implied by the answers")
+        ax.set(xlabel=unit, ylabel=TITLES.get(name, name))
+        ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
+
+
+class Explanation(NamedTuple):
+    """All that is worked out after the verdict. `update` shows what was `applied` beside what should have been."""
+
+    diagnoses: Sequence[Diagnosis] = ()
+    account: Account | None = None
+    applied: list[float] | None = None
+    update: str | None = None
+    implied: Sequence[str] = ()
+    readings: Readings | None = None
+    notes: Sequence[str] = ()
+
+    def lines(self) -> Iterator[str]:
+        """Each thing is said once: a name stands for the sentences that bear it out."""
+        yield from filter(None, [self.update])
+        yield from (f"Consistent with {diagnosis.description}." for diagnosis in self.diagnoses)
+        if self.account is not None:
+            if not self.diagnoses:
+                yield f"It is not what you declared, but exactly {self.account.description}."
+            if not self.diagnoses or self.diagnoses[0].fault in ("rate-schedule", "mixing"):  # they give no formula
+                yield from self.account.differences.values()
+            yield f"It matches under this first line: {json.dumps(self.account.learner)}"
+        elif not self.diagnoses:
+            yield from self.implied
+        yield from self.notes
 
 
 class Worst(NamedTuple):
@@ -70,10 +123,12 @@ class Report:
     failures            how many of them failed
     first_mismatch      the first that failed, counted from 1, or None
     mismatches          the details of that round, or of the first few steps
-    diagnoses           the known faults that explain them, each with a `fault`, a `description` and a `value`
     precision           the precision at which the numbers were judged
     max_relative_error  the largest over all entries; `max_absolute_error` is the same in absolute terms
     notes               sentences on anything else, such as keys that were ignored
+
+    The verdict does not wait for `applied`, `diagnoses`, `account` and `implied`. They are worked out when one of them
+    is first read, or the report is printed.
     """
 
     verdict: str
@@ -82,8 +137,7 @@ class Report:
     precision: str
     max_relative_error: float = 0.0
     failures: int = 0
-    mismatches: list[Mismatch] = field(default_factory=list)  # the first, or for steps the first few
-    diagnoses: list[Diagnosis] = field(default_factory=list)
+    mismatches: list[Mismatch] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     max_absolute_error: float = 0.0
     widest_tolerance: float = 0.0  # as a fraction of the largest entry of its step or round
@@ -91,10 +145,7 @@ class Report:
     sampling: str | None = None  # what the test of the draws could have seen
     blind: bool = False  # was it inconclusive only because no fault could have shown?
     history: History | None = None
-    window: Window | None = None
-    readings: Readings | None = None
-    told: dict[str, str] = field(default_factory=dict)  # a sentence on a reading, under its name
-    find_account: Callable[[], Account | None] | None = None
+    evidence: Any = None  # what `explain` works from
     flags: list[str] = field(default_factory=list)  # what the command needs to judge the reproduction alike
     reproduce: Callable[[PathLike], None] | None = None
 
@@ -103,40 +154,55 @@ class Report:
         return self.mismatches[0].position if self.mismatches else None
 
     @cached_property
+    def explanation(self) -> Explanation:
+        if self.evidence is None:
+            return Explanation()
+        from cvxbandits.explain import explain  # which confirms its candidates with this package's judge
+
+        return explain(self.evidence)
+
+    @property
+    def applied(self) -> list[float] | None:
+        """The losses, or estimate, that the program must have applied just before its first wrong answer.
+
+        On a simplex they are known up to a constant. None where the answer does not tell.
+        """
+        return self.explanation.applied
+
+    @property
+    def diagnoses(self) -> list[Diagnosis]:
+        """The known faults that explain the mismatches, each with a `fault`, a `description` and a `value`."""
+        return list(self.explanation.diagnoses)
+
+    @property
     def account(self) -> Account | None:
-        """What the program is, if it is not the declared learner. The search runs when this is first read."""
-        return None if self.find_account is None else self.find_account()
+        """What the program is, if it is not the declared learner."""
+        return self.explanation.account
 
     @property
     def implied(self) -> list[str]:
-        """What the answers imply, in words, unless the `account` shows that the cause lies elsewhere."""
-        traits = {"rate": "rate", "mixing": EXPLORATION, "estimate": "estimate"}
-        return [
-            text
-            for name, text in self.told.items()
-            if not self.account or [traits.get(name)] == list(self.account.differences)
-        ]
+        """What the answers imply about the update, the rate or the exploration, in words."""
+        return list(self.explanation.implied)
 
     def __bool__(self) -> bool:
         return self.verdict == "match"
 
     def __getstate__(self) -> dict[str, Any]:
         """The trace is a temporary file, which cannot be pickled. So whatever needs it is worked out first."""
-        state = vars(self) | {"account": self.account, "find_account": None, "reproduce": None}
+        state = vars(self) | {"explanation": self.explanation, "evidence": None, "reproduce": None}
         if self.reproduce is not None:
             with tempfile.TemporaryDirectory() as folder, suppress(InputError):  # no file can hold Python code
                 self.reproduce(path := Path(folder, "reproduction"))
                 state["reproduce"] = partial(_write, path.read_bytes())
-        if self.readings is not None:  # its steps may hold Python code too, and only the true conditions need them
-            state["readings"] = self.readings.without_steps()
         return state
 
-    def measure(self, comparison: AnswerComparison, first: int, first_arm: int = 0) -> None:
+    def measure(self, comparison: Comparison, first: int, first_arm: int, truth_error: float) -> None:
         """Take the errors and tolerances of more answers, from position `first` on, into the largest."""
-        errors = np.atleast_2d(comparison.visible_errors)
+        errors = comparison.visible_errors
         row, arm = map(int, np.unravel_index(errors.argmax(), errors.shape))
         if self.worst is None or errors[row, arm] > self.worst.error:
             self.worst = Worst(float(errors[row, arm]), first + row, arm + first_arm)
+        self.worst = self.worst._replace(truth_error=truth_error)
         with np.errstate(over="ignore", invalid="ignore"):
             absolute = np.abs(comparison.given - comparison.truth).max()
         self.max_absolute_error = float(np.max([self.max_absolute_error, absolute]))
@@ -158,6 +224,7 @@ class Report:
         return name
 
     def to_record(self) -> dict[str, Any]:
+        readings = self.explanation.readings
         return {
             "verdict": self.verdict,
             "first_mismatch": self.first_mismatch,
@@ -171,39 +238,38 @@ class Report:
             "worst": self.worst and {"position": self.worst.position, "arm": self.worst.arm},
             "sampling": self.sampling,
             "mismatches": [mismatch.to_record() for mismatch in self.mismatches],
+            "applied": self.applied,
             "diagnoses": [diagnosis._asdict() for diagnosis in self.diagnoses],
-            "implied": self.readings and self.readings.to_record() | {"sentences": self.implied},
+            "implied": readings and readings.to_record() | {"sentences": self.implied},
             "account": self.account and self.account._asdict(),
-            "notes": self.notes,
+            "notes": [*self.explanation.notes, *self.notes],
         }
 
-    def __repr__(self) -> str:
+    def lines(self) -> Iterator[str]:
+        """The report for people. The verdict and its evidence come before anything is explained."""
         counted = f"{self.count:,} {self.unit}{'' if self.count == 1 else 's'}"
         if self.verdict == "mismatch":
-            lines = [f"mismatch: {self.failures:,} of {counted}, judged at {self.precision}"]
+            yield f"mismatch: {self.failures:,} of {counted}, judged at {self.precision}"
+            yield self.mismatches[0].describe(self.unit)
         elif self.verdict == "match":
             errors = f"{self.max_relative_error:.1e} relative, {self.max_absolute_error:.1e} absolute"
-            lines = [
-                f"match: {counted} at {self.precision}",
-                f"Largest error: {errors}. Widest tolerance: {self.widest_tolerance:.1e} of the largest entry.",
-            ]
+            yield f"match: {counted} at {self.precision}"
+            yield f"Largest error: {errors}. Widest tolerance: {self.widest_tolerance:.1e} of the largest entry."
         else:
-            lines = [f"inconclusive: {counted}"]
-        lines += [mismatch.describe(self.unit) for mismatch in self.mismatches]
-        if self.worst is not None and self.worst.error < self.worst.truth_error:
-            lines.append(f"It is right to at least {self.worst.digits} digits, which is as far as the replay can tell.")
-        elif self.worst is not None:
-            right = f"{self.worst.digits} digit{'s' * (self.worst.digits != 1)}"
-            lines.append(
-                f"It is right to {right}, and worst in {self.unit} {self.worst.position:,} at arm {self.worst.arm}."
-            )
-        lines += [f"Consistent with {diagnosis.description}." for diagnosis in self.diagnoses]
-        if (account := self.account) is None:
-            lines += self.implied
-        else:
-            lines += [f"It is not what you declared, but exactly {account.description}.", *account.differences.values()]
-            lines.append(f"It matches under this first line: {json.dumps(account.learner)}")
-        return "\n".join([*lines, *filter(None, [self.sampling]), *self.notes])
+            yield f"inconclusive: {counted}"
+        if (worst := self.worst) is not None and (self or worst.digits >= NEARLY_RIGHT):
+            digits = f"{worst.digits} digit{'' if worst.digits == 1 else 's'}"
+            if worst.error < worst.truth_error:
+                yield f"It is right to at least {digits}, which is as far as the replay can tell."
+            else:
+                yield f"It is right to {digits}, and worst in {self.unit} {worst.position:,} at arm {worst.arm}."
+        yield from self.explanation.lines()
+        if others := [label(self.unit, each.position, each.id) for each in self.mismatches[1:4]]:
+            yield f"The next to fail: {', '.join(others)}."
+        yield from filter(None, [self.sampling, *self.notes])
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
 
     def _repr_html_(self) -> str:
         colour = {"match": "#1a7f37", "mismatch": "#cf222e", "inconclusive": "#9a6700"}[self.verdict]
@@ -216,7 +282,8 @@ class Report:
         """
         from cvxbandits.plotting import stacked_axes
 
-        names = [] if self.readings is None or (ax and self.history) else self.readings.worth_drawing()
+        readings = None if ax and self.history else self.explanation.readings
+        names = [] if readings is None else readings.worth_drawing()
         if self.history is None and not names:
             raise InputError("plot: there is nothing to plot; it needs a trace, or steps whose answers imply a fault")
         axes = [ax] if ax else stacked_axes(len(names) + (self.history is not None))
@@ -224,7 +291,7 @@ class Report:
         if self.history is not None:
             self.history.draw(axes[0], self.first_mismatch)
         for name, below in zip(names, axes[self.history is not None :], strict=False):
-            self.readings.draw(below, name, self.history.offset if self.history else 0)  # type: ignore[union-attr]
+            readings.draw(below, name, self.unit)  # type: ignore[union-attr]
         return axes[0].figure  # type: ignore[return-value]
 
 

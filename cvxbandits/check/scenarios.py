@@ -1,4 +1,4 @@
-"""The situations through which a learner is driven, in live checks and in the test vectors."""
+"""The situations through which a learner is driven in live checks."""
 
 import math
 from collections.abc import Callable
@@ -31,30 +31,16 @@ def long_run(learner: Learner) -> int:
     return min(max(math.ceil(900 / eta.scale), 1000), LONGEST_RUN)
 
 
-def drawn_extras(keys: list[str], learner: Learner, losses: Array, uniform: Callable[[], float]) -> dict[str, Any]:
-    """Random values of some `EXTRAS` for one round, in few decimals."""
-
-    def uniforms(*shape: int) -> Array:
-        return np.array([uniform() for _ in range(math.prod(shape))]).reshape(shape)
-
-    def awake() -> Array:
-        confidences = np.clip(3 * uniforms(learner.arms) - 0.9, 0, 1).round(2)  # a third each: asleep, between, awake
-        confidences[int(uniform() * learner.arms)] = 1
-        return confidences
-
-    def advice() -> Array:
-        cuts = np.sort(uniforms(getattr(learner, "experts", 0), learner.arms - 1).round(2), axis=1)
-        return np.diff(cuts, axis=1, prepend=0, append=1).round(2)
-
+def drawn_extras(keys: list[str], learner: Learner, losses: Array, generator: np.random.Generator) -> dict[str, Any]:
+    """Random values of some `EXTRAS` for one round. An arm is asleep, awake or between, and one is always awake."""
+    arms = learner.arms
     makers: dict[str, Callable[[], Any]] = {
-        "awake": awake,
-        "hint": lambda: (losses + uniforms(learner.arms) / 2 - 0.25).round(2),
-        "advice": advice,
-        "eta": lambda: round(0.05 + uniform() / 4, 3),
-        "gamma": lambda: round(0.05 + uniform() / 4, 3),
-        "delay": lambda: int(uniform() * (LONGEST_DELAY + 1)),
+        "awake": lambda: generator.permutation([1, *np.clip(generator.uniform(-1, 2, arms - 1), 0, 1)]),
+        "hint": lambda: losses + generator.uniform(-0.25, 0.25, arms),
+        "advice": lambda: generator.dirichlet(np.ones(arms), getattr(learner, "experts", 0)),
+        "delay": lambda: int(generator.integers(LONGEST_DELAY + 1)),
     }
-    return {key: makers[key]() for key in keys}
+    return {key: makers[key]() if key in makers else generator.uniform(0.05, 0.3) for key in keys}
 
 
 def drawn_arm(learner: Learner, p: Array, uniform: float) -> Any:

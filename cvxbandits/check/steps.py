@@ -1,42 +1,46 @@
-"""Judge answers to single steps."""
+"""Judge answers to single steps. Each is a run of its own, with its own precision."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from functools import partial
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check import causes
-from cvxbandits.check.comparison import (
-    CAUSES,
-    MOST_ERROR,
-    AnswerComparison,
-    Mismatch,
-    advice,
-    compared,
-    faults,
-    infeasibilities,
-    too_few_digits,
-)
-from cvxbandits.check.conditioning import step_tolerance
+from cvxbandits.check.comparison import MOST_ERROR, Comparison, faults, infeasibilities
 from cvxbandits.check.report import Report
-from cvxbandits.check.sentences import sentences
-from cvxbandits.check.step_readings import Answer, read_steps
+from cvxbandits.check.sensitivity import step_sensitivity
+from cvxbandits.check.tolerance import Options, Rounding, Shown
+from cvxbandits.check.verdict import Block, Judgement, joined, judge
 from cvxbandits.engines import solve
-from cvxbandits.errors import InputError, ProofError, located
+from cvxbandits.errors import InputError, located
 from cvxbandits.export import certificate
 from cvxbandits.formats.files import PathLike, replacing
 from cvxbandits.formats.jsonl import json_line
 from cvxbandits.formats.steps import StepRecord, answer, written
-from cvxbandits.precision import ENOUGH_DIGITS, Precision
+from cvxbandits.precision import DOUBLE, IN_FULL, USUAL_DIGITS, Precision
+from cvxbandits.problem.domains import Ball, Box
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import TERMS
-from cvxbandits.validation import Array, positive
+from cvxbandits.validation import Array
 
-MISMATCHES_KEPT = 10
-STEPS_READ = 200  # the first so many are read backwards, and the first so many mismatches
+MISMATCHES_KEPT, NOTES_KEPT = 10, 3
+STEPS_READ = 200  # the first so many are explained, and the first so many mismatches
+TOGETHER = 100  # records; short numbers take their precision from so many
+UNUSUAL = 25  # times the error of a well-conditioned step; a step that passes with more is named
+
+
+class Answer(NamedTuple):
+    """A step of a file, counted from 1, as it was judged."""
+
+    position: int
+    step: Step
+    comparison: Comparison
+    rounding: Rounding
+    failed: bool
 
 
 def check_step(step: Step, p: Any, precision: str | int | None = None, tolerance: float | None = None) -> Report:
@@ -48,24 +52,123 @@ def check_step(step: Step, p: Any, precision: str | int | None = None, tolerance
     """
     if step.batch:
         raise InputError("expected one step and not a batch; check each of step.rows()")
-    return check_steps([StepRecord(0, None, step, answer(p, step.arms))], precision, tolerance)
+    return check_steps([StepRecord(0, None, step, answer(p, step.arms))], Options.of(precision, tolerance))
 
 
-def check_steps(
-    records: Iterable[StepRecord], precision: str | int | None = None, tolerance: float | None = None
-) -> Report:
-    """Hold each record's answer against the oracle. `tolerance`, if given, is relative and replaces the default."""
-    judge = _Judge(precision, tolerance)
-    records = iter(records)
-    while chunk := list(islice(records, 100)):
+def check_steps(records: Iterable[StepRecord], options: Options) -> Report:
+    """Hold each record's answer against the oracle. Only a step that was read from a line can have been printed."""
+    whole, kept, notes = None, list[Answer](), dict[str, list[str]]()
+    coarsest: Rounding | None = None
+    for position, (record, shown) in enumerate(_with_precision(iter(records)), 1):
+        with located(f"line {record.line}" if record.line else "the step"):
+            judged = judge(
+                _subject(record, shown, position - 1, options, whole is None or whole.failures < MISMATCHES_KEPT),
+                options,
+            )
+        report, rounding = _completed(judged, record), judged.rounding
+        whole = report if whole is None else joined(whole, report, MISMATCHES_KEPT)
+        if judged.around and (len(kept) < STEPS_READ or (report.mismatches and whole.failures <= STEPS_READ)):
+            comparison = judged.around[0].comparison.row(0)
+            kept.append(Answer(position, record.step.row(), comparison, rounding, bool(report.mismatches)))
+        if not report.blind and len(alike := notes.setdefault(report.verdict, [])) < NOTES_KEPT:
+            alike += report.notes
+        coarsest = max(
+            coarsest or rounding, rounding, key=lambda each: (-each.arithmetic.bits, -each.printed["p"].digits)
+        )
+    if whole is None:
+        return Report("inconclusive", "step", 0, "none")
+    if whole.mismatches:
+        whole.evidence = kept
+    elif not whole.blind:
+        whole.notes, whole.precision = notes[whole.verdict], str(coarsest)
+    return whole
+
+
+def _with_precision(records: Iterator[StepRecord]) -> Iterator[tuple[StepRecord, Shown]]:
+    """An answer shows its own precision. Short numbers, and a few such as 1.0000001, take after the file's others."""
+    seen, inputs = Precision(), {"losses": Precision(), "previous": Precision()}
+    while chunk := list(islice(records, TOGETHER)):
         for record in chunk:
             if record.p is None:
                 raise InputError(f"line {record.line}: p: missing; `check` needs the answer to judge")
-            judge.seen = judge.seen.including(record.p)
+            seen = seen.including(record.p)
+        for name, column in inputs.items():
+            values = [getattr(record.step, name) for record in chunk if record.line]
+            inputs[name] = column.including(np.concatenate([[], *(each for each in values if each is not None)]))
         for record in chunk:
-            with located(f"line {record.line}" if record.line else "the step"):
-                judge.add(record)
-    return judge.finished()
+            own = Precision().including(record.p)  # type: ignore[arg-type]
+            short = own.digits < USUAL_DIGITS and own.decimals < USUAL_DIGITS + 2
+            few = not own.widened and own.digits > USUAL_DIGITS and len(own.sample) < 4
+            doubles = (few or own.digits > 10) and not seen.possible  # which happen to be short
+            yield record, Shown({"p": seen if short or doubles else own}, dict(inputs), typed=True)
+
+
+def _completed(judged: Judgement, record: StepRecord) -> Report:
+    report = judged.report
+    if report.mismatches:
+        report.mismatches[0] = report.mismatches[0]._replace(id=record.id)
+        report.reproduce = partial(save_record, record.step, report.mismatches[0].comparison.given, record.id)
+        alone = Precision().including(report.mismatches[0].comparison.given)  # may be rounder than its file
+        options = judged.options
+        if not options.stated and alone.digits < USUAL_DIGITS:
+            options = options._replace(digits=min(judged.rounding.printed["p"].digits, IN_FULL.digits))
+        report.flags = options.flags()
+    elif report and not report.notes:
+        comparison = judged.around[0].comparison
+        usual = UNUSUAL * judged.rounding.one_step("p", comparison.truth) + 2 * comparison.resolution
+        if (abs(comparison.given - comparison.truth) > usual).any():
+            off = f"Step {judged.subject.offset + 1} is off by {comparison.visible_errors.max():.1e}"
+            report.notes.append(f"{off}, which its conditioning allows at {judged.rounding}.")
+    return report
+
+
+@dataclass
+class OneAnswer:
+    """One answer as the judge's subject. `block` holds it against the truth, whatever problem that solves."""
+
+    columns: Shown
+    block: Callable[[Rounding], Block]
+    offset: int = 0
+    unit, count, first_arm, of_sets = "step", 1, 0, False
+
+    def shown(self, rows: int | None = None) -> Shown:
+        return self.columns if rows is None else Shown({}, {})
+
+    def replay(self, rounding: Rounding) -> Iterator[Block]:
+        yield self.block(rounding)
+
+
+def _subject(record: StepRecord, shown: Shown, offset: int, options: Options, verify: bool) -> OneAnswer:
+    """With `verify`, a mismatch gets a second opinion."""
+    step, solved = record.step, cache(lambda: solve(record.step).p)
+    assert record.p is not None
+    given = record.p
+
+    def block(rounding: Rounding) -> Block:
+        truth, slack = solved(), rounding.one_step("p", given)
+        largest = 0.0 if step.penalty.steep(step.arms).all() else np.abs(truth).max()
+        compared = partial(rounding.compare, "p", given[None], truth[None], largest=largest)
+        comparison = compared(sensitivity=0.0)
+        if options.stated or comparison.excess.max() > 1:  # otherwise no sensitivity could change the verdict
+            comparison = compared(sensitivity=step_sensitivity(step, truth, rounding))
+        blur = min(comparison.tolerance.sum() / max(abs(truth).sum(), 1e-300), MOST_ERROR)  # of a multiplier
+
+        def confirm(_: int) -> tuple[str, ...]:
+            if verify:
+                second_opinion(step, truth)
+            return infeasibilities(given, step.domain, slack, masked=step.losses == np.inf)
+
+        found = faults(comparison, step.domain, slack + blur * abs(given))
+        return Block(offset + 1, comparison, found, _unmoved(step, truth), confirm)
+
+    return OneAnswer(shown, block, offset)
+
+
+def _unmoved(step: Step, truth: Array) -> Array | None:
+    """The answer of a program that ignores the losses. If that is the right one, it is no test of anything."""
+    level = 0.0 if isinstance(step.domain, Ball | Box) else truth.mean()
+    still = step.anchor(np.asarray) if step.is_mirror else np.full(step.arms, level)
+    return None if np.allclose(still, truth, 10 * DOUBLE.relative, 0) else still
 
 
 def second_opinion(step: Step, truth: Array) -> None:
@@ -79,110 +182,3 @@ def save_record(step: Step, p: Array, label: Any, path: PathLike) -> None:
     record = {"id": label, **step.to_record(), "p": written(p), "expected": solve(step).p.tolist()}
     with replacing(path) as scratch:
         scratch.write_text(json_line(record), encoding="utf-8")
-
-
-def reproduction_flags(saved: Array, precision: Precision, tolerance: float | None) -> list[str]:
-    """What the command must be told, to judge a file whose first answers are `saved` as the original was judged."""
-    if tolerance is not None:
-        return ["--tolerance", repr(tolerance)]
-    own = Precision().including(saved)
-    return [] if own.coarsest.name == precision.name else ["--precision", precision.name]
-
-
-class _Judge:
-    def __init__(self, precision: str | int | None, tolerance: float | None) -> None:
-        self.stated = None if precision is None else Precision.named(precision)
-        self.tolerance = None if tolerance is None else positive(tolerance, "tolerance")
-        self.seen = Precision()
-        self.coarsest: Precision | None = None
-        self.report = Report("match", "step", 0, "")
-        self.doubts: list[str] = []
-        self.kept: list[Answer] = []  # for the readings
-
-    def add(self, record: StepRecord) -> None:
-        step, given, report = record.step, record.p, self.report
-        assert given is not None
-        report.count += 1
-        try:
-            self._judge(record, given, solve(step).p)
-        except ProofError as error:
-            self.doubts.append(f"Step {report.count} cannot be judged: {error}.")
-
-    def _judge(self, record: StepRecord, given: Array, truth: Array) -> None:
-        step, report = record.step, self.report
-        shown = self.stated or self._shown(given)
-        for precision in [self.stated] if self.stated else shown.attempts:
-            comparison = self._compared(step, given, truth, precision, shown)
-            sums = self.tolerance or min(comparison.tolerance.sum() / max(abs(truth).sum(), 1e-300), MOST_ERROR)
-            if not (fault := faults(comparison, step.domain, precision, sums + precision.relative)):
-                break
-        if fault and len(report.mismatches) < MISMATCHES_KEPT:
-            second_opinion(step, truth)
-        self.coarsest = max(self.coarsest or precision, precision, key=lambda each: (each.roundoff, -each.digits))
-        report.measure(comparison, report.count)
-        if len(self.kept) < STEPS_READ or (fault and report.failures < STEPS_READ):
-            self.kept.append(Answer(report.count, step.row(), comparison, precision, bool(fault)))
-        if fault:
-            self._fail(record, CAUSES[fault], comparison, precision)
-        elif self.stated is None and self.tolerance is None:
-            self._doubt(comparison, precision, too_few=precision != shown.attempts[0])
-
-    def _shown(self, given: Array) -> Precision:
-        """An answer's own precision. Round numbers, and a few such as 1.0000001, take after the file's others."""
-        own = Precision().including(given)
-        few = not own.widened and own.digits > ENOUGH_DIGITS and len(np.unique(given[given != 0])) < 4
-        few |= own.digits > 10  # doubles that happen to be short
-        return self.seen if own.short or (few and not self.seen.narrow) else own
-
-    def _fail(self, record: StepRecord, cause: str, comparison: AnswerComparison, precision: Precision) -> None:
-        report = self.report
-        report.failures += 1
-        if report.reproduce is None:
-            report.reproduce = partial(save_record, record.step, comparison.given, record.id)
-            report.flags = reproduction_flags(comparison.given, precision, self.tolerance)
-        if len(report.mismatches) < MISMATCHES_KEPT:
-            remarks = infeasibilities(
-                comparison.given, record.step.domain, precision, masked=record.step.losses == np.inf
-            )
-            report.mismatches.append(Mismatch(report.count, cause, comparison, record.id, remarks=remarks))
-
-    def _doubt(self, comparison: AnswerComparison, precision: Precision, too_few: bool) -> None:
-        """An answer within rounding is still no match if its digits are too few, or it is visibly off."""
-        step, error = f"Step {self.report.count}", comparison.visible_errors.max()
-        if too_few:
-            self.doubts.append(too_few_digits(step, precision))
-        elif comparison.far.any():
-            self.doubts.append(f"{step} is off by {error:.1e}, which {precision} could explain. {advice(precision)}")
-        elif len(self.report.notes) < MISMATCHES_KEPT:
-            usual = 25 * precision.relative * np.abs(comparison.truth) + 2 * comparison.resolution
-            if (np.abs(comparison.given - comparison.truth) > usual).any():
-                self.report.notes.append(f"{step} is off by {error:.1e}, which its conditioning allows at {precision}.")
-
-    def _compared(
-        self, step: Step, given: Array, truth: Array, precision: Precision, shown: Precision
-    ) -> AnswerComparison:
-        if self.tolerance is not None:
-            return AnswerComparison.within(self.tolerance, given, truth)
-        tolerance = step_tolerance(step, truth, precision) + np.nan_to_num(precision.printing(given))
-        visible = replace(shown, possible=precision.possible)
-        subtracts = not step.penalty.steep(step.arms).all()
-        return compared(given, truth, tolerance, visible, np.abs(truth).max() if subtracts else 0.0)
-
-    def _explain(self) -> None:
-        report = self.report
-        if self.tolerance is None and (readings := read_steps(self.kept)) is not None:
-            report.readings = readings
-            report.diagnoses = causes.read_off(readings, any(answer.precision.short for answer in self.kept))
-            report.told = sentences(readings, [each.fault for each in report.diagnoses])
-
-    def finished(self) -> Report:
-        report = self.report
-        report.precision = f"a tolerance of {self.tolerance:g}" if self.tolerance else str(self.coarsest or "none")
-        report.notes += self.doubts[:MISMATCHES_KEPT]
-        if report.failures:
-            report.verdict = "mismatch"
-            with np.errstate(all="ignore"):
-                self._explain()
-        elif self.doubts or not report.count:
-            report.verdict = "inconclusive"
-        return report

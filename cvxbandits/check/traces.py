@@ -1,83 +1,118 @@
-"""Judge a trace, and explain a mismatch."""
+"""Judge a trace, run by run, from wherever its log starts."""
 
-from contextlib import suppress
+from __future__ import annotations
+
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from cvxbandits.check import sampling
-from cvxbandits.check.accounts import faults_between, other_account
-from cvxbandits.check.comparison import MOST_ERROR, Mismatch
-from cvxbandits.check.diagnosis import diagnose, first_failure
-from cvxbandits.check.judge import judge_trace
-from cvxbandits.check.replay import Replay
+from cvxbandits.check.replay import Run, unchanged
 from cvxbandits.check.report import Report
-from cvxbandits.check.round_readings import read_rounds
-from cvxbandits.check.sentences import sentences
-from cvxbandits.check.window import MOST_ROUNDS, Window
-from cvxbandits.errors import CvxbanditsError
+from cvxbandits.check.steps import check_steps, save_record
+from cvxbandits.check.tolerance import Options
+from cvxbandits.check.verdict import Judgement, joined, judge
+from cvxbandits.errors import InputError
+from cvxbandits.formats.files import PathLike
+from cvxbandits.formats.steps import StepRecord
 from cvxbandits.formats.traces import Trace
-from cvxbandits.precision import SINGLE, Precision
+from cvxbandits.validation import shown
 
-MAYBE_SINGLE = "Every error is within what single precision allows. If the code uses it, give --precision single."
-# These fit a number in each round, so they give way if the program is exactly another learner.
-FLEXIBLE = ("loose-solver", "loose-root", "rate-schedule")
-# No known learner commits these, so there is no other account to look for.
-NO_LEARNERS = ("missing-importance-weight", "before-mixing", "stale-probability", "overflow", "underflow", "wrong-root")
+SHORT = 20  # rounds; a trace this short is its own reproduction
 
 
-def check_trace(
-    trace: Trace,
-    precision: str | int | None = None,
-    tolerance: float | None = None,
-    sampled: bool = True,
-    progress: bool = False,
-) -> Report:
-    """Replay the trace, and compare every round with its proved distribution.
+class Refuted(NamedTuple):
+    """What a mismatch is explained from: the whole trace, the `run` of it that failed first, and how that went."""
 
-    `tolerance`, if given, is relative and replaces the default. With `sampled` false, the arms need not
-    have been drawn from the probabilities.
+    trace: Trace
+    run: Trace
+    judged: Judgement
+
+
+def check_trace(trace: Trace, options: Options | None = None) -> Report:
+    """Replay the trace, and compare every round with its proved distribution."""
+    runs = trace.runs()
+    report = reduce(joined, (_check_run(trace, run, options or Options()) for run in runs))
+    if len(runs) > 1:
+        report.notes.append(f"There are {len(runs):,} runs, and each was replayed from its start.")
+    if trace.doubt is not None and (report.first_mismatch or 0) >= trace.doubt[0]:
+        report = Report("inconclusive", report.unit, report.count, report.precision, history=report.history)
+        report.notes.append(f"{trace.doubt[1]} From there on it disagrees. Log every round.")
+    report.notes += [*trace.notes, *(sentence for part in trace.learner.walk() for sentence in part.assumed)]
+    return report
+
+
+def _check_run(trace: Trace, run: Trace, options: Options) -> Report:
+    judged = _from_its_start(run, options)
+    assert isinstance(judged.subject, Run)
+    report, run = judged.report, judged.subject.trace
+    if report.mismatches:
+        if report.mismatches[0].cause != sampling.CAUSE:
+            report.evidence = Refuted(trace, run, judged)
+        _offer_reproduction(judged, judged.subject)
+    if report and not run.opened().steps():
+        report.notes.append("These weights are no argmin, so they were evaluated in doubles and not proved.")
+    if run.start > 1:
+        report.notes.append(f"The log starts in round {run.start:,} of its run, so the replay starts from its first p.")
+    if run.rounds < trace.rounds and (not report or report.notes):
+        report.notes.insert(0, f"This is about run {shown(run.label)}, which starts in round {run.offset + 1:,} here.")
+    return report
+
+
+def _from_its_start(run: Trace, options: Options) -> Judgement:
+    """A counter that starts late means that earlier rounds were played, unless the learner is where it began.
+
+    Whether that counter counts from 1 or from 0 is not known, so both are tried.
     """
-
-    def explain(report: Report, run: Trace, judged_at: Precision) -> None:
-        if report.mismatches[0].cause == sampling.CAUSE:
-            return
-        if tolerance is None or first_failure(run, judged_at) is not None:  # or else the right learner explains it
-            options = {"precision": precision, "tolerance": tolerance, "sampled": sampled}
-            report.find_account = cache(partial(other_account, trace, report.mismatches[0], **options))
-            if tolerance is not None:  # the readings need to know what rounding alone allows
-                report.window = _window(run, judged_at, report.mismatches[0].position)
-            with np.errstate(all="ignore"):
-                _explain(report, run, judged_at)
-        if _single_explains(run, judged_at, report.mismatches[0]):
-            report.notes.append(MAYBE_SINGLE)
-
-    return judge_trace(trace, precision, tolerance, sampled, progress, explain)
-
-
-def _window(run: Trace, precision: Precision, first_bad: int) -> Window | None:
-    window = Window(run.learner.arms)
-    with suppress(CvxbanditsError):
-        for replayed in Replay(run, precision, proving=False).run(run.chunks(first_bad + MOST_ROUNDS)):
-            window.add(replayed, first_bad)
-        return window if replayed.rounds.first + len(replayed.faults) > first_bad else None
-    return None
-
-
-def _single_explains(run: Trace, precision: Precision, mismatch: Mismatch) -> bool:
-    given, truth, *_ = mismatch.comparison
-    gross = abs(given - truth).max() > 2 * MOST_ERROR * abs(truth).max() + precision.printing(given).max()
-    return not (precision.narrow or gross) and first_failure(run, replace(precision, possible=(SINGLE,))) is None
+    if run.counted is None:
+        return judge(Run(run), options)
+    (name, number), p, fresh = run.counted, next(run.chunks(1)).p, None
+    begins = (
+        not p.any()
+        if run.learner.starts_anywhere
+        else not judge(Run(run.head(1), unchanged), options).report.mismatches
+    )
+    if begins or not np.isfinite(p).any():
+        fresh = judge(Run(run), options)
+        if not fresh.report.mismatches:
+            return fresh
+    attempts = [] if fresh is None else [fresh]
+    for start in (number, number + 1):
+        try:
+            judged = judge(Run(run.starting_in(start)), options)
+        except InputError as error:
+            if fresh is not None:
+                return fresh
+            raise InputError(f"{name}: it starts at {number:,}, so earlier rounds are missing: {error}") from None
+        if not judged.report.mismatches:
+            if start > number and name == "round" and judged.report:
+                doubt = "It matches only if `round` counts from 0. If that counts from 1, the clock is a round ahead."
+                judged.report = replace(judged.report, verdict="inconclusive", notes=[doubt])
+            return judged
+        attempts.append(judged)
+    return max(attempts, key=lambda each: each.report.first_mismatch or 0)
 
 
-def _explain(report: Report, run: Trace, precision: Precision) -> None:
-    report.readings = None if report.window is None else read_rounds(run, precision, report.window)
-    report.diagnoses = diagnose(run, precision, report.mismatches[0], report.readings)
-    if any(each.fault in NO_LEARNERS for each in report.diagnoses):
-        report.find_account = None
-    if all(each.fault in FLEXIBLE for each in report.diagnoses) and report.account is not None:
-        report.diagnoses = list(faults_between(report.account, run.learner))
-    if report.readings is not None:
-        faults = [each.fault for each in report.diagnoses]
-        report.told = sentences(report.readings, faults, getattr(run.learner, "eta", None))
+def _offer_reproduction(judged: Judgement, run: Run) -> None:
+    """One step record if that shows the mismatch without the rounds before it, or else the start of the trace."""
+    report, options = judged.report, judged.options
+    position, _, comparison, *_ = report.mismatches[0]
+    solved = run.solved.get(position - run.offset, [])
+    report.reproduce, report.flags = partial(_save_start, judged, run), options.flags()
+    whole = (
+        len(solved) == 1 and np.array_equal(solved[0][1].p, comparison.truth) and "propensity" not in run.trace.extras
+    )
+    if whole and position - run.offset > SHORT and judged.certain == position:
+        alone = check_steps([StepRecord(1, None, solved[0][0], comparison.given)], options)
+        if alone.mismatches:
+            report.reproduce = partial(save_record, solved[0][0], comparison.given, f"round {position}")
+
+
+def _save_start(judged: Judgement, run: Run, path: PathLike) -> None:
+    """Up to the mismatch, or as much further as it takes for the numbers to show their precision."""
+    last, unproved = judged.certain - run.offset, judged.options._replace(progress=False)
+    while last < run.count and not judge(Run(run.trace.head(last), unchanged), unproved).report.mismatches:
+        last *= 2
+    run.trace.save(path, last)

@@ -4,12 +4,12 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from cvxbandits.check.rows import is_users_own
 from cvxbandits.check.stacks import Stack, likeness
 from cvxbandits.engines import quick_engine
 from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
 from cvxbandits.learners.templates import FollowTheLeader
+from cvxbandits.learners.users import is_users_own
 from cvxbandits.problem.step import Step
 from cvxbandits.rounds import Round
 from cvxbandits.solution import Solution
@@ -42,7 +42,7 @@ class ExactReplay:
         return next((truth, solved) for played, truth, solved in self._rounds if played == t)
 
     def _played(self, trace: Trace) -> Iterator[tuple[int, Array, Solved]]:
-        learner = trace.learner.copy(self._solve)
+        learner = trace.started(trace.learner.copy(self._solve))
         for rounds in trace.chunks():
             for each in rounds.each():
                 self._needed = each.t == self._wanted or _learns_from_answer(learner, each)
@@ -69,8 +69,7 @@ class EnclosingEngine:
     """The fast engine, for a batch of learners. While it is `active` it keeps the first one's steps, to prove later."""
 
     def __init__(self, active: bool) -> None:
-        self.active, self.used = active, False
-        self.fed_back = False  # has a step started from an earlier answer, so that errors can build up?
+        self.active = active
         self.slack = 0.0  # of the largest entry; this much does not count in `error`, in a step with no steep term
         self.error = 0.0  # a proved bound on the relative error of every answer that was settled
         self._stacks: dict[Hashable, Stack] = {}
@@ -79,12 +78,11 @@ class EnclosingEngine:
     def __call__(self, step: Step) -> Solution:
         if self._entries > MOST_WAITING:
             self.settle()
-        solution, self.used = quick_engine(step), True
+        solution = quick_engine(step)
         if self.active and not solution.certified:
             if (stack := self._stacks.get(kind := likeness(step, solution))) is None:
                 check_size(step)
                 stack = self._stacks[kind] = Stack(step)
-                self.fed_back |= step.is_mirror
             stack.add(step, solution)
             self._entries += step.losses.size
         return solution

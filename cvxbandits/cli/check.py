@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the file, or - for standard input")
     parser.add_argument("--json", action="store_true", help="print the report as one JSON line")
     parser.add_argument("--precision", help="double, single, float16, bfloat16 or digits (default: as they show)")
-    parser.add_argument("--tolerance", type=float, help="a relative tolerance, in place of the default")
+    parser.add_argument("--tolerance", type=float, help="a relative error to accept, beyond rounding")
     parser.add_argument("--forced-arms", action="store_true", help="the arms were chosen, and not drawn from p")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw a trace's error by round")
     parser.add_argument(
@@ -58,5 +58,6 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         print(json_line(report.to_record() | {"reproduction": saved}), end="")
     else:
-        print(report)
+        for line in report.lines():  # the verdict is out before the explanation is begun
+            print(line, flush=True)
     return EXIT_STATUS[report.verdict]

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from cvxbandits.check.accounts import identify
+    from cvxbandits.explain.identify import identify
     from cvxbandits.formats.jsonl import json_line
 
     found = identify(options.file, precision=options.precision, sampled=not options.forced_arms)

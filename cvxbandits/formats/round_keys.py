@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -29,12 +29,16 @@ _SINGLES = {
 }
 _PLAIN = {("p", "arm", "loss"), ("p", "losses"), ("p", "arm", "losses")}  # these keys need no work
 _NUMBERED = re.compile(r"([a-z]+)[ _.\[(]*(\d+)[\])]?|(advice)[\W_]*(\d+)[\W_]+(\d+)\W*")
-_COUNTER = re.compile(
-    r"((global|time|n|num)[ _.]?)?(round|step|iter|iteration|it|trial|episode|epoch|tick|turn|period)s?"
-    r"([ _.]?(id|idx|index|no|nr|num|number|count))?|t"
+_COUNTING = "round|step|iter|iteration|it|trial|episode|epoch|tick|turn|period"
+_COUNTER = re.compile(  # loggers put their own marks in front, as in _step and train/global_step
+    rf"(.*/|_+)?((global|time|n|num)[ _.]?)?({_COUNTING})s?([ _.]?(id|idx|index|no|nr|num|number|count))?|t"
 )
 _ROW_NUMBERS = ("index", "idx", "__index_level_0__")  # as pandas numbers the rows, unless it was given another index
-_PERHAPS_COUNTER = (*_ROW_NUMBERS, "time", "n", "i", "k")
+FEEDBACK: dict[str, tuple[list[tuple[str, ...]], str]] = {  # the keys of which a round needs one each, with an example
+    "full": ([("losses", "rewards")], "`losses` or `rewards`, as a list or as loss0, loss1, …"),
+    "bandit": ([("arm",), ("loss", "reward")], "`arm`, and `loss` or `reward`"),
+    "graph": ([("arm",), ("losses", "rewards")], "`arm`, and a list of `losses` or `rewards`"),
+}
 
 
 def layout(names: Sequence[str], holds_list: Sequence[bool]) -> dict[str, Any]:
@@ -75,15 +79,21 @@ def record_layout(record: Record) -> dict[str, Any]:
     return {key: [names[k] for k in at] if isinstance(at, list) else names[at] for key, at in found.items()}
 
 
-def missing_p(record: Record) -> str:
-    return f"p: missing among {shown(list(record))}; give every arm's probability, or the drawn arm's propensity"
+def missing_p(names: Collection[Any]) -> str:
+    needed = "`p` as a list or as p0, p1, …, or the drawn arm's `propensity`"
+    return f"p: missing; it needs {needed}, and found {_listed(names)}"
+
+
+def _listed(names: Collection[Any]) -> str:
+    return ", ".join(map(shown, islice(names, 20))) + ", …" * (len(names) > 20) or "nothing"
 
 
 class RoundKeys:
     """Gives each record the documented keys, and follows the runs and the numbers of the rounds."""
 
-    def __init__(self, bandit: bool, takes_gamma: bool, unit: str) -> None:
-        self.bandit, self.takes_gamma, self.unit = bandit, takes_gamma, unit
+    def __init__(self, feedback: str, takes_gamma: bool, unit: str) -> None:
+        self.feedback, self.takes_gamma, self.unit = feedback, takes_gamma, unit
+        self.counted: dict[int, tuple[str, int]] = {}  # by the offset of a run: a counter that starts late, and where
         self.run: Any = None
         self.offsets: dict[Any, int] = {}  # for each run, the number of rounds before it
         self._rounds = 0
@@ -91,6 +101,7 @@ class RoundKeys:
         self._seed_held = 0
         self.doubt: tuple[int, str] | None = None  # the round from which the file may not be one run in order, and why
         self._number: int | None = None
+        self._ended = 0  # a counter that goes on from the last run counts through the file
         self._layouts: dict[tuple[str, ...], dict[str, Any]] = {}
         self._ignored: dict[str, None] = {}
         self._counters: dict[str, _Counter] = {}
@@ -108,10 +119,13 @@ class RoundKeys:
         if (run := record.pop("run", None)) != self.run or not self._rounds:
             self._start(run)
         self._rounds += 1
-        if (number := record.pop("round", None)) is not None:
+        if (given_number := record.pop("round", None)) is not None:
+            number = integer(given_number, "round")
             if self._number is not None and number != self._number + 1:
-                raise InputError(f"round: {_gap(self._number, integer(number, 'round'))}")
-            self._number = integer(number, "round") if self._number is None else self._number + 1
+                raise InputError(f"round: {_gap(self._number, number)}")
+            if self._number is None and number > 1 and number != self._ended + 1:
+                self.counted[self._rounds - 1] = "round", number
+            self._number = self._ended = number
         for name, counter in self._counters.items():
             counter.add(line, self._rounds, given.get(name))
         if "seed" in given and "run" not in found:
@@ -122,8 +136,11 @@ class RoundKeys:
         found = record_layout(given)
         if "p" not in found and "propensity" not in found:
             raise InputError(missing_p(given))
+        groups, wanted = FEEDBACK.get(self.feedback, FEEDBACK["graph"])
+        if not self._rounds and not all(found.keys() & group for group in groups):
+            raise InputError(f"the feedback is missing: it needs {wanted}, and found {_listed(given)}")
         single, every = {"loss", "reward"}, {"losses", "rewards"}
-        taken, other = (single, every) if self.bandit else (every, single)
+        taken, other = (single, every) if self.feedback == "bandit" else (every, single)
         unused = {
             *(other if taken & found.keys() else ()),
             *["propensity"] * ("p" in found),
@@ -133,8 +150,8 @@ class RoundKeys:
         used = {name for at in found.values() for name in (at if isinstance(at, list) else [at])}
         for name in (name for name in given if name not in used):
             self._ignored[name] = None
-            if "round" not in found and (_COUNTER.fullmatch(str(name).lower()) or name in _PERHAPS_COUNTER):
-                self._counters.setdefault(name, _Counter())
+            if "round" not in found and _is_whole(given[name]):
+                self._counters.setdefault(name, _Counter(name))
         if len(self._layouts) < 100:
             self._layouts[tuple(given)] = found
         return found
@@ -154,49 +171,82 @@ class RoundKeys:
             raise InputError(f"run: {shown(run)} comes again after another; sort the rounds by run")
         self.run, self._number, self.offsets[run] = run, None, self._rounds
         for counter in self._counters.values():
-            counter.last = None
+            counter.new_run = True
 
     def finish(self) -> list[str]:
-        """Refuse rounds whose counter shows that some are missing, and return notes on what was ignored."""
-        counters = {name: counter for name, counter in self._counters.items() if counter.whole and counter.lead > 0}
-        complete = [name for name, counter in counters.items() if not counter.gap and name not in _PERHAPS_COUNTER]
-        gaps = {name: counter.gap for name, counter in counters.items() if counter.gap and not complete}
-        notes = []
-        for name, (line, position, gap) in gaps.items():
-            if name not in _PERHAPS_COUNTER:
-                raise InputError(f"{self.unit} {line}: {name}: {gap}; if it does not count rounds, rename it")
-            if name in _ROW_NUMBERS:
-                start = position if counters[name].rises else 1  # in a file that runs backwards, no round is in place
-                self.doubt = start, f"In {self.unit} {line} the rows' index breaks: {gap}."
-            notes.append(f"If {shown(name)} counts rounds, some are missing: it does not go up by 1.")
-        if ignored := [
-            name
-            for name in self._ignored
-            if name not in complete and (name not in _ROW_NUMBERS or name not in counters)
-        ]:
-            names = ", ".join(map(shown, islice(ignored, 20))) + ", …" * (len(ignored) > 20)
-            notes.append(f"These keys or columns were ignored: {names}.")
-        return notes
+        """Refuse rounds whose counter shows that some are missing, and return notes on what was ignored.
+
+        A key is surely a counter if it has the name of one. Any other may count something else, so its gap only casts
+        `doubt` on a mismatch.
+        """
+        counters = sorted((each for each in self._counters.values() if each.counts), key=lambda each: not each.named)
+        complete = [each for each in counters if each.gap is None]
+        for counter in [] if complete and complete[0].named else counters:
+            if counter.gap is not None:
+                line, position, gap = counter.gap
+                if counter.named:
+                    raise InputError(
+                        f"{self.unit} {line}: {counter.name}: {gap}; if it does not count rounds, rename it"
+                    )
+                what = "the rows' index" if counter.name in _ROW_NUMBERS else f"the counter {shown(counter.name)}"
+                start = position if counter.rises else 1  # in a file that runs backwards, no round is in place
+                doubt = start, f"In {self.unit} {line} {what} breaks: {gap}."
+                self.doubt = min(doubt, self.doubt or doubt)
+        for counter in counters[:1]:
+            self.counted = {offset: (counter.name, number) for offset, number in counter.starts.items()}
+        understood = [each.name for each in counters if each.gap is None or each.name in _ROW_NUMBERS]
+        ignored = [name for name in self._ignored if name not in understood]
+        return [f"These keys or columns were ignored: {_listed(ignored)}."] if ignored else []
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, int | float | np.integer) and not isinstance(value, bool) and value % 1 == 0
 
 
 @dataclass
 class _Counter:
-    """Follows a key such as `step`. It counts rounds if it is whole and mostly rises, or falls by 1."""
+    """Follows a key of whole numbers, which may count the rounds."""
 
+    name: str
     last: Any = None
+    new_run: bool = True
     whole: bool = True
-    lead: int = 0  # how many more of its changes are rises than are not
-    rises: bool = False  # has it ever?
+    lead: int = 0  # how many more of its changes are rises, or falls by 1, than are not
+    steady: int = 0  # and how many more are by 1, or as large as the first value, than are not
+    stays: bool = False  # has it ever not changed?
+    rises: bool = False
+    stride: Any = None  # its first change, if that is no smaller than its first value
     gap: tuple[int, int, str] | None = None  # the first, with its line and its round
+    starts: dict[int, int] = field(default_factory=dict)  # by the offset of each run in which it starts late
+
+    @property
+    def named(self) -> bool:
+        return bool(_COUNTER.fullmatch(str(self.name).lower()))
+
+    @property
+    def counts(self) -> bool:
+        """With the name of a counter it need only mostly rise. Otherwise it must look like nothing else."""
+        if self.named or self.name in _ROW_NUMBERS:
+            return self.whole and self.lead > 0
+        return self.whole and self.steady > 0 and not self.stays
 
     def add(self, line: int, position: int, value: Any) -> None:
-        self.whole = self.whole and type(value) in (int, float) and value % 1 == 0
-        if self.whole and self.last is not None:
-            self.lead += 1 if value > self.last or value == self.last - 1 else -1
-            self.rises |= value > self.last
-            if value != self.last + 1 and not self.gap:
+        self.whole = self.whole and _is_whole(value)
+        if not self.whole:
+            return
+        change = None if self.last is None else value - self.last
+        if change is None or self.new_run:
+            if value > 1 and change != 1:
+                self.starts[position - 1] = int(value)
+        else:
+            if self.stride is None:
+                self.stride = change if change >= self.last else 1
+            self.lead += 1 if change > 0 or change == -1 else -1
+            self.steady += 1 if change in (1, self.stride) else -1
+            self.rises, self.stays = self.rises or change > 0, self.stays or change == 0
+            if change != 1 and not self.gap:
                 self.gap = line, position, _gap(int(self.last), int(value))
-        self.last = value
+        self.last, self.new_run = value, False
 
 
 def _gap(last: int, number: int) -> str:

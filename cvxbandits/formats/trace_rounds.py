@@ -56,26 +56,52 @@ class RoundReader:
         self._accepted = min(learner.loss_range[0], WIDE[0]), max(learner.loss_range[1], WIDE[1])
         self._constant_keys: set[str] | None = None  # those that every round must have if one has
         self._noted: set[str] = set()
+        self.counted: dict[int, tuple[str, int]] = {}  # see `RoundKeys.counted`
+        self._last: Row | None = None
+        self._broken_rate: InputError | None = None
 
     def chunks(self, records: Iterable[tuple[int, Record]], unit: str = "line") -> Iterator[Rounds]:
         """No chunk holds rounds of two runs."""
-        keys = self._keys = RoundKeys(self.learner.feedback == "bandit", "gamma" in self.learner.takes, unit)
+        keys = self._keys = RoundKeys(self.learner.feedback, "gamma" in self.learner.takes, unit)
         size, first = max(CHUNK_NUMBERS // (self.learner.arms * getattr(self.learner, "experts", 1)), 1), 1
         for label, run in groupby((self._round(line, record) for line, record in records), lambda _: keys.run):
             while rows := list(islice(run, size)):
                 yield Rounds.of(first, rows, propensities="propensity" in (self._constant_keys or ()), run=label)
                 first += len(rows)
+        if self._broken_rate is not None:
+            raise self._broken_rate
         self.notes += keys.finish()
-        self.doubt = keys.doubt
+        self.doubt, self.counted = keys.doubt, keys.counted
 
     def _round(self, line: int, given: Record) -> Row:
         self._place = f"{self._keys.unit} {line}"
+        broken_rate, self._broken_rate = self._broken_rate, None
         try:
             record = self._keys.read(line, given)
-            return self._usual_round(record) or self._any_round(record)
+            row = self._last = self._usual_round(record) or self._any_round_or_breakdown(record)
         except InputError:
             with located(self._place):
                 raise
+        if broken_rate is not None and np.isfinite(row[0]).all():
+            raise broken_rate
+        return row
+
+    def _any_round_or_breakdown(self, record: Record) -> Row:
+        """Once a program's p is NaN, the rest of its round often is too. That p is a fault, and no malformed input.
+
+        So the last round's inputs stand in. Under mirror descent, a rate that is NaN spoils only the next round's p.
+        """
+        try:
+            return self._any_round(record)
+        except InputError as error:
+            if self._last is None or "p" not in record:
+                raise
+            p, rate = answer(record["p"], self.learner.arms), record.get("eta")
+            if np.isfinite(p).all():
+                if not (isinstance(rate, float) and not math.isfinite(rate)):
+                    raise
+                self._broken_rate = InputError(f"{self._place}: {error}")
+            return p, *self._last[1:]
 
     def _note(self, topic: str, sentence: str) -> None:
         if topic not in self._noted:
@@ -104,10 +130,6 @@ class RoundReader:
         with located("as a loss") if self.rewards or "reward" in record or "rewards" in record else nullcontext():
             awake = extras.get("awake")
             seen, arm = checked_feedback(learner.estimator, p.shape, self._accepted, losses, arm, loss, awake)
-        low, high = learner.loss_range
-        if not low <= np.asarray(seen).min() <= np.asarray(seen).max() <= high:
-            outside = f"A loss in {self._place} lies outside [{low:g}, {high:g}]"
-            self._note("range", f"{outside}. Losses were judged as they stand, but the guarantee does not cover them.")
         if learner.feedback in ("graph", "semi-bandit"):
             seen = np.where(np.isnan(np.array(losses, dtype=float)) & ~learner.estimator.seen(arm), np.nan, seen)
         if "hint" in extras and self.rewards_by:

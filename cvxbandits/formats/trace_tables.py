@@ -11,7 +11,7 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.formats.jsonl import Record
-from cvxbandits.formats.round_keys import LISTS, layout
+from cvxbandits.formats.round_keys import LISTS, layout, missing_p
 from cvxbandits.formats.tables import MISSING, NUMBER, Table, TextTable, texts
 from cvxbandits.validation import shown
 
@@ -25,8 +25,9 @@ def table_records(table: Table) -> tuple[int | None, Iterator[tuple[int, Record]
     holds_list = [_is_list(cell) for cell in cells]
     found = layout(table.names, holds_list)
     if "p" not in found and "propensity" not in found:
-        names = shown(table.names) if any(table.names) else "no header"
-        raise InputError(f"expected JSON Lines, or a table with a header such as p0,p1,arm,loss; found {names}")
+        if any(table.names):
+            raise InputError(missing_p(table.names))
+        raise InputError("expected JSON Lines, or a table with a header such as p0,p1,arm,loss; found no header")
     frames = [] if first is None else chain([first], table.frames)
     records = chain.from_iterable(_records(table, frame, found, holds_list) for frame in frames)
     arms = len(found["p"]) if isinstance(found.get("p"), list) else None

@@ -6,25 +6,24 @@ import copy
 import pickle
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cvxbandits.engines import quick_engine
 from cvxbandits.errors import InputError, located
-from cvxbandits.formats.files import PathLike, is_parquet, name_of, replacing
-from cvxbandits.formats.jsonl import Record, is_json, json_line, json_records
+from cvxbandits.formats.files import PathLike, replacing
+from cvxbandits.formats.jsonl import Record, json_line
 from cvxbandits.formats.round_keys import missing_p, record_layout
-from cvxbandits.formats.tables import TextTable, parquet_table
+from cvxbandits.formats.sources import Source, opened_source
 from cvxbandits.formats.trace_rounds import RoundReader, round_records
-from cvxbandits.formats.trace_tables import table_records
 from cvxbandits.learners import Learner, learner_from_record
 from cvxbandits.learners.registry import learner_named
 from cvxbandits.problem.step import FORMAT
-from cvxbandits.rounds import Rounds
-from cvxbandits.validation import arguments_of, flag, integer, shown
+from cvxbandits.rounds import Rounds, hidden_by
+from cvxbandits.validation import Array, arguments_of, flag, integer, shown
 
 
 class Trace:
@@ -43,6 +42,8 @@ class Trace:
         self.label: Any = None
         self.offset = 0
         self.extras: set[str] = set()  # the keys of `Rounds.extras`, and "propensity", that some round has
+        self.start = 1  # the learner's own number for the first round
+        self._counted: dict[int, tuple[str, int]] = {}  # by the offset of a run: a counter that starts late, and where
         self._labels: dict[int, Any] = {}  # of the runs, by their offsets
         self._positions = {0: 0}  # of the chunks in the file, by their offsets
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -58,27 +59,66 @@ class Trace:
 
     @staticmethod
     def read(reader: RoundReader, records: Iterable[tuple[int, Record]], unit: str = "line") -> Trace:
-        trace = Trace(reader.learner, reader.chunks(records, unit), reader.first_arm)
+        trace = Trace(reader.learner.copy(), reader.chunks(records, unit), reader.first_arm)
         trace.notes, trace.doubt, trace.rewards = reader.notes, reader.doubt, reader.rewards_by
+        trace._counted = reader.counted
         return trace
 
-    def opened(self) -> Learner:
+    @property
+    def counted(self) -> tuple[str, int] | None:
+        """The name and the first value of the run's counter, if that says that earlier rounds were played."""
+        return self._counted.get(self.offset)
+
+    def head(self, rounds: int) -> Trace:
+        """The first rounds of a run."""
+        return self._part(rounds=min(rounds, self.rounds))
+
+    def starting_in(self, start: int) -> Trace:
+        """The run, with its first round as the learner's round `start`."""
+        return self._part(start=start)
+
+    def _part(self, **attributes: Any) -> Trace:
+        part = copy.copy(self)
+        vars(part).update(attributes, _owner=self, _labels={})
+        return part
+
+    def starts_from_log(self, learner: Learner) -> bool:
+        """Does this learner begin at the first logged point, and not at its own start?"""
+        if self.start > 1 or not (learner.starts_anywhere and self.rounds):
+            return self.start > 1
+        first = next(next(self.chunks(1)).each())
+        return bool(np.isfinite(first.p).all()) and not hidden_by(first, learner)
+
+    def started(self, learner: Learner, points: Array | None = None) -> Learner:
+        """Put a learner that has not played where the log starts. A batch is given its own first `points`."""
+        if self.starts_from_log(learner):
+            first = next(next(self.chunks(1)).each())
+            if self.start > 1 and (cause := hidden_by(first, learner, self.extras)):
+                raise InputError(f"p does not fix the state of a learner with {cause}")
+            learner.round = self.start
+            learner.know(first.known)
+            learner.resume(learner.unmixed(first.p if points is None else points))
+        return learner
+
+    def opened(self, change: Callable[[Learner], Learner] = lambda same: same) -> Learner:
         """A copy of the learner, on the fast engine where that serves, that knows what the first round brings."""
-        learner = self.learner.copy(quick_engine)
+        learner = self.started(change(self.learner.copy(quick_engine)))
         for rounds in self.chunks(1):
             learner.know(next(rounds.each()).known)
         return learner
+
+    def as_written(self, losses: Array) -> Array:
+        """Losses as the source has them, which may be as rewards."""
+        if not self.rewards:
+            return losses
+        return np.round(total - losses, 15) if (total := sum(self.learner.loss_range)) else -losses
 
     def runs(self) -> list[Trace]:
         """Each run as a trace of its own, whose rounds count from 1."""
         if len(self._labels) < 2:
             return [self]
-        runs = []
-        for offset, end in pairwise([*self._labels, self.rounds]):
-            runs.append(run := copy.copy(self))
-            run.learner, run.notes, run._owner, run._labels = self.learner.copy(), list(self.notes), self, {}
-            run.label, run.offset, run.rounds = self._labels[offset], offset, end - offset
-        return runs
+        ends = pairwise([*self._labels, self.rounds])
+        return [self._part(label=self._labels[offset], offset=offset, rounds=end - offset) for offset, end in ends]
 
     def chunks(self, last: int | None = None, first: int = 1) -> Iterator[Rounds]:
         """The rounds from `first` up to `last`."""
@@ -93,13 +133,10 @@ class Trace:
 
     def records(self) -> Iterator[Record]:
         """The rounds in the source's own conventions: with its rewards, and its numbers for the arms."""
-        runs, total = self.runs(), sum(self.learner.loss_range)
+        runs = self.runs()
         for run in runs:
             for chunk in run.chunks():
-                seen = (
-                    chunk.losses if not self.rewards else np.round(total - chunk.losses, 15) if total else -chunk.losses
-                )
-                for record in round_records(chunk._replace(losses=seen)):
+                for record in run._numbered(chunk._replace(losses=self.as_written(chunk.losses))):
                     if "arm" in record:
                         record["arm"] = (np.array(record["arm"], dtype=int) + self.first_arm).tolist()
                     names = {"loss": "reward", "losses": "rewards"} if self.rewards == "key" else {}
@@ -114,35 +151,19 @@ class Trace:
             for run in self.runs():
                 label = {} if run is self else {"run": run.label}
                 chunks = run.chunks(last if last is None or run is self else last - run.offset)
-                file.writelines(json_line(record | label) for chunk in chunks for record in round_records(chunk))
+                file.writelines(json_line(record | label) for chunk in chunks for record in run._numbered(chunk))
 
-
-class Source(NamedTuple):
-    """Records, each with its number in the `unit`. A table's `notes` are whole once its records have been read."""
-
-    records: Iterable[tuple[int, Record]]
-    unit: str = "line"
-    notes: Sequence[str] = ()
-    arms: int | None = None  # if a table's header shows it
-
-
-def file_source(path: PathLike) -> Source:
-    """From JSON Lines, CSV or Parquet."""
-    json_lines, lines = is_json(path)
-    return Source(json_records(lines)) if json_lines else table_source(path, lines)
-
-
-def table_source(path: PathLike, lines: Iterable[str]) -> Source:
-    """From a Parquet file, or else from the lines of a CSV file."""
-    table = parquet_table(path, with_index=True) if is_parquet(path) else TextTable(lines)
-    arms, records = table_records(table)
-    return Source(records, table.unit, table.notes, arms)
+    def _numbered(self, rounds: Rounds) -> Iterator[Record]:
+        """The records, with their counter if that starts late."""
+        name, start = ("round", self.start) if self.start > 1 else self.counted or ("round", 1)
+        for t, record in enumerate(round_records(rounds), start + rounds.first - 1):
+            yield {name: t} | record if start > 1 else record
 
 
 def read_trace(path: PathLike, declared: Mapping[str, Any] | None = None) -> Trace:
     """A trace from a file. `declared` adds to its first line, or stands in for that."""
-    with located(name_of(path)):
-        return trace_from_source(file_source(path), declared or {})
+    with opened_source(path) as source:
+        return trace_from_source(source, declared or {})
 
 
 def trace_from_source(source: Source, declared: Mapping[str, Any]) -> Trace:

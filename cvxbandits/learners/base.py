@@ -76,6 +76,8 @@ class Learner(Stateful, ABC):
     subtracts = False  # are its weights differences, so that small ones have the error of large ones?
     scale_free = False  # does it play alike if the losses are scaled, so that the least regret counts in full?
     assumed: tuple[str, ...] = ()  # sentences on what it chose for itself, and another program may choose otherwise
+    starts_anywhere = False  # do programs start it from any point, so that a replay starts from the first logged one?
+    forms: ClassVar[tuple[dict[str, Any], ...]] = ({},)  # usual parameters for `identify`, which fits their decimals
     mean_error: Array | None = None  # a relative error in p·ℓ, which the checker sets to measure what rounding does
     eta: Any
 
@@ -328,6 +330,10 @@ class Learner(Stateful, ABC):
     def rounded(self, name: str, array: Array, noise: Array) -> Array:
         """This part of the state as rounding might leave it, for a relative `noise` in each entry."""
         return array + noise * np.fmin(self.rounding_scale(name, array), 1e308)  # what is infinite stays so
+
+    def resume(self, point: Array) -> None:
+        """Take the state in which this round's own distribution is `point`, or raise if that does not fix the state."""
+        raise InputError(f"p does not fix the state of {self.name}")
 
     # For subclasses
 

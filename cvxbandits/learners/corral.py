@@ -44,6 +44,7 @@ class Corral(MirrorDescent):
     """
 
     name = "corral"
+    forms = ({"eta": 0.3, "horizon": None},)
     state = (*MirrorDescent.state, "rates", "thresholds", "bases")
     regularizer = BARRIER
     by_logarithm = False

@@ -40,6 +40,7 @@ class Exp3(FollowTheLeader):
     """
 
     name = "exp3"
+    forms = ({"eta": 0.1},)
     estimator = ImportanceWeighted()
 
     def __init__(self, arms: int, eta: Any = None, **options: Any) -> None:
@@ -92,6 +93,7 @@ class Exp3IX(FollowTheLeader):
     """
 
     name = "exp3-ix"
+    forms = ({"eta": 0.1, "gamma": 0.05},)
     takes = FollowTheLeader.takes | {"gamma"}
 
     def __init__(self, arms: int, eta: Any = None, gamma: Any = None, **options: Any) -> None:
@@ -142,6 +144,7 @@ class Exp3Auer(FollowTheLeader):
     """
 
     name = "exp3-auer"
+    forms = ({"gamma": 0.1}, {"eta": 0.05, "gamma": 0.1})
     estimator = Gains()
     takes = FollowTheLeader.takes - {"mixing"}
 
@@ -184,6 +187,7 @@ class Exp3S(MirrorDescent):
     """
 
     name = "exp3-s"
+    forms = ({"gamma": 0.1, "share": 0.01},)
     estimator = Gains()
     takes = STEPPED - {"mixing", "eta"}
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cvxbandits.learners.base import Learner
 from cvxbandits.learners.estimators import ImportanceWeighted, OptimisticGains
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.options import STEPPED
@@ -36,6 +37,7 @@ class Exp3P(FollowTheLeader):
     """
 
     name = "exp3-p"
+    forms = ({"gamma": 0.1, "alpha": 4.0, "horizon": None},)
     takes = STEPPED - {"mixing", "eta"}
 
     def __init__(
@@ -106,6 +108,7 @@ class Exp3PlusPlus(FollowTheLeader):
     """
 
     name = "exp3-plus-plus"
+    forms = ({}, {"c": 0.05})
     estimator = ImportanceWeighted()
     takes = STEPPED - {"mixing", "eta"}
 
@@ -120,6 +123,9 @@ class Exp3PlusPlus(FollowTheLeader):
             by_gap = np.where(gaps > 0, self.c * math.log(t) ** 2 / (t * gaps**2), np.inf)
         floor = np.minimum(by_gap, min(0.5 / self.arms, self.eta(t)))
         return floor.sum(axis=-1, keepdims=True), floor
+
+    def resume(self, point: Array) -> None:
+        Learner.resume(self, point)  # its exploration depends on the totals that are sought
 
     def _guarantee(self, rounds: int) -> Guarantee:
         statement = (

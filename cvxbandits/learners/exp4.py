@@ -74,6 +74,7 @@ class Exp4(_Advised):
     """
 
     name = "exp4"
+    forms = ({"gamma": 0.1},)
     estimator = Gains()
 
     def __init__(self, arms: int, experts: int, gamma: float | None = None, prior: Any = None, **options: Any) -> None:
@@ -115,6 +116,7 @@ class Exp4P(_Advised):
     """
 
     name = "exp4-p"
+    forms = ({"delta": 0.05, "horizon": None},)
 
     def __init__(
         self, arms: int, experts: int, horizon: int, delta: float = 0.05, prior: Any = None, **options: Any

@@ -20,6 +20,10 @@ from cvxbandits.validation import Array, choice, number
 ESTIMATORS = ("full", "importance-weighted", "reduced-variance", "implicit-exploration", "graph", "semi-bandit")
 SAFE_EXPONENT = 1e280  # no run is long enough for steps ηℓ of this size to overflow ln p
 WITH_BASELINE = ("importance-weighted", "implicit-exploration", "semi-bandit")
+_TERMS = [{"name": "shannon"}, {"name": "euclidean"}, {"name": "log_barrier"}, {"name": "tsallis", "q": 0.7}]
+_ESTIMATES: list[dict[str, Any]] = [{"estimator": "semi-bandit"}, {"estimator": "importance-weighted"}]
+_ESTIMATES += [each | {"baseline": 0.5} for each in _ESTIMATES] + [{}, {"hints": "last"}]
+FORMS = tuple({"regularizer": [term], "eta": 0.3} | estimate for term in _TERMS for estimate in _ESTIMATES)
 
 
 class _Generic(_Template):
@@ -102,6 +106,7 @@ class FTRL(_Generic, FollowTheLeader):
     """
 
     name = "ftrl"
+    forms = FORMS
     shift_invariant = ("total",)
 
     def __init__(
@@ -164,6 +169,7 @@ class OMD(_Generic, MirrorDescent):
     """
 
     name = "omd"
+    forms = (*FORMS, {"eta": 0.3, "fixed": [{"name": "shannon", "weight": 0.1}]})
 
     def __init__(
         self,

@@ -58,6 +58,7 @@ class FTRLProximal(FollowTheLeader):
     """
 
     name = "ftrl-proximal"
+    forms = tuple({"alpha": 0.3, "beta": 1.0} | more for more in [{}, {"l1": 0.3}, {"l1": 0.3, "initial": 0.1}])
     state = ("total", "squares")  # z and n
     loss_range = WIDE
     domain = EVERYWHERE
@@ -123,7 +124,9 @@ class AdaGrad(MirrorDescent):
     """
 
     name = "adagrad"
+    forms = ({"eta": 0.3}, {"eta": 0.3, "delta": 0.1}, {"eta": 0.3, "initial": 0.1})
     state = (*MirrorDescent.state, "squares")
+    starts_anywhere = True  # the weights of a model start at random
     loss_range = WIDE
     by_logarithm = False
     takes = STEPPED - {"prior"} | {"eta per arm"}
@@ -197,6 +200,7 @@ class OnlineNewtonStep(MirrorDescent):
     """
 
     name = "online-newton-step"
+    forms = ({"beta": 1.0, "epsilon": 1.0},)
     state = (*MirrorDescent.state, "matrix")
     loss_range = WIDE
     by_logarithm = False

@@ -37,6 +37,7 @@ class Hedge(FollowTheLeader):
     """
 
     name = "hedge"
+    forms = ({"eta": 0.3}, {"eta": 0.3, "hints": "last"})
 
     def __init__(self, arms: int, eta: Any = None, **options: Any) -> None:
         super().__init__(arms, **options)

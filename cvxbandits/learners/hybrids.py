@@ -43,6 +43,7 @@ class SemiBanditHybrid(FollowTheLeader):
     """
 
     name = "semi-bandit-hybrid"
+    forms = ({"gamma": 1.0},)
     loss_range = SIGNED
     estimator = SemiBandit(baseline=-1.0)
 

@@ -50,6 +50,7 @@ class LogBarrierOMD(MirrorDescent):
     """
 
     name = "log-barrier-omd"
+    forms = ({"eta": 0.1},)
     regularizer = BARRIER
     by_logarithm = False
     takes = MirrorDescent.takes | {"eta per arm"}

@@ -150,6 +150,7 @@ class LongTermMemory(_Reduction):
     """
 
     name = "long-term-memory"
+    forms = ({"eta": 0.1, "horizon": None},)
 
     def __init__(
         self,
@@ -213,6 +214,7 @@ class LongTermMemoryAdaptive(_Reduction):
     """
 
     name = "long-term-memory-adaptive"
+    forms = ({"horizon": None},)
 
     def __init__(
         self,

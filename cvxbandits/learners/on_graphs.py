@@ -55,6 +55,7 @@ class Exp3Set(_OnGraph):
     """
 
     name = "exp3-set"
+    forms = ({"eta": 0.1},)
 
     def __init__(
         self,
@@ -105,6 +106,7 @@ class Exp3G(_OnGraph):
     """
 
     name = "exp3-g"
+    forms = ({"eta": 0.1, "gamma": 0.1},)
     takes = FollowTheLeader.takes - {"mixing"}
 
     def __init__(
@@ -185,6 +187,7 @@ class QFTRL(_OnGraph):
     """
 
     name = "q-ftrl"
+    forms = ({"eta": 0.1, "q": 0.7},)
 
     def __init__(
         self,

@@ -39,6 +39,7 @@ class PastPosteriorsDoubling(MirrorDescent):
     """
 
     name = "past-posteriors-doubling"
+    forms = ({"horizon": None},)
     state = (*MirrorDescent.state, "past", "age", "variance", "epoch")
     loss_range = SIGNED
     takes = WEIGHTED

@@ -236,6 +236,7 @@ class IProd(_Potential):
     """
 
     name = "iprod"
+    forms = ({}, {"horizon": None})
     state = ("log_products",)
 
     def __init__(self, arms: int, grid: Any = None, **options: Any) -> None:

@@ -51,6 +51,7 @@ class Prod(Learner):
     """
 
     name = "prod"
+    forms = ({"eta": 0.3}, {"eta": 0.3, "variant": "losses"})
     state = ("log_weights",)
     takes = WEIGHTED | {"eta"}
 
@@ -68,6 +69,11 @@ class Prod(Learner):
     def learn(self, losses: Array, p: Array) -> None:
         gains = -losses if self.variant else self.instant_regrets(p, losses)
         self.log_weights = self.log_weights + log_factors(self.current_rate() * gains)
+
+    def resume(self, point: Array) -> None:
+        if point.min() <= 0:
+            return super().resume(point)
+        self.log_weights = np.log(point)
 
     def _guarantee(self, rounds: int) -> Guarantee:
         eta = self.eta.scale
@@ -106,6 +112,7 @@ class AdaptMLProd(Learner):
     """
 
     name = "adapt-ml-prod"
+    forms = ({}, {"variant": "opera"})
     state = ("log_weights", "variance", "largest")
     takes = WEIGHTED
 

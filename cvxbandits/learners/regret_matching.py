@@ -63,6 +63,7 @@ class RegretMatching(_OnOrthant):
     """
 
     name = "regret-matching"
+    forms = ({}, {"plus": True}, {"hints": "last"}, {"plus": True, "hints": "last"})
     state = ("regret", "last_played")
     takes = WEIGHTED | {"hint"}
 
@@ -115,6 +116,7 @@ class MLPoly(_OnOrthant):
     """
 
     name = "ml-poly"
+    forms = ({}, {"variant": "opera"})
     state = ("regret", "variance", "offset")
 
     def __init__(self, arms: int, variant: str | None = None, **options: Any) -> None:

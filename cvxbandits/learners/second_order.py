@@ -50,6 +50,7 @@ class HedgeSecondOrder(Learner):
     """
 
     name = "hedge-second-order"
+    forms = ({"eta": 0.1},)
     state = ("total",)
     takes = WEIGHTED | {"eta"}
     loss_range = SIGNED
@@ -103,6 +104,7 @@ class FixedShareSecondOrder(MirrorDescent):
     """
 
     name = "fixed-share-second-order"
+    forms = ({"eta": 0.1, "horizon": None},)
     loss_range = SIGNED
 
     def __init__(self, arms: int, horizon: int, eta: Any = None, segments: int = 1, **options: Any) -> None:
@@ -155,6 +157,7 @@ class HedgeMultiRate(Learner):
     """
 
     name = "hedge-multi-rate"
+    forms = ({"eta": 0.1},)
     state = ("log_weights",)
     takes = WEIGHTED
     loss_range = SIGNED

@@ -61,6 +61,7 @@ class FixedShare(MirrorDescent):
     """
 
     name = "fixed-share"
+    forms = ({"eta": 0.3, "share": 0.05},)
     variant: str | None = None
 
     def __init__(
@@ -96,6 +97,10 @@ class FixedShare(MirrorDescent):
         if self.variant:  # rounding could leave a share of 1 nothing to give
             return (1 - self.share) * v + self.share * np.maximum(_sum_of_others(v), 1e-300) / (self.arms - 1)
         return (1 - self.share) * v + self.share / self.arms
+
+    def unshared(self, u: Array) -> Array:
+        floor = self.share / max(self.arms - 1, 1) if self.variant else self.share / self.arms
+        return (u - floor) / (1 - self.share - (floor if self.variant else 0))
 
     def _guarantee(self, rounds: int) -> Guarantee:
         if self.variant:

@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from cvxbandits.errors import InputError
 from cvxbandits.learners.base import Learner
 from cvxbandits.learners.options import STEPPED
+from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer, Shannon, combined
 from cvxbandits.schedules import Rate
 from cvxbandits.validation import Array
 
 ENTROPY = Shannon()
+NEAR_BOUND = 1e-6  # a projection may leave an entry so far inside the bound at which it belongs
 
 
 class _Template(Learner):
@@ -28,6 +31,10 @@ class _Template(Learner):
         if type(eta) is not np.ndarray:
             return self.regularizer if eta == 1 else self.regularizer * (1 / eta)
         return combined(term.reweighted(term.weight * (1 / eta)) for term in self.regularizer.terms)
+
+    def _is_plain(self, template: type["_Template"]) -> bool:
+        """Does it remember no more than the template does?"""
+        return self.state == template.state and type(self).scaled_regularizer is template.scaled_regularizer
 
 
 class FollowTheLeader(_Template):
@@ -59,6 +66,18 @@ class FollowTheLeader(_Template):
     def learn(self, losses: Array, p: Array) -> None:
         self.total = self.total + losses
 
+    def resume(self, point: Array) -> None:
+        """At the minimiser, the totals cancel the slopes."""
+        if not self._is_plain(FollowTheLeader) or not isinstance(self.domain, Simplex | Box):
+            return super().resume(point)
+        step = self.step_for(self.filled(0.0))
+        (lower, upper), margin = step.bounds(), np.where(step.penalty.steep(self.arms), 0, NEAR_BOUND)
+        if not ((point > lower + margin) & (point < upper - margin) & (point != 0)).all():
+            raise InputError("an entry of the first p is at 0 or at a bound, which hides its total loss")
+        rows = zip(step.rows(), point.reshape(-1, self.arms), strict=True)
+        slopes = [row.penalty.gradient(p) + row.linear_costs(np.asarray) for row, p in rows]
+        self.total = -np.reshape(slopes, point.shape)
+
 
 class MirrorDescent(_Template):
     """v_{t+1} = argmin ⟨ℓ_t, v⟩ + φ(v) + D_ψ(v, u_t)/η_t, and u_{t+1} = `shared(v_{t+1})`, by default v itself.
@@ -82,9 +101,27 @@ class MirrorDescent(_Template):
         """The first step has no losses, and finds the point of the domain that is nearest to this."""
         self.previous, self.log_previous = (None, np.log(point)) if self.by_logarithm else (point, None)
 
+    def resume(self, point: Array) -> None:
+        if not (self._is_plain(MirrorDescent) or (self.starts_anywhere and self.round == 1)):
+            return super().resume(point)
+        if (point[..., self.scaled_regularizer(1.0).steep(self.arms)] <= 0).any():
+            raise InputError("an entry of the first p is 0, which hides how small it was")
+        self.start_from(point)
+
+    def scale_previous(self, factor: Array) -> None:
+        """As if the last answer had missed its total by this factor, and had then been divided by its sum."""
+        if self.log_previous is not None:
+            self.log_previous = self.log_previous + np.log(factor)
+        elif self.previous is not None:
+            self.previous = self.previous * factor
+
     def shared(self, v: Array) -> Array:
         """The point that follows from the step's answer v. If it is not v itself, it must be positive."""
         return v
+
+    def unshared(self, u: Array) -> Array:
+        """The v from which `shared` makes u. A learner that writes it lets the checker read its updates."""
+        return u
 
     def distribution(self) -> Array:
         fixed, scaled = self.fixed if self.steps_taken else None, self.scaled_regularizer(self.pending_rate)

@@ -11,6 +11,7 @@ from cvxbandits.schedules import Rate, rate
 from cvxbandits.validation import choice
 
 RATES = {"importance-weighted": Rate(2.0, -0.5), "reduced-variance": Rate(4.0, -0.5)}
+STARTS: list[dict[str, Any]] = [{}, {"eta": 1.0}, {"eta": 1.3}, {"eta": 1.7}, {"eta": 2.3}]
 
 
 class TsallisINF(FollowTheLeader):
@@ -40,6 +41,8 @@ class TsallisINF(FollowTheLeader):
     """
 
     name = "tsallis-inf"
+    # The estimate with reduced variance jumps with the rate, so a fit needs several starts.
+    forms = ({}, {"eta": 1.0}, *({"estimator": "reduced-variance"} | eta for eta in STARTS))
     regularizer = Tsallis(0.5)
 
     def __init__(self, arms: int, estimator: Any = "importance-weighted", eta: Any = None, **options: Any) -> None:

@@ -54,6 +54,7 @@ class TsallisShannonFTRL(FollowTheLeader):
     """
 
     name = "tsallis-shannon"
+    forms = ({"horizon": None}, {"eta": 0.3, "horizon": None}, {"eta": 0.3, "alpha": 100.0, "beta": 9.0, "gamma": 0})
     takes = FollowTheLeader.takes - {"eta per arm"}
 
     def __init__(

@@ -19,6 +19,13 @@ def is_ours(code: Any) -> bool:
     return str(getattr(code, "__module__", "")).startswith("cvxbandits.")
 
 
+def is_users_own(learner: Learner) -> bool:
+    """Does any of its arithmetic come from outside the package? That may never have been written for a batch."""
+    methods = ("distribution", "learn", "current_exploration", "shared", "scaled_regularizer", "step_for", "advance")
+    codes = [getattr(type(part), name, None) for part in learner.walk() for name in methods]
+    return not all(map(is_ours, filter(None, [*codes, *(part.estimator for part in learner.walk())])))
+
+
 def stand_ins(learner: Learner) -> dict[str, Any]:
     """The functions that were set on this learner in place of its methods."""
     return {name: value for name, value in vars(learner).items() if isfunction(getattr(type(learner), name, None))}

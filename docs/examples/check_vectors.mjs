@@ -35,7 +35,7 @@ for (const vector of readFileSync(0, "utf8").trim().split("\n").map((line) => JS
   const plain = vector.kind === "step" && !vector.previous && Object.keys(vector.domain).length === 1;
   if (plain && vector.id.startsWith("step/tsallis-half/")) {
     compare(vector, tsallisStep(vector.losses, vector.regularizer[0].weight), vector.expected);
-  } else if (vector.id === "episode/tsallis-inf/ordinary") {
+  } else if (["episode/tsallis-inf/ordinary", "episode/tsallis-inf/rare-arm"].includes(vector.id)) {
     compare(vector, playEpisode(vector).flat(), vector.rounds.flatMap(({ p }) => p));
   }
 }

@@ -13,7 +13,7 @@ from suspects import Suspect, play, random_losses, write_lines
 from unnamed import KINDS, unnamed
 
 import cvxbandits as cb
-from cvxbandits.check.accounts.words import in_words
+from cvxbandits.explain.words import in_words
 
 
 def assert_same(found, header, tolerance):

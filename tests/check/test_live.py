@@ -17,7 +17,6 @@ from suspects import Suspect
 
 import cvxbandits as cb
 from cvxbandits.check import vectors
-from cvxbandits.check.vector_inputs import WIDER_EPISODES
 from cvxbandits.learners import learner_from_record
 from cvxbandits.testing import assert_learner, assert_step_function, check_learner, parametrize_with_checks
 
@@ -120,6 +119,11 @@ def records(written):
     return [json.loads(line) for line in written.splitlines()]
 
 
+def is_wider(vector):
+    """Is it beyond the plain learners that `NAIVE` and the suspects transcribe?"""
+    return vector["tolerance"]["absolute"] > 1e-300
+
+
 def passes(vector, got, expected):
     return np.allclose(got, expected, vector["tolerance"]["relative"], vector["tolerance"]["absolute"])
 
@@ -139,7 +143,7 @@ def test_independent_code_passes_the_episodes(records):
     for vector in (record for record in records if record["kind"] == "episode"):
         parameters = dict(vector["learner"])
         name = parameters.pop("learner")
-        wider = vector["id"].removeprefix("episode/") in WIDER_EPISODES
+        wider = is_wider(vector)
         if name in ("ftrl", "omd") and not wider:  # their transcriptions take functions, and not records
             continue
         program = Program(vector["learner"]) if wider else NAIVE[name](**parameters)
@@ -150,12 +154,12 @@ def test_independent_code_passes_the_episodes(records):
 
 
 def test_each_episode_flag_catches_its_fault(records):
-    sizes, tried = {"learning-rate": 0.5, "clock": 1}, set()
+    sizes, tried = {"learning-rate": 0.5, "clock": 1, "clipped-importance-weight": 1e-4}, set()
     for vector in records:
         name = vector.get("learner", {}).get("learner")
         if name not in ("hedge", "exp3", "exp3-auer", "tsallis-inf", "exp3-g", "fixed-share"):
             continue
-        if vector["id"].removeprefix("episode/") in WIDER_EPISODES:  # the suspects have no parts
+        if is_wider(vector):  # the suspects have no parts
             continue
         for flag in set(vector["flags"]) - ({"ftrl-or-mirror"} if name == "tsallis-inf" else set()):
             suspect, played = Suspect(vector["learner"], flag, sizes.get(flag)), []
@@ -165,7 +169,7 @@ def test_each_episode_flag_catches_its_fault(records):
                     suspect.update(**{key: value for key, value in record.items() if key != "p"})
             assert not passes(vector, played, [record["p"] for record in vector["rounds"]]), (vector["id"], flag)
             tried.add(flag)
-    assert len(tried) == 8
+    assert len(tried) == 9
 
 
 def faulty_step(flag, vector):
@@ -208,9 +212,14 @@ def test_each_step_flag_catches_its_fault(records):
 def test_the_javascript_example_passes_and_can_fail(written, tmp_path):
     source = (EXAMPLES / "check_vectors.mjs").read_text()
     for text, status, summary in [
-        (source, 0, "8 vectors passed and 0 failed"),
+        (source, 0, "9 vectors passed and 0 failed"),
         (source.replace("i < 100", "i < 20"), 1, "loose-root"),
     ]:
         (tmp_path / "example.mjs").write_text(text)
         result = subprocess.run(["node", tmp_path / "example.mjs"], input=written, capture_output=True, text=True)
         assert (result.returncode, summary in result.stdout) == (status, True)
+
+
+def test_check_learner_runs_every_scenario_by_default():
+    assert check_learner(*pair(HEDGE, "underflow"), "ordinary")
+    assert "Scenario: reversal." in check_learner(*pair(HEDGE, "underflow")).notes

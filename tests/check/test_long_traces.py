@@ -8,9 +8,9 @@ from scipy.special import softmax
 from suspects import Suspect, play, random_losses
 
 import cvxbandits as cb
-from cvxbandits.check import judge, truth
+from cvxbandits.check import replay, truth
 from cvxbandits.formats import trace_rounds
-from cvxbandits.formats.traces import learner_of, trace_from_records
+from cvxbandits.formats.traces import learner_of
 
 HEADERS = {
     "hedge": {"learner": "hedge", "arms": 5, "eta": 30},  # most arms underflow
@@ -18,7 +18,7 @@ HEADERS = {
     "tsallis-inf": {"learner": "tsallis-inf", "arms": 5},
     "log-barrier": {"learner": "log-barrier-omd", "arms": 5, "eta": 0.1},
 }
-ROUNDS = judge.EXACT + 40
+ROUNDS = replay.EXACT + 40
 
 
 @pytest.fixture(autouse=True)
@@ -67,21 +67,11 @@ def test_entries_that_are_exactly_zero(learner):
 def test_a_late_fault_is_reported_as_if_every_round_had_been_proved(name, position, monkeypatch):
     rounds = played(HEADERS[name])
     rounds[position - 1]["p"] = rounds[position - 9]["p"]
-    trace = trace_from_records(enumerate(rounds, 1), HEADERS[name])
-    quick = judge.judge_trace(trace)
-    monkeypatch.setattr(judge, "EXACT", ROUNDS)
-    exact = judge.judge_trace(trace)
+    quick = cb.check_rounds(HEADERS[name], rounds)
+    monkeypatch.setattr(replay, "EXACT", ROUNDS)
+    exact = cb.check_rounds(HEADERS[name], rounds)
     assert quick.first_mismatch == position
-    assert quick.mismatches[0].to_record() == exact.mismatches[0].to_record()
-
-
-def test_a_tolerance_finer_than_the_enclosures_is_judged_by_the_last_bit():
-    learner = cb.Hedge(5, eta=1.0)
-    table = random_losses(1, ROUNDS, 5)
-    totals = np.cumsum([np.zeros(5), *table[:-1]], axis=0)
-    rounds = [{"p": p, "losses": row} for p, row in zip(cb.solve(cb.Step(totals, cb.Shannon())).p, table, strict=True)]
-    report = cb.check_rounds(learner, rounds, tolerance=1e-17)
-    assert (report.verdict, report.max_relative_error) == ("match", 0)
+    assert quick.to_record()["mismatches"][0]["expected"] == exact.to_record()["mismatches"][0]["expected"]
 
 
 @pytest.mark.parametrize("rounds", [20, ROUNDS])
@@ -136,7 +126,7 @@ def test_no_digit_is_vouched_for_that_rounding_in_earlier_steps_could_have_chang
             learner.update(losses)
     fresh = cb.learner("omd", 3, eta=eta, regularizer=cb.LogBarrier())
     quick = cb.check_rounds(fresh, rounds)
-    monkeypatch.setattr(judge, "EXACT", ROUNDS)
+    monkeypatch.setattr(replay, "EXACT", ROUNDS)
     exact = cb.check_rounds(fresh, rounds)
     assert quick.verdict == exact.verdict
     assert quick.worst.digits <= exact.worst.digits

@@ -213,9 +213,9 @@ def test_says_what_is_wrong_and_where(header, change, message, tmp_path):
         cb.check_file(written(tmp_path / "trace.jsonl", header, first, second | change, third))
 
 
-def test_a_loss_outside_the_range_is_judged_with_a_note():
+def test_a_loss_outside_the_range_is_judged_as_it_stands():
     report = cb.check_file(CASES / "learners" / "hedge-wide-losses.jsonl")
-    assert (report.verdict, "the guarantee does not cover them" in str(report)) == ("match", True)
+    assert (report.verdict, report.notes) == ("match", [])
 
 
 MINE = """

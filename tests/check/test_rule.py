@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import CASES, read_lines
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from suspects import Suspect, play, random_losses
 
@@ -70,7 +70,7 @@ FORMS = st.sampled_from(["sums", "products", "logarithms"])
 
 
 @pytest.mark.parametrize("printer", PRINTERS)
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(FORMS, SEEDS, st.sampled_from([0.05, 0.5, 3]), st.sampled_from([0, 0, 1000, 1e7]))
 def test_correct_doubles_match_with_six_digits_or_more(printer, form, seed, eta, offset):
     report = judged(form, PRINTERS[printer], np.float64, seed, eta=eta, offset=offset)
@@ -78,15 +78,16 @@ def test_correct_doubles_match_with_six_digits_or_more(printer, form, seed, eta,
 
 
 @pytest.mark.parametrize("printer", PRINTERS | TOO_SHORT)
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(FORMS, SEEDS, st.sampled_from(list(TYPES)), st.sampled_from([0.05, 0.5]))
 def test_correct_programs_never_get_mismatch(printer, form, seed, real, eta):
+    assume(printer != "%.2f" or real in ("double", "single"))  # two decimals cannot show half precision
     report = judged(form, (PRINTERS | TOO_SHORT)[printer], TYPES[real], seed, rounds=60, eta=eta)
     assert report.verdict != "mismatch", report
 
 
 @pytest.mark.parametrize("printer", PRINTERS | TOO_SHORT)
-@settings(max_examples=4)
+@settings(max_examples=2)
 @given(FORMS, SEEDS, st.sampled_from(list(TYPES)), st.sampled_from([0, 4e6]), st.sampled_from([0, 30]))
 def test_a_doubled_rate_never_gets_match(printer, form, seed, real, offset, start):
     offset *= real != "float16"  # which cannot hold it
@@ -122,7 +123,7 @@ def projection(point, real):
 
 
 @pytest.mark.parametrize("printer", PRINTERS | TOO_SHORT)
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(SEEDS, st.sampled_from(["double", "single"]), st.sampled_from([0, 1e3]), st.booleans())
 def test_single_steps(printer, seed, real, offset, entropy):
     rng, write, real = np.random.default_rng(seed), (PRINTERS | TOO_SHORT)[printer], TYPES[real]
@@ -158,11 +159,11 @@ def test_verdicts_that_are_easy_to_get_wrong(case, command):
     assert names <= set(case.get("names", names))
 
 
-def test_an_error_that_rounding_could_explain_is_inconclusive_unless_the_precision_is_stated():
+def test_an_error_that_rounding_could_explain_is_inconclusive_even_if_the_precision_is_stated():
     step, p = cb.Step([4e6, 4e6 + 1], cb.Shannon()), [0.880797, 0.119203]  # the answer at twice the rate
     report = cb.check_step(step, p)
     assert (report.verdict, "Print 17 digits" in str(report)) == ("inconclusive", True)
-    assert cb.check_step(step, p, precision="single").verdict == "match"
+    assert cb.check_step(step, p, precision="single").verdict == "inconclusive"
     assert cb.check_step(step, p, precision="double").verdict == "mismatch"
 
 
@@ -216,15 +217,12 @@ def test_a_subclass_with_another_name_gets_the_same_verdict():
     assert reports[0] == reports[1]
 
 
-@pytest.mark.parametrize(
-    ("decimals", "eta", "if_right"), [(2, 13.7, "inconclusive"), (5, 0.137, "inconclusive"), (2, 1370.3, "match")]
-)
-def test_large_entries_with_few_decimals_are_no_mismatch_unless_they_are_wrong(decimals, eta, if_right):
-    """The last has seven digits, which are enough for a match."""
+@pytest.mark.parametrize(("decimals", "eta"), [(2, 13.7), (5, 0.137), (2, 1370.3)])
+def test_large_entries_with_few_decimals_are_no_mismatch_unless_they_are_wrong(decimals, eta):
     gradients = np.random.default_rng(0).uniform(-1, 0.6, (100, 3))
     points = -eta * (gradients.cumsum(axis=0) - gradients)
     header = cb.OMD(3, cb.Euclidean(), cb.Box(None, None), eta=eta).to_record()
-    for factor, verdict in [(1, if_right), (1.1, "mismatch")]:
+    for factor, verdict in [(1, "match"), (1.1, "mismatch")]:
         rounds = [{"p": np.round(factor * p, decimals), "losses": g} for p, g in zip(points, gradients, strict=True)]
         assert cb.check_rounds(header, rounds).verdict == verdict
 

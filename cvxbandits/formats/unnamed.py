@@ -16,7 +16,7 @@ from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.round_keys import RoundKeys, record_layout
 from cvxbandits.formats.traces import Trace, trace_from_records
 from cvxbandits.limits import MAX_GRAPH_ARMS
-from cvxbandits.validation import integer
+from cvxbandits.validation import Array, integer
 
 BATCH = 1000  # records that are stored at once
 
@@ -41,8 +41,9 @@ class Log:
                 with located(f"{unit} {line}"):
                     if reader is None:
                         found = record_layout(record)
-                        self._single = "arm" in found and bool({"loss", "reward"} & found.keys())
-                        reader = RoundKeys(self._single, False, unit)
+                        self._single = bool({"loss", "reward"} & found.keys())
+                        self._single &= "arm" in found or not {"losses", "rewards"} & found.keys()
+                        reader = RoundKeys("bandit" if self._single else "full", True, unit)
                     self._survey(reader.read(line, record))
                 self.rounds += len(reader.offsets) == 1
         if reader is None:
@@ -80,6 +81,20 @@ class Log:
             return "semi-bandit"
         return "graph" if "awake" not in self.keys and not all(map(all, self._shown.values())) else "full"
 
+    @property
+    def reader(self) -> Record:
+        """The start of a first line under which any such rounds can be read."""
+        if "advice" in self.keys and self._single:
+            return {"learner": "exp4", "gamma": 0.5}
+        if self._single and "gamma" in self.keys:
+            return {"learner": "exp3-ix", "eta": 1, "gamma": "logged"}
+        named = {"full": "hedge", "bandit": "exp3", "graph": "exp3-set"}
+        return (
+            {"learner": named[self.feedback]}
+            if self.feedback in named
+            else {"learner": "ftrl", "estimator": self.feedback}
+        )
+
     def conventions(self) -> list[Record]:
         """The number of arms, and whether they count from 1. If neither end was ever played, both ways are open."""
         highest, lowest = max(self.played, default=0), min(self.played, default=0)
@@ -91,8 +106,14 @@ class Log:
         ways = [0] if lowest == 0 else [1] if highest >= arms else [0] if self.feedback == "full" else [0, 1]
         return [{"arms": arms} | ({"first_arm": 1} if first else {}) for first in ways]
 
-    def graph(self, arms: int, first_arm: int) -> dict[str, Any]:
-        """The parameters of the graph that the hidden losses show. An arm that was never played shows who shows it."""
+    def parameters(self, convention: Record) -> Record:
+        """The number of experts, or the graph that the hidden losses show."""
+        if (advice := np.size(np.array(self.first.get("advice", []), dtype=object))) > 1:
+            return {"experts": advice // convention["arms"]}
+        return self._graph(convention["arms"], convention.get("first_arm", 0)) if self.feedback == "graph" else {}
+
+    def _graph(self, arms: int, first_arm: int) -> Record:
+        """An arm that was never played shows who shows it."""
         shows, known = np.zeros((integer(arms, "arms", 1, MAX_GRAPH_ARMS),) * 2, dtype=bool), np.zeros(arms, dtype=bool)
         for arm, row in self._shown.items():
             if len(row) == arms and 0 <= arm - first_arm < arms:
@@ -106,3 +127,24 @@ class Log:
             | ({} if loops else {"self_loops": False})
         )
         return {"graph": graph if len(graph) > 1 else graph["edges"]}
+
+
+def domain_of(p: Array, noise: float) -> Record:
+    """The plainest domain that holds the points."""
+    p = p[np.isfinite(p).all(axis=1)]
+    if not len(p):  # as in a log of propensities
+        return {"name": "simplex"}
+    total = round(float(np.median(p.sum(axis=1))))
+    if total >= 1 and np.median(abs(p.sum(axis=1) - total)) < 0.01 and np.median(p.min(axis=1)) >= 0:
+        return {"name": "simplex"} | ({} if total == 1 else {"upper": 1, "total": total})
+    p = p[1:] if len(p) > 1 else p  # every entry starts at 0, which is no bound
+    upper, lower = _met(p.ravel(), noise), _met(-p.ravel(), noise)
+    if upper is None and lower is None and (radius := _met(np.linalg.norm(p, axis=1), noise)):
+        return {"name": "ball", "radius": radius}
+    return {"name": "box", "lower": None if lower is None else 0.0 - lower, "upper": upper}
+
+
+def _met(values: Array, noise: float) -> float | None:
+    """The largest value, if it is met twice and so may be a bound."""
+    top = float(values.max())
+    return top if np.count_nonzero(values >= top - noise * abs(top)) > 1 else None

@@ -1,0 +1,235 @@
+"""The one judge. It sees only answers beside the truth, so it serves whatever a `Subject` replays."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from cvxbandits.check import sampling
+from cvxbandits.check.comparison import CAUSES, MOST_ERROR, Comparison, Mismatch
+from cvxbandits.check.history import History
+from cvxbandits.check.report import Report
+from cvxbandits.check.tolerance import ENOUGH_DIGITS, VARIED, Options, Rounding, Shown
+from cvxbandits.errors import ProofError
+from cvxbandits.precision import DOUBLE
+from cvxbandits.progress import progress_bar
+from cvxbandits.validation import Array
+
+WIDE = 1e-2  # of the largest entry; a tolerance above this is worth a remark
+ERROR_PER_MOVE = 0.25  # at a stated precision, the largest error that a match allows, beside the largest move
+SUDDEN = 1000  # times the tolerance; rounding that builds up crosses it by much less
+AGREED = 16  # so many distinct inputs do not all lose nothing in printing by luck
+JUMP = 3  # times the tolerance, which the row before still met
+
+
+class Block(NamedTuple):
+    """Consecutive rows from position `first` on, with each row's index into `comparison.CAUSES`.
+
+    still        what a program that never moves would give, or None if that is no test
+    confirm      proves a row once more, before anyone is told that it is wrong, and gives remarks on it
+    drawn        true at the arms that were drawn, if any were
+    truth_error  the relative error of the truth so far
+    tie          the position from which rounding may have broken a tie
+    """
+
+    first: int
+    comparison: Comparison
+    faults: Array
+    still: Array | None
+    confirm: Callable[[int], tuple[str, ...]]
+    drawn: Array | None = None
+    truth_error: float = 0.0
+    tie: int | None = None
+
+
+class Subject(Protocol):
+    """`count` steps or rounds of one run, after `offset` others in their file. Its user counts from `first_arm`."""
+
+    unit: str
+    count: int
+    offset: int
+    first_arm: int
+    of_sets: bool
+
+    def shown(self, rows: int | None = None) -> Shown:
+        """What its columns show, or their first rows do."""
+
+    def replay(self, rounding: Rounding) -> Iterator[Block]:
+        """Its answers beside the truth, at the tolerance that follows from this rounding."""
+
+
+def judge(subject: Subject, options: Options) -> Judgement:
+    """A match is held to what the numbers plainly are. A mismatch exceeds all the rounding that they allow."""
+    shown = subject.shown()
+    plain = Judgement(subject, shown.plain(options), options).run()
+    if not plain.report.mismatches or (first := plain.report.mismatches[0]).cause == sampling.CAUSE:
+        return plain
+    if shown.inputs and first.comparison.excess.max() > SUDDEN:  # inputs that were right to the end so far are exact
+        before = subject.shown(first.position - subject.offset - 2).inputs
+        doubted = [name for name in shown.inputs if name not in before or len(before[name].sample) < AGREED]
+        shown = shown._replace(inputs={name: shown.inputs[name] for name in doubted})
+    rounding = shown.widest(options, plain.report.worst.error < 2 * MOST_ERROR)  # type: ignore[union-attr]
+    rounding = rounding._replace(printed={**plain.rounding.printed, **rounding.printed})
+    if rounding[:2] == plain.rounding[:2]:
+        return plain
+    widest = Judgement(subject, rounding, options).run(to_the_end=False)
+    if not widest.report.mismatches:
+        names = " and ".join(name for name, how in rounding.printed.items() if how != plain.rounding.printed.get(name))
+        cause, names = f"Rounding {names} at the last digit" if names else "Half precision", names or "p"
+        widest.report.verdict, widest.report.blind, widest.report.sampling = "inconclusive", False, None
+        widest.report.notes = [
+            f"{cause} would explain every error. Print {names} with 17 digits. "
+            f"If the numbers are exact as they stand, {subject.unit} {first.position:,} is wrong."
+        ]
+        return widest
+    certain = widest.report.mismatches[0]
+    # An error that creeps past the widest tolerance was there all along. One that jumps past it is new.
+    jumps = certain.position > first.position and certain.comparison.excess.max() > JUMP
+    printed = any(len(x.sample) >= VARIED and x.digits < ENOUGH_DIGITS for x in shown.outputs.values())
+    if jumps or printed or certain.cause == sampling.CAUSE:
+        return widest.run()
+    plain.certain = max(certain.position, first.position)
+    return plain
+
+
+class Judgement:
+    """One replay at one rounding, and its `report`.
+
+    After a mismatch, the rows up to position `certain` show it beyond doubt, and `around` has the blocks next to it.
+    `excess` is the largest error, in units of the tolerance.
+    """
+
+    def __init__(self, subject: Subject, rounding: Rounding, options: Options) -> None:
+        self.subject, self.rounding, self.options = subject, rounding, options
+        self.report = Report("match", subject.unit, subject.count, str(rounding))
+        if subject.unit != "step":
+            self.report.history = History(subject.count, subject.offset)
+        self.certain, self.excess = 0, 0.0
+        self.around: deque[Block] = deque(maxlen=3)
+        self._blocks = subject.replay(rounding)
+        self._draws: sampling.SamplingTest | None = None
+        self._moved = False  # would a program that never moves have failed?
+        self._move = self._error = 0.0  # the largest of each
+        self._far: int | None = None  # the first position with an error too large for a match
+        self._wide: int | None = None  # the first whose tolerance is `WIDE`
+        self._tie: int | None = None
+
+    def run(self, to_the_end: bool = True) -> Judgement:
+        report, wanted = self.report, None if self.options.progress else False
+        with progress_bar(wanted, "checking", report.count, f"{report.unit}s") as bar:
+            try:
+                for block in self._blocks:
+                    self._add(block)
+                    bar.update(len(block.faults))
+                    if report.mismatches and not to_the_end:
+                        break
+            except ProofError as error:
+                report.verdict = "inconclusive"
+                report.notes.append(f"A step cannot be proved, so the check stopped there: {error}.")
+        if report.mismatches:
+            report.verdict = "mismatch"
+        elif report.verdict == "match":
+            self._qualify_match()
+        return self
+
+    def _add(self, block: Block) -> None:
+        report, comparison = self.report, block.comparison
+        report.measure(comparison, block.first, self.subject.first_arm, block.truth_error)
+        self.excess = max(self.excess, float(comparison.excess.max()))
+        report.failures += int(np.count_nonzero(block.faults))
+        if report.history is not None:
+            report.history.add(block.first, comparison)
+        if not report.mismatches or self.around[-1].first <= self.certain:
+            self.around.append(block)
+        if not report.mismatches:
+            self._weigh(block)
+            self._find_fault(block)
+
+    def _weigh(self, block: Block) -> None:
+        """Take in how much these rows could have shown."""
+        comparison, self._tie = block.comparison, block.tie
+        limit = comparison.match_limit(self.rounding.widening)
+        if self._far is None and (far := (abs(comparison.given - comparison.truth) > limit).any(axis=1)).any():
+            self._far = block.first + int(far.argmax())
+        if self._wide is None and (wide := comparison.widths > WIDE + self.rounding.widening).any():
+            self._wide = block.first + int(wide.argmax())
+        if block.still is None:
+            self._moved, self._move = True, 1.0
+        else:
+            detectable = comparison.tolerance if self.options.stated else np.minimum(comparison.tolerance, limit)
+            self._moved |= bool((abs(block.still - comparison.truth) > detectable + comparison.resolution).any())
+        if self.options.stated:
+            self._error = max(self._error, comparison.distance(comparison.given))
+            self._move = max(self._move, 0.0 if block.still is None else comparison.distance(block.still))
+
+    def _find_fault(self, block: Block) -> None:
+        (given, truth, *_), bad = block.comparison, np.flatnonzero(block.faults)
+        index = int(bad[0]) if bad.size else len(given)
+        cause = CAUSES[block.faults[index]] if bad.size else None
+        if block.drawn is not None and self.options.sampled:
+            self._draws = self._draws or sampling.SamplingTest(given.shape[1], self.subject.of_sets)
+            chances = np.where(given > 0, given, truth)  # a probability printed as 0 is taken to be the true one
+            if (rejected := self._draws.first_rejection(chances[:index], block.drawn[:index])) is not None:
+                index, cause = rejected, sampling.CAUSE
+                self.report.failures += 1
+        if cause is None:
+            return
+        first_arm = self.subject.first_arm
+        remarks = (self._draws.counts(first_arm),) if self._draws and cause == sampling.CAUSE else block.confirm(index)
+        self.certain = block.first + index
+        self.report.mismatches.append(
+            Mismatch(self.certain, cause, block.comparison.row(index), None, first_arm, remarks)
+        )
+
+    def _qualify_match(self) -> None:
+        """No row failed. Say why that shows nothing, or else how much it shows."""
+        report, unit = self.report, self.subject.unit
+        if self._far and not (self.options.stated and self._error <= ERROR_PER_MOVE * self._move):
+            report.verdict = "inconclusive"
+            report.notes.append(self._why_far(self._far))
+        elif not self._moved:
+            report.verdict, report.blind = "inconclusive", True
+            why = f"a learner that never moves would pass too, at {self.rounding}" if report.count else "it is empty"
+            report.notes.append(f"It could not have shown a fault: {why}. Use varied losses, and print 17 digits.")
+        else:
+            report.sampling = None if self._draws is None else self._draws.sensitivity()
+            if self._wide:
+                report.notes.append(
+                    f"From {unit} {self._wide:,}, rounding alone allows errors above {WIDE:.0%} of the largest entry. "
+                    "A smaller fault would not show."
+                )
+
+    def _why_far(self, far: int) -> str:
+        """The advice only ever makes the evidence better. A flag that widens the tolerance could hide a fault."""
+        rounding, unit = self.rounding, self.subject.unit
+        off = f"In {unit} {far:,} an entry is off by more than {MOST_ERROR:.0%}"
+        if self._tie is not None and self._tie <= far:
+            return f"{off}, but from {unit} {self._tie:,} rounding may have broken a tie. Try losses that do not tie."
+        if rounding.arithmetic is DOUBLE and all(how.in_full for how in rounding.printed.values()):
+            return f"{off}, which {rounding} could explain. Try smaller losses or fewer rounds."
+        return f"{off}, which {rounding} could explain. Print 17 digits, as with %.17g, and compute in doubles."
+
+
+def joined(earlier: Report, later: Report, most_mismatches: int = 1) -> Report:
+    """One report on two parts of a file: that of the part that decides, with the counts and errors of both."""
+
+    def gravity(report: Report) -> int:  # a part that could show nothing takes nothing away from those that match
+        return 0 if report.blind else ["match", "inconclusive", "mismatch"].index(report.verdict) + 1
+
+    both = earlier, later
+    return replace(
+        max(both, key=gravity),
+        count=earlier.count + later.count,
+        failures=earlier.failures + later.failures,
+        max_relative_error=float(np.max([each.max_relative_error for each in both])),
+        max_absolute_error=float(np.max([each.max_absolute_error for each in both])),
+        widest_tolerance=max(each.widest_tolerance for each in both),
+        worst=max(
+            filter(None, (each.worst for each in both)), key=lambda each: each.error + each.truth_error, default=None
+        ),
+        mismatches=[*earlier.mismatches, *later.mismatches][:most_mismatches],
+    )
