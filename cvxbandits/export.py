@@ -12,10 +12,10 @@ import numpy as np
 from flint import arb, ctx, fmpq
 
 from cvxbandits import verify
+from cvxbandits.balls import ZERO, balls, lower_ends, precision, rational, rationals, upper_ends
 from cvxbandits.errors import InputError, ProofError
-from cvxbandits.problem.balls import ZERO, balls, lower_ends, precision, rational, rationals, upper_ends
+from cvxbandits.linear.elimination import echelon
 from cvxbandits.problem.domains import Ball, Box, Polytope, Simplex
-from cvxbandits.problem.domains.interior import echelon
 from cvxbandits.problem.squares import split
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Quadratic
@@ -38,7 +38,7 @@ TIE_ROOM = arb(2) ** -900  # in a basis, an arm on a tie comes after those with 
 def certificate(step: Step, p: Array | None = None) -> Record:
     """The step's record, with its minimiser `p` and a `certificate` that `cvxbandits.verify` has accepted.
 
-    If rounding in a polytope's rows was forgiven, the record has the rows that were used, and `domain_as_given`.
+    If a polytope's rows were left out or loosened, the record has the rows that were used, and `domain_as_given`.
     Give `p` if the oracle has found it already.
 
     >>> import cvxbandits as cb
@@ -58,19 +58,16 @@ def certificate(step: Step, p: Array | None = None) -> Record:
     shifts = _shifts(step)
     record["p"], (step, kept) = p.tolist(), step.row().unmasked()
     if isinstance(step.domain, Polytope):
-        step = prove(step, p[kept]).step  # which rows are left out may depend on the answer
-        exact = step.domain.as_read()  # type: ignore[attr-defined]
-        if exact.to_record() != step.domain.to_record():
-            rows = {key: [_spread(row, kept, 0.0) for row in getattr(exact, key).tolist()] for key in ("A_eq", "A_ub")}
-            used = exact.to_record() | {key: each for key, each in rows.items() if each}
-            record |= {"domain": used, "domain_as_given": record["domain"]}
-        step = step.replaced(domain=exact)
+        step = prove(step, p[kept]).step  # with the rows that the proof left out
     reason: str | None = "no witness is accurate enough"
     with np.errstate(all="ignore"), precision(first_precision(step)):
         for draft in _drafts(step, p[kept]):
             draft |= {key: _spread(draft[key], kept, "0") for key in draft.keys() & {"over", "under", "point"}} | shifts
-            if (reason := verify.rejection(record | {"certificate": draft})) is None:
-                return record | {"certificate": draft}
+            proved = record | {"certificate": draft}
+            if isinstance(step.domain, Polytope):
+                proved = _with_rows_used(proved, step.domain, kept)
+            if (reason := verify.rejection(proved)) is None:
+                return proved
     raise ProofError(f"the verifier accepts no certificate for the oracle's answer: {reason}")
 
 
@@ -144,11 +141,11 @@ def _from_nested(step: Step, p: Array) -> Iterator[Record]:
 
 def _from_refinement(step: Step, p: Array) -> Iterator[Record]:
     program, own = Program(step), Program(step)  # the iterates keep changing the basis of theirs
-    zeros, rows = _zeros(step.domain), len(program.form.rows) - len(program.split)
+    rows = len(program.form.rows) - len(program.split)
     if not program.free.size:
         point = _texts(rationals(program.form.lower[: step.arms]))
         multipliers = _by_row(step.domain, np.full(rows, fmpq(0)))
-        yield {"argument": "gap", "digits": FEWEST_DIGITS, "point": point, "multipliers": multipliers} | zeros
+        yield {"argument": "gap", "digits": FEWEST_DIGITS, "point": point, "multipliers": multipliers}
         return
     ends = _halfway(p)
     tie = (ends[1] - ends[0]) * rational(verify.TIE) / 1024
@@ -167,7 +164,7 @@ def _from_refinement(step: Step, p: Array) -> Iterator[Record]:
         for digits in _ladder(ctx.prec // 2 + extra):
             point = _texts(_exact_point(own, witness.point, enclosure, ends, digits)[: step.arms])
             multipliers = _by_row(step.domain, np.array([_shortened(each, digits) for each in y]))
-            yield {"argument": "gap", "digits": digits, "point": point, "multipliers": multipliers} | zeros
+            yield {"argument": "gap", "digits": digits, "point": point, "multipliers": multipliers}
         if (attempts := attempts + 1) == MOST_ATTEMPTS:
             return
 
@@ -267,13 +264,27 @@ def _by_row(domain: Any, values: Array) -> list[str]:
     """Numbers for the rows of the standard form, as texts for the rows of the record."""
     if not isinstance(domain, Polytope):
         return _texts(values)
-    texts = np.full(len(domain.order), "0", dtype=object)
-    texts[domain.order[domain.reduction.table.kept]] = _texts(values)
+    texts = np.full(len(domain.system.kept), "0", dtype=object)
+    texts[domain.system.kept] = _texts(values)
     return texts.tolist()
 
 
-def _zeros(domain: Any) -> Record:
-    """The sums of a polytope's rows that hold variables at 0."""
-    combinations = domain.reduction.combinations if isinstance(domain, Polytope) else []
-    sums = [each.weights for each in combinations if each.row is None]
-    return {"zeros": [{str(domain.order[i]): str(y[i]) for i in np.flatnonzero(y)} for y in sums]} if sums else {}
+def _with_rows_used(record: Record, domain: Polytope, kept: Any) -> Record:
+    """The record with the rows as they were loosened, and without those that its exact point misses."""
+    system, draft, given = domain.system, record["certificate"], record["domain"]
+    rows = system.rows.where(system.rows.columns < domain.arms)
+    excess = rows.at(np.array(list(map(fmpq, draft["point"])))[kept])
+    used = system.kept | (excess == 0) | (system.unequal & (excess < 0))
+    zeros = [weights for weights in system.holds if used[list(weights)].all()]
+    numbers = np.cumsum(used) - 1
+    draft = draft | {"multipliers": np.array(draft["multipliers"])[used].tolist()}
+    if zeros:
+        draft["zeros"] = [{str(numbers[row]): str(weight) for row, weight in weights.items()} for weights in zeros]
+    if used.all() and not system.loosened.any():
+        return record | {"certificate": draft}
+    table, written = rows.table(domain.arms), {"name": domain.name}
+    for kind, chosen in [("eq", used & ~system.unequal), ("ub", used & system.unequal)]:
+        if chosen.any():
+            written[f"A_{kind}"] = [_spread(row, kept, 0.0) for row in table[chosen, :-1].astype(float).tolist()]
+            written[f"b_{kind}"] = table[chosen, -1].astype(float).tolist()
+    return record | {"domain": written, "domain_as_given": given, "certificate": draft}

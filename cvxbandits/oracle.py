@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from flint import arb
 
+from cvxbandits.balls import precision
 from cvxbandits.errors import InputError, ProofError
 from cvxbandits.limits import MAX_ENCLOSED_DIGITS
-from cvxbandits.problem.balls import precision
 from cvxbandits.problem.step import Step
 from cvxbandits.solution import Solution
 from cvxbandits.solvers.conic.agreement import confirm_custom_terms, confirm_none_better

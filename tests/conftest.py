@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from cvxbandits.cli import main
 
@@ -15,6 +15,7 @@ settings.register_profile(
     deadline=None,
     database=None,
     max_examples=60,
+    phases=[Phase.explicit, Phase.generate],  # most examples are seeds, which shrinking cannot simplify
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

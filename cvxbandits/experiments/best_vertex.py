@@ -15,8 +15,8 @@ from flint import fmpq_mat, fmpz_mat, nmod_mat
 from scipy.optimize import linprog
 from scipy.sparse import csc_array
 
+from cvxbandits.balls import rationals
 from cvxbandits.errors import InputError, ProofError
-from cvxbandits.problem.balls import rationals
 from cvxbandits.problem.domains import Polytope
 from cvxbandits.validation import Array
 

@@ -102,7 +102,7 @@ def comparator_for(
             raise InputError("comparator: a portfolio's loss is not linear, so it is held against assets only")
         with located("comparator"):
             domain = as_domain(given, learner.domain)
-            domain.bounds(arms)
+            domain.require_point(arms)
         noun = f"point of the given {domain.name}"
     elif advised:
         arms, noun = learner.experts, "expert"  # type: ignore[attr-defined]

@@ -24,21 +24,13 @@ def step_records(records: Iterable[tuple[int, Record]]) -> Iterator[StepRecord]:
         with located(f"line {line}"):
             if "learner" in record:
                 raise InputError("this is the first line of a trace, and not a step record")
-            step = Step.from_record(_with_masks(record))
+            step = Step.from_record(record)
             if not isinstance(label := record.get("id"), str | int | None) and not (
                 isinstance(label, float) and math.isfinite(label)
             ):
                 raise InputError(f"id: expected text or a number, got {shown(label)}")
             p = None if record.get("p") is None else answer(record["p"], step.arms)
         yield StepRecord(line, label, step, p)
-
-
-def _with_masks(record: Record) -> Record:
-    """Strict JSON has no Infinity, so a masked arm's loss may be that word in quotes."""
-    losses = record.get("losses")
-    if not (isinstance(losses, list) and str in map(type, losses)):
-        return record
-    return record | {"losses": [_not_finite(loss) if isinstance(loss, str) else loss for loss in losses]}
 
 
 def answer(values: Any, arms: int) -> Array:

@@ -211,7 +211,7 @@ class OnlineNewtonStep(MirrorDescent):
         super().__init__(integer(arms, "arms", 1, MAX_MATRIX_ARMS), **options)
         self._check_size((*self.batch, self.arms))
         self.beta, self.epsilon = within(beta, "beta", LEAST, MOST), within(epsilon, "epsilon", LEAST, MOST)
-        self.domain.bounds(self.arms)  # for its checks
+        self.domain.require_point(self.arms)
         self.matrix = np.broadcast_to(self.epsilon * np.eye(self.arms), (*self.batch, self.arms, self.arms)).copy()
 
     def scaled_regularizer(self, eta: Any) -> Regularizer:

@@ -88,7 +88,7 @@ class TsallisShannonFTRL(FollowTheLeader):
             else within(gamma, "gamma", 0, 1 / self.arms)
         )
         self.domain = Simplex(lower=self.gamma)
-        self.domain.bounds(self.arms)
+        self.domain.require_point(self.arms)
         if alpha is None:
             alpha = paper_alpha(self.gamma or self._paper_gamma(self.needs_horizon("alpha")))
         self.regularizer = entropy = TsallisShannon(self.cliques, alpha)

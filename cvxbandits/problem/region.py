@@ -15,15 +15,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cvxbandits.balls import EXACT_BITS, around, fractions, precision, rationals
 from cvxbandits.errors import InputError, UnsupportedError
 from cvxbandits.limits import MAX_POLYTOPE_ENTRIES
-from cvxbandits.problem.balls import EXACT_BITS, around, fractions, precision, rationals
+from cvxbandits.linear import presolve
+from cvxbandits.linear.forms import Forms
+from cvxbandits.linear.system import System
 from cvxbandits.problem.domains.base import Domain, StandardForm
 from cvxbandits.problem.domains.box import box_form
 from cvxbandits.problem.domains.polytope import Polytope
-from cvxbandits.problem.domains.reduction import Reduction
 from cvxbandits.problem.domains.simplex import simplex_form
-from cvxbandits.problem.domains.tableau import Tableau
 from cvxbandits.problem.terms import CustomRegularizer
 from cvxbandits.problem.terms.custom.tape import Affine, Tape
 from cvxbandits.validation import Array
@@ -183,18 +184,7 @@ def _with(domain: Domain, given: StandardForm, lower: Array, upper: Array, margi
 
 
 def _reduced(form: StandardForm) -> StandardForm:
-    """The form with a point inside it. Each variable is measured from its floor, and each cap gets a row."""
-    if (form.lower == -np.inf).any():
-        raise UnsupportedError("domain: give each arm a floor, since the custom term restricts several arms together")
-    size, caps = len(form.lower), np.flatnonzero(form.upper < np.inf)
-    floors, identity = rationals(form.lower), np.eye(size + len(caps))
-    rows = rationals(form.rows).reshape(-1, size)
-    equations = np.c_[rows, np.zeros((len(rows), len(caps))), rationals(form.totals) - rows.dot(floors)]
-    ceilings = np.c_[identity[caps] + identity[size:], rationals(form.upper[caps]) - floors[caps]]
-    entries = rationals(np.r_[equations, ceilings])
-    with np.errstate(all="ignore"):
-        reduction = Reduction(table := Tableau(entries, [""] * len(entries), np.full(len(entries), -1), exact=True))
-    lower, upper = form.lower.astype(object), form.upper.astype(object)
-    on_floor, on_cap = ~table.live[:size], caps[~table.live[size:]]
-    upper[on_floor], lower[on_cap] = lower[on_floor], upper[on_cap]
-    return form._replace(lower=lower, upper=upper, inside=fractions(reduction.inside[:size] + floors))
+    rows = Forms.from_table(rationals(np.c_[form.rows, form.totals]))
+    system = System(rows, np.full(rows.count, False), form.lower, form.upper, [""] * rows.count, EMPTY)
+    inside = fractions(presolve.reduce(system))
+    return form._replace(lower=system.lower, upper=system.upper, inside=inside)

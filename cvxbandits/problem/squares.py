@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from flint import ctx
 
+from cvxbandits.balls import balls, precision, rational, rationals
 from cvxbandits.errors import ProofError
-from cvxbandits.problem.balls import balls, precision, rational, rationals
 from cvxbandits.problem.terms.base import Curvature, Outer
 from cvxbandits.validation import Array
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 SIMPLEX = Simplex()
 FORMAT = 1
+MASK = "Infinity"
 # What a test vector, or a line that `solve` wrote, holds beside its step.
 OTHER_KEYS = ["id", "p", "expected", "format", "kind", "flags", "tolerance"]
 OTHER_KEYS += ["certified", "error_bound", "conic_p", "solver", "certificate", "domain_as_given"]
@@ -223,7 +224,7 @@ class Step:
         fields = keys(record, ["losses", "regularizer"], ["domain", "previous", "log_previous", "fixed", *OTHER_KEYS])
         if fields.get("format", FORMAT) != FORMAT:
             raise InputError(f"format: this release reads version {FORMAT}, got {shown(fields['format'])}")
-        losses = numbers(fields["losses"], "losses", finite=False)
+        losses = numbers(_with_masks(fields["losses"]), "losses", finite=False)
         if losses.ndim > 1:
             raise InputError(f"losses: expected a flat list of numbers, got shape {losses.shape}")
         given = ["regularizer", *["fixed"] * (fields.get("fixed") not in (None, []))]
@@ -232,19 +233,22 @@ class Step:
             for position, term in enumerate(part.terms):
                 if np.shape(term.weight) == (1,) and losses.size > 1:
                     raise InputError(f"{field}[{position}]: weight: a list needs {losses.size} entries, got 1")
-        domain = None if fields.get("domain") is None else domain_from_record(fields["domain"])
+        written = fields.get("domain_as_given", fields.get("domain"))  # a certificate's `domain` may lack some rows
+        domain = None if written is None else domain_from_record(written)
         points = {field: fields.get(field) for field in ("previous", "log_previous")}
         return Step(losses, parts["regularizer"], domain, **points, fixed=parts.get("fixed"))
 
     def to_record(self) -> dict[str, Any]:
-        """The step as a dict that `json.dumps` takes."""
+        """The step as a dict that `json.dumps` takes. Strict JSON has no Infinity, so a mask is that word in quotes."""
         if self.batch:
             raise InputError(f"a record holds one step, and this is a batch of {self.batch}; use rows()")
-        record: dict[str, Any] = {"losses": self.losses.tolist()}
+        record: dict[str, Any] = {"losses": [MASK if loss == np.inf else loss for loss in self.losses.tolist()]}
         for field, part in self._terms_by_field().items():
             record[field] = [term.row(self.losses.shape, ()).to_record() for term in part.terms]
         record["domain"] = self.domain.to_record()
-        return record | {field: point.tolist() for field, point in self._previous_by_field().items()}
+        for field, point in self._previous_by_field().items():  # a masked arm's entry does not count, and may be −∞
+            record[field] = np.where(np.isfinite(point), point, 0.0).tolist()
+        return record
 
     def _terms_by_field(self) -> dict[str, Regularizer]:
         return {"regularizer": self.regularizer} | ({} if self.fixed is None else {"fixed": self.fixed})
@@ -304,7 +308,8 @@ class Step:
 
     def _check_meaning(self) -> None:
         with located("domain"):
-            lower, upper = self.domain.bounds(self.arms)
+            self.domain.require_point(self.arms)
+        lower, upper = self.domain.bounds(self.arms)
         zero = (lower == 0) & (upper == 0)
         any_zero, any_negative = zero.any(), lower.min() < 0
         for term in self.penalty.terms:
@@ -351,3 +356,9 @@ class Step:
             where += rf",\quad \ell = ({losses})"
         constraints = rf"\quad\text{{subject to}}\quad {self.domain.latex()}"
         return rf"$$\min_p\ \langle \ell, p \rangle + {objective} {constraints} {where}$$"
+
+
+def _with_masks(losses: Any) -> Any:
+    if not isinstance(losses, list) or str not in map(type, losses):
+        return losses
+    return [np.inf if str(loss).lower().lstrip("+") in ("inf", "infinity") else loss for loss in losses]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import cvxpy as cp
 import numpy as np
 
-from cvxbandits.problem.balls import EXACT_BITS, balls, precision
+from cvxbandits.balls import EXACT_BITS, balls, precision
 from cvxbandits.validation import Array
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from flint import arb
 
-from cvxbandits.problem.balls import ZERO, balls, lower_ends, upper_ends
+from cvxbandits.balls import ZERO, balls, lower_ends, upper_ends
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms.base import total

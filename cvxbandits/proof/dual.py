@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb
 
-from cvxbandits.problem.balls import ZERO, balls, midpoints
+from cvxbandits.balls import ZERO, balls, midpoints
 from cvxbandits.problem.domains import Ball
 from cvxbandits.problem.region import region_of
 from cvxbandits.problem.step import Step

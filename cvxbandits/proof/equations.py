@@ -11,9 +11,9 @@ from flint import arb, ctx, fmpq
 from scipy import sparse
 from scipy.linalg import lapack
 
-from cvxbandits.problem.balls import ZERO, around, balls, rationals
+from cvxbandits.balls import ZERO, around, balls, rationals
+from cvxbandits.linear.elimination import echelon
 from cvxbandits.problem.domains.base import StandardForm
-from cvxbandits.problem.domains.interior import echelon
 from cvxbandits.validation import Array
 
 DENSE_WORK = 3e6  # up to this many multiplications, a product of dense matrices is quicker than SciPy's set-up

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb
 
-from cvxbandits.problem.balls import ZERO, lower_ends, rounded_ends, upper_ends
+from cvxbandits.balls import ZERO, lower_ends, rounded_ends, upper_ends
 from cvxbandits.proof.program import Program
 from cvxbandits.validation import Array
 

@@ -3,7 +3,7 @@
 import numpy as np
 from flint import arb, fmpq
 
-from cvxbandits.problem.balls import EXACT_BITS, ZERO, balls, precision
+from cvxbandits.balls import EXACT_BITS, ZERO, balls, precision
 from cvxbandits.problem.step import Step
 from cvxbandits.proof.equations import Equations
 from cvxbandits.validation import Array

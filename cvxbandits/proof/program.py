@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb, ctx, fmpq
 
+from cvxbandits.balls import ZERO, around, balls, rational, rationals
 from cvxbandits.errors import InputError
-from cvxbandits.problem.balls import ZERO, around, balls, rational, rationals
+from cvxbandits.linear.elimination import echelon
 from cvxbandits.problem.domains import Ball
-from cvxbandits.problem.domains.interior import echelon
 from cvxbandits.problem.region import region_of
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import CustomRegularizer, Euclidean, Quadratic, Regularizer, combined

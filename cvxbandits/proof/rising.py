@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb, ctx
 
-from cvxbandits.problem.balls import EXACT_BITS, ZERO, balls, precision
+from cvxbandits.balls import EXACT_BITS, ZERO, balls, precision
 from cvxbandits.problem.domains import Ball, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.validation import Array

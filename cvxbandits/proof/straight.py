@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from flint import arb, fmpq
 
-from cvxbandits.problem.balls import EXACT_BITS, balls, precision, product, rational, rationals
+from cvxbandits.balls import EXACT_BITS, balls, precision, product, rational, rationals
 from cvxbandits.problem.domains import Ball, Simplex
 from cvxbandits.problem.squares import squares
 from cvxbandits.problem.step import Step

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from flint import arb, fmpq
 
-from cvxbandits.problem.balls import balls, fractions, nearest_double, rational
+from cvxbandits.balls import balls, fractions, nearest_double, rational
 from cvxbandits.proof.program import Equation, Program
 from cvxbandits.proof.symbolic import Symbolic
 from cvxbandits.validation import Array

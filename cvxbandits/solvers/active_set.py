@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from flint import arb, arb_mat, ctx, fmpq, fmpq_mat
 
-from cvxbandits.problem.balls import ZERO, around, balls, midpoints, product, rational, rationals
+from cvxbandits.balls import ZERO, around, balls, midpoints, product, rational, rationals
 from cvxbandits.problem.domains import Ball, Polytope, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Separable

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from flint import arb
 
-from cvxbandits.problem.balls import ZERO
+from cvxbandits.balls import ZERO
 from cvxbandits.solvers.roots import INFINITY, positive_root
 
 ONE = arb(1)

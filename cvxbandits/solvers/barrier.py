@@ -3,7 +3,7 @@
 import numpy as np
 from flint import arb
 
-from cvxbandits.problem.balls import ZERO, midpoints
+from cvxbandits.balls import ZERO, midpoints
 from cvxbandits.proof.program import Program
 from cvxbandits.validation import Array
 

@@ -7,7 +7,7 @@ digits, and no basis is used that only the rounding of the rows keeps from being
 import numpy as np
 from flint import arb
 
-from cvxbandits.problem.balls import ZERO, midpoints
+from cvxbandits.balls import ZERO, midpoints
 from cvxbandits.proof.program import Program
 from cvxbandits.validation import Array
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 
 from flint import arb
 
-from cvxbandits.problem.balls import ZERO
+from cvxbandits.balls import ZERO
 from cvxbandits.problem.terms.base import Outer
 
 Row = Mapping[int, arb]

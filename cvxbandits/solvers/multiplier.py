@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb
 
-from cvxbandits.problem.balls import balls, midpoints
+from cvxbandits.balls import balls, midpoints
 from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms.base import total

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb, ctx
 
+from cvxbandits.balls import EXACT_BITS, ZERO, balls, precision
 from cvxbandits.errors import InputError
-from cvxbandits.problem.balls import EXACT_BITS, ZERO, balls, precision
 from cvxbandits.problem.domains import Ball, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import ComplementShannon, Separable

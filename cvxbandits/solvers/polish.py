@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from flint import arb
 
-from cvxbandits.problem.balls import ZERO, balls, midpoints
+from cvxbandits.balls import ZERO, balls, midpoints
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms.base import Curvature

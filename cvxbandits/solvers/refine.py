@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb, ctx
 
+from cvxbandits.balls import ZERO, midpoints
 from cvxbandits.errors import InputError, ProofError
-from cvxbandits.problem.balls import ZERO, midpoints
 from cvxbandits.problem.terms.base import Curvature, added
 from cvxbandits.proof.gap import Witness
 from cvxbandits.proof.program import Equation, Program

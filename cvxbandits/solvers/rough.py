@@ -5,7 +5,7 @@ import threading
 import numpy as np
 from cachetools import LRUCache, cached
 
-from cvxbandits.problem.balls import balls, precision
+from cvxbandits.balls import balls, precision
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.domains.base import StandardForm
 from cvxbandits.problem.step import Step

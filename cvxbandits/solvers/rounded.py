@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cvxbandits.balls import nearest_double
 from cvxbandits.errors import InputError
-from cvxbandits.problem.balls import nearest_double
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.proof import ties

@@ -11,9 +11,7 @@ from functools import partial
 import numpy as np
 from flint import arb, ctx, fmpq
 
-from cvxbandits.errors import InputError, ProofError, UnsupportedError
-from cvxbandits.limits import MAX_ORACLE_ARMS, MAX_ORACLE_MATRIX_ARMS
-from cvxbandits.problem.balls import (
+from cvxbandits.balls import (
     balls,
     fraction,
     midpoints,
@@ -21,7 +19,9 @@ from cvxbandits.problem.balls import (
     rational,
     rounded_ends,
 )
-from cvxbandits.problem.domains import Ball, Box
+from cvxbandits.errors import InputError, ProofError, UnsupportedError
+from cvxbandits.limits import MAX_ORACLE_ARMS, MAX_ORACLE_MATRIX_ARMS
+from cvxbandits.problem.domains import Ball, Box, Polytope
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Quadratic
 from cvxbandits.proof import gap, rising, ties
@@ -54,14 +54,24 @@ def prove(step: Step, start: Array, multipliers: Array | None = None) -> Proof:
 
     `step` is a single step without masked arms or terms of weight 0, as `Step.row` gives.
     """
+    proof = _by_any_route(step, start, multipliers)
+    if not (isinstance(domain := step.domain, Polytope) and (broken := domain.system.broken(proof.p)).size):
+        return proof
+    from cvxbandits.linear.presolve.dependence import largest_rows  # loads SciPy
+
+    other = domain.without(largest_rows(domain.system, proof.p))
+    proof = _by_any_route(step.replaced(domain=other), proof.p, None)
+    if other.system.broken(proof.p).size:
+        raise domain.system.in_doubt(domain.system.with_sources(broken))
+    return proof
+
+
+def _by_any_route(step: Step, start: Array, multipliers: Array | None) -> Proof:
     with np.errstate(all="ignore"):
         if (proof := _by_bracket(step, start)) is None:
             start = np.where(np.isfinite(start), start, 0.0)
             proof = _by_active_set(step, start) or _by_dual(step, start, multipliers) or _by_rising(step, start)
-        proof = proof or _by_polishing(step, start) or _by_refinement(step, start)
-        if (domain := step.domain.read_for(proof.p)) is step.domain:
-            return proof
-        return _by_refinement(step.replaced(domain=domain), proof.p)
+        return proof or _by_polishing(step, start) or _by_refinement(step, start)
 
 
 def prove_near(step: Step, log_p: Array, p: Array | None = None) -> tuple[Array, Array]:
@@ -88,7 +98,7 @@ def enclosures(step: Step, start: Array) -> Iterator[Array]:
         if (ends := rising.enclose(step, witness.short, witness.over)) is not None:
             yield _within_floors(step, np.array(list(map(arb.union, *ends))))
     ctx.prec = bits
-    program = Program(step.replaced(domain=step.domain.read_for(start)))
+    program = Program(prove(step, start).step if isinstance(step.domain, Polytope) else step)
     if not program.free.size:
         yield program.lower[: step.arms]
         return

@@ -6,8 +6,8 @@ from copy import copy
 import numpy as np
 from flint import arb, ctx
 
+from cvxbandits.balls import ZERO, midpoints
 from cvxbandits.errors import ProofError
-from cvxbandits.problem.balls import ZERO, midpoints
 from cvxbandits.proof.program import Program
 from cvxbandits.solvers.refine import Refinement, bits
 from cvxbandits.validation import Array

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from flint import arb
 
-from cvxbandits.problem.balls import around, balls, midpoints
+from cvxbandits.balls import around, balls, midpoints
 from cvxbandits.proof.program import Program
 from cvxbandits.solvers.basis import choose_basis, room
 from cvxbandits.validation import Array

@@ -7,7 +7,7 @@ A `pull` is that step relative to the variable.
 import numpy as np
 from flint import arb, ctx
 
-from cvxbandits.problem.balls import balls, midpoints
+from cvxbandits.balls import balls, midpoints
 from cvxbandits.proof.program import Program
 from cvxbandits.solvers.balance import balanced
 from cvxbandits.validation import Array

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cvxbandits as cb
-from cvxbandits.problem.balls import balls, precision, rationals, rounded_ends
+from cvxbandits.balls import balls, precision, rationals, rounded_ends
 from cvxbandits.proof import gap, ties
 from cvxbandits.proof.bracket import Tangents
 from cvxbandits.proof.program import Program

@@ -10,7 +10,7 @@ import pytest
 from random_polytopes import doubly_stochastic, grid_flows, occupancy_measures
 
 import cvxbandits as cb
-from cvxbandits.problem.balls import balls, precision
+from cvxbandits.balls import balls, precision
 from cvxbandits.solvers import search
 
 FUNCTIONS = {

@@ -8,7 +8,7 @@ import pytest
 from flint import arb, fmpq
 
 import cvxbandits as cb
-from cvxbandits.problem.balls import balls, precision, rationals
+from cvxbandits.balls import balls, precision, rationals
 from cvxbandits.problem.region import region_of
 from cvxbandits.proof import dual
 from cvxbandits.proof.equations import Equations, equations_of

@@ -12,7 +12,7 @@ import pytest
 from conftest import CASES, read_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_polytopes import STYLES, random_mdp, reachable, written
+from random_polytopes import STYLES, occupancy_measures, random_mdp, reachable, written
 from reference import entropy_minimiser, newton_minimiser
 from scipy.optimize import linprog
 from scipy.special import logsumexp
@@ -62,20 +62,64 @@ def test_mdps_with_decimal_probabilities(name):
     assert verified(cb.Step.from_record(record)) == meant_answer(losses, *in_fractions(record, None))
 
 
-def test_twelve_decimals_are_enough_to_tell_what_was_meant():
-    record, step = DECIMAL["twelve-decimals"], with_thirds("0.333333333333")
-    assert verified(step) == pytest.approx(meant_answer(record["losses"], *in_fractions(record, 4)), rel=2e-12, abs=0)
-    assert step.domain.implied == ([4], [])
-    proved = cb.certificate(step)
-    assert proved["domain_as_given"] == record["domain"]
-    assert sorted(proved["domain"]["A_eq"]) == sorted(record["domain"]["A_eq"][:4])
-    assert cb.solve(cb.Step.from_record(proved)).p.tolist() == proved["p"]
+def meets_every_row(domain, p):
+    """In fractions, to within 64 roundings of each row's own terms."""
+    tables = [(domain.A_eq, domain.b_eq, abs), (domain.A_ub, domain.b_ub, lambda excess: excess)]
+    for rows, totals, miss in tables:
+        for row, total in zip(rows.tolist(), totals.tolist(), strict=True):
+            terms = [*(Fraction(a) * Fraction(x) for a, x in zip(row, p, strict=True)), -Fraction(total)]
+            if miss(sum(terms)) > sum(map(abs, terms)) / 2**47:
+                return False
+    return True
 
 
-@pytest.mark.parametrize("third", ["0.33", "0.333", "0.333333", "0.333333333", repr(float(np.float32(1 / 3)))])
-def test_fewer_digits_leave_it_open_and_the_rows_are_named(third):
+@pytest.mark.parametrize("third", ["0.333333", "0.333333333", "0.333333333333", repr(float(np.float32(1 / 3)))])
+def test_rounded_digits_leave_it_open_and_the_rows_are_named(third):
     with pytest.raises(cb.InputError, match=r"rows A_eq\[0\], .*A_eq\[4\] nearly follow from one another"):
-        with_thirds(third)
+        cb.solve(with_thirds(third))
+
+
+def test_three_decimals_are_taken_as_given():
+    step = with_thirds("0.333")
+    p = verified(step)
+    assert meets_every_row(step.domain, p)
+    assert p[:2] == [0, 1]  # the first action loses a thousandth of its mass, and the next layer must add up to 1
+
+
+@pytest.mark.parametrize(
+    ("row", "total", "truth"),
+    [([2.0**-52, 0], 2.0**-54, [0.25, 0.75]), ([-1, -0.99999999998], -0.999999999995, [0.75, 0.25])],
+)
+def test_a_tiny_or_nearly_parallel_inequality_counts(row, total, truth):
+    step = cb.Step([0, 0], cb.Shannon(), cb.Polytope([[1, 1]], [1], [row], [total]))
+    assert verified(step) == pytest.approx(truth, rel=1e-12)
+    assert cb.check_step(step, truth).verdict == "match"
+    assert cb.check_step(step, [0.5, 0.5]).verdict == "mismatch"
+
+
+@given(SEEDS, st.integers(1, 60), st.booleans())
+def test_a_certified_point_meets_every_row_or_the_rows_are_named(seed, bits, unequal):
+    rng = np.random.default_rng(seed)
+    rows, point = np.r_[np.ones((1, 4)), rng.normal(size=(1, 4))], rng.dirichlet(np.ones(4))
+    near = rng.normal(size=2) @ rows + 2.0**-bits * rng.normal(size=4)
+    given = (rows, rows @ point, [near], [near @ point]) if unequal else ([*rows, near], [*rows @ point, near @ point])
+    try:
+        step = cb.Step(5 * rng.random(4), cb.Shannon(), cb.Polytope(*given))
+        p = verified(step)
+    except cb.InputError as error:
+        assert ("A_ub[0]" if unequal else "A_eq[2]") in str(error)
+    else:
+        assert meets_every_row(step.domain, p)
+
+
+def test_a_certificate_keeps_the_rows_as_given_and_can_be_solved_again():
+    rows = occupancy_measures(np.random.default_rng(1), 3, 3, 2)
+    last_layer = np.arange(14) >= 8
+    domain = cb.Polytope([*rows["A_eq"], last_layer * 1.0], [*rows["b_eq"], 1])
+    proved = cb.certificate(cb.Step(np.arange(14), cb.Shannon(), domain))
+    assert proved["domain_as_given"] == domain.to_record()
+    assert proved["domain"]["A_eq"] == rows["A_eq"].tolist()
+    assert cb.certificate(cb.Step.from_record(proved)) == proved
 
 
 @pytest.mark.parametrize("style", STYLES)
@@ -148,7 +192,7 @@ def test_a_thin_domain_is_not_taken_for_rounding(domain):
     assert verified(cb.Step([0, 100], cb.Shannon(), domain)) == [1, 3.720075976020836e-44]  # 1/(1 + e¹⁰⁰)
 
 
-@pytest.mark.parametrize("third", [0.33, 0.333, 0.3333, 1 / 3])
+@pytest.mark.parametrize("third", [0.333333, 1 / 3])
 @pytest.mark.parametrize("discount", [0.9, 0.99, 0.999])
 def test_a_discounted_mdp_with_a_redundant_sum(third, discount):
     moves = np.array([[third] * 3, [0.5, 0.5, 0], [0, 0.5, 0.5], [0.2, 0.3, 0.5], [0.5, 0, 0.5], [0.1, 0.6, 0.3]])
@@ -159,7 +203,7 @@ def test_a_discounted_mdp_with_a_redundant_sum(third, discount):
     if third == 1 / 3:
         assert verified(cb.Step([0] * 6, cb.Shannon(), padded)) == pytest.approx(plain, rel=1e-11)
     else:
-        with pytest.raises(cb.InputError, match="nearly follow"):
+        with pytest.raises(cb.InputError, match=r"A_eq\[3\]"):
             cb.Step([0] * 6, cb.Shannon(), padded)
 
 
@@ -286,3 +330,19 @@ def test_logarithms_of_underflowed_arms_under_a_term_that_is_nearly_entropy():
     step = cb.Step([0, 0, 3.5e6, 0, loss, 0], cb.Tsallis(q) + cb.L1(), cb.Polytope(rows, [5, 3, 4, 5]))
     power = (5 ** (q - 1) + 4 ** (q - 1) - loss * (q - 1)) / 2
     assert cb.solve(step).log_p[[1, 4]] == pytest.approx(np.log(power) / (q - 1), rel=1e-12)
+
+
+@pytest.mark.parametrize("engine", ["oracle", "fast"])
+def test_a_masked_arm_has_no_floor(engine):
+    assert cb.solve(cb.Step([0, 0, np.inf], cb.Shannon(), cb.Simplex(lower=0.4)), engine).p.tolist() == [0.5, 0.5, 0]
+    filled = cb.Simplex(lower=[0.25, 0.25, 0.5])
+    assert cb.solve(cb.Step([0, 0, np.inf], cb.Shannon(), filled), engine).p.tolist() == [0.5, 0.5, 0]
+    with pytest.raises(cb.InputError, match="empty"):
+        cb.Step([0, 0, 0], cb.Shannon(), cb.Simplex(lower=0.4))
+
+
+def test_a_certificate_with_a_masked_arm_is_strict_json():
+    step = cb.Step([0, 1, np.inf], cb.Shannon(), cb.Simplex(lower=0.4), log_previous=[-1, -1, -np.inf])
+    line = json.dumps(cb.certificate(step), allow_nan=False)
+    assert rejection(line) is None
+    assert cb.solve(cb.Step.from_record(json.loads(line))).p.tolist() == [0.6, 0.4, 0]

@@ -7,7 +7,7 @@ import pytest
 from flint import arb, fmpq
 
 from cvxbandits import L1, Ball, Box, Euclidean, Quadratic, Shannon, Step, Tsallis
-from cvxbandits.problem.balls import balls, precision, rationals
+from cvxbandits.balls import balls, precision, rationals
 from cvxbandits.problem.squares import squares
 from cvxbandits.proof import gap, rising, ties
 from cvxbandits.proof.program import Program

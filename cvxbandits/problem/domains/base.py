@@ -39,8 +39,7 @@ class Domain(ABC):
     def bounds(self, arms: int) -> tuple[Array, Array]:
         """Each arm's floor and cap, equal where the domain holds the arm at one of them. Do not modify.
 
-        A bound that the domain does not set is infinite.
-        Raises unless the domain has this many arms and at least one point.
+        A bound that the domain does not set is infinite. Raises unless the domain has this many arms.
         """
 
     @abstractmethod
@@ -50,9 +49,9 @@ class Domain(ABC):
     def of_arms(self, kept: Array) -> Domain:
         """The domain of the arms that are marked in `kept`, as if the others had never been there."""
 
-    def read_for(self, p: Array) -> Domain:
-        """The domain as it should be read for a minimiser near p. Only rounding can leave a choice."""
-        return self
+    def require_point(self, arms: int) -> None:
+        """Raise unless the domain has this many arms and at least one point."""
+        self.bounds(arms)
 
     @abstractmethod
     def to_record(self) -> dict[str, Any]: ...

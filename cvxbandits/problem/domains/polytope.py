@@ -13,22 +13,22 @@ from cachetools import LRUCache, cached
 from cvxbandits.errors import InputError
 from cvxbandits.limits import MAX_POLYTOPE_ENTRIES
 from cvxbandits.problem.domains.base import Domain, StandardForm
-from cvxbandits.problem.domains.meant import as_meant, is_residue
 from cvxbandits.validation import Array, numbers
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
-    from cvxbandits.problem.domains.reduction import Reduction
+    from cvxbandits.linear.system import System
 
-SMALL_ROW = 1e-3  # a row that is left out takes on the others' rounding, and loses three digits if it is this small
+EMPTY = "the polytope is empty: no p ≥ 0 satisfies"
 
 
 class Polytope(Domain):
     """{p ≥ 0 : A_eq p = b_eq, A_ub p ≤ b_ub}. Either pair may be left out.
 
-    An entry such as 0.1 or 1/3 is read as that fraction. A row that follows from others up to rounding is left
-    out, and `implied` lists those of A_eq and of A_ub. The order of the rows makes no difference.
+    An entry such as 0.1 or 1/3 is read as that fraction. A certified point meets every row to within a few roundings of
+    that row's own terms. `implied` lists the rows of A_eq and of A_ub that follow from others. The order of the rows
+    makes no difference.
     """
 
     name = "polytope"
@@ -46,13 +46,8 @@ class Polytope(Domain):
         entries = (len(self.b_eq) + len(self.b_ub)) * (self.arms + len(self.b_ub))
         if entries > MAX_POLYTOPE_ENTRIES:
             raise InputError(f"rows × (arms + inequalities) may be {MAX_POLYTOPE_ENTRIES:,}, got {entries:,}")
-        self._given = given = np.r_[np.c_[self.A_eq, self.b_eq], np.c_[self.A_ub, self.b_ub]]
-        self._cleaned = is_residue(given[:, :-1])
-        given[:, :-1][self._cleaned] = 0
-        # Rows are taken in an order of their own. Those with a total come last, and so are the ones to be left out:
-        # their terms are never all tiny.
-        unequal = np.arange(len(given)) >= len(self.b_eq)
-        self.order = np.lexsort([*given.T, np.count_nonzero(given, axis=1), given[:, -1] != 0, unequal])
+        self._table = np.r_[np.c_[self.A_eq, self.b_eq], np.c_[self.A_ub, self.b_ub]]
+        self._left_out: tuple[int, ...] = ()
 
     def constraints(self, p: cp.Expression) -> list[cp.Constraint]:
         equal = [self.A_eq @ p == self.b_eq] if self.b_eq.size else []
@@ -69,12 +64,12 @@ class Polytope(Domain):
 
     @cached_property
     def key(self) -> Hashable:
-        """Equal for polytopes that are read alike."""
-        return self.arms, len(self.b_eq), self._given.tobytes(), self.order.tobytes()
+        """Equal for polytopes with the same rows."""
+        return self.arms, len(self.b_eq), self._table.tobytes(), self._left_out
 
     @cached_property
-    def reduction(self) -> Reduction:
-        """The rows in `order`, reduced. Each inequality has a slack variable, in the same order."""
+    def system(self) -> System:
+        """The rows of A_eq and then of A_ub, reduced. Do not modify."""
         return self._reduced()[0]
 
     @cached_property
@@ -82,69 +77,48 @@ class Polytope(Domain):
         return self._reduced()[1]
 
     @cached(LRUCache(maxsize=8), lock=threading.Lock())
-    def _reduced(self) -> tuple[Reduction, StandardForm]:
+    def _reduced(self) -> tuple[System, StandardForm]:
         """This is costly, so equal polytopes share it. A file of steps makes a new one on each line."""
-        from cvxbandits.problem.balls import fractions, rationals  # loads python-flint
-        from cvxbandits.problem.domains.reduction import Reduction
-        from cvxbandits.problem.domains.tableau import Tableau
+        from cvxbandits.balls import fractions  # these load python-flint and SciPy
+        from cvxbandits.linear import presolve
+        from cvxbandits.linear.forms import Forms
+        from cvxbandits.linear.meant import all_as_meant
+        from cvxbandits.linear.system import System
 
-        equalities, rows = len(self.b_eq), self._given[self.order]
-        slacks = np.where(self.order < equalities, -1, self.arms - 1 + np.cumsum(self.order >= equalities))
-        doubles = np.c_[rows[:, :-1], np.eye(len(rows))[:, self.order >= equalities], rows[:, -1]]
-        values, places = np.unique(doubles, return_inverse=True)
-        entries = rationals(list(map(as_meant, values.tolist())))[places].reshape(doubles.shape)
-        names = [f"A_eq[{row}]" if row < equalities else f"A_ub[{row - equalities}]" for row in self.order]
-        with np.errstate(all="ignore"):
-            reduction = Reduction(table := Tableau(entries, names, slacks, exact=False))
-        rows, upper = table.entries[table.kept], np.where(table.live, np.inf, 0.0)
-        return reduction, StandardForm(
-            rows[:, :-1], rows[:, -1], np.zeros(len(upper)), upper, fractions(reduction.inside)
-        )
+        names = [f"A_eq[{row}]" for row in range(len(self.b_eq))] + [f"A_ub[{row}]" for row in range(len(self.b_ub))]
+        unequal = np.arange(len(names)) >= len(self.b_eq)
+        rows = Forms.from_table(self._table).map(all_as_meant)
+        system = System(rows, unequal, np.zeros(self.arms), np.full(self.arms, np.inf), names, EMPTY)
+        for row in self._left_out:
+            system.leave_out(row)
+        inside = presolve.reduce(system)
+        table = system.rows[np.flatnonzero(system.kept)].table(len(inside))
+        return system, StandardForm(table[:, :-1], table[:, -1], system.lower, system.upper, fractions(inside))
 
     @property
     def implied(self) -> tuple[list[int], list[int]]:
-        rows, equalities = sorted(self.order[~self.reduction.table.kept].tolist()), len(self.b_eq)
-        return [row for row in rows if row < equalities], [row - equalities for row in rows if row >= equalities]
+        left_out, equalities = ~self.system.kept, len(self.b_eq)
+        return np.flatnonzero(left_out[:equalities]).tolist(), np.flatnonzero(left_out[equalities:]).tolist()
 
     @cached_property
     def equalities(self) -> tuple[Array, Array]:
         """A_eq and b_eq without the implied rows."""
-        rows = np.delete(self._given[: len(self.b_eq)], self.implied[0], axis=0)
-        return rows[:, :-1], rows[:, -1]
+        return np.delete(self.A_eq, self.implied[0], axis=0), np.delete(self.b_eq, self.implied[0])
 
     @cached_property
     def inequalities(self) -> tuple[Array, Array]:
         """A_ub and b_ub without the implied rows."""
-        rows = np.delete(self._given[len(self.b_eq) :], self.implied[1], axis=0)
-        return rows[:, :-1], rows[:, -1]
+        return np.delete(self.A_ub, self.implied[1], axis=0), np.delete(self.b_ub, self.implied[1])
 
     def of_arms(self, kept: Array) -> Polytope:
         self.standard_form(len(kept))
         return Polytope(self.A_eq[:, kept], self.b_eq, self.A_ub[:, kept], self.b_ub)
 
-    def read_for(self, p: Array) -> Polytope:
-        """If a row that was left out for its rounding has only tiny terms at p, leave out a large one instead."""
-        rounded = [each for each in self.reduction.combinations if each.row is not None and not each.exact]
-        if not rounded:
-            return self
-        rows = abs(self._given[self.order])
-        sizes = rows @ np.append(p, 1.0)
-        terms = [(abs(each.weights.astype(float)) * sizes, each.row) for each in rounded]
-        if all(weighted[row] >= SMALL_ROW * weighted.max() for weighted, row in terms):
-            return self
+    def without(self, rows: tuple[int, ...]) -> Polytope:
+        """The same polytope, for a solver that is to leave out these rows."""
         other = Polytope(self.A_eq, self.b_eq, self.A_ub, self.b_ub)
-        other.order = self.order[np.argsort(sizes / np.maximum(rows.max(axis=1), 5e-324), kind="stable")]
+        other._left_out = rows
         return other
-
-    def as_read(self) -> Polytope:
-        """A polytope that says exactly what this one was taken to mean. It differs only if rounding was forgiven."""
-        if all(each.exact for each in self.reduction.combinations) and not self._cleaned.any():
-            return self
-        rows, table = self._given[self.order], self.reduction.table
-        equal, at_most, held = rows[table.kept & ~table.loose], rows[table.kept & table.loose], ~table.live[: self.arms]
-        if held.any() or not table.kept.any():
-            equal = np.vstack([equal, np.append(held, 0)])
-        return Polytope(equal[:, :-1], equal[:, -1], at_most[:, :-1], at_most[:, -1]).as_read()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Polytope) and self.key == other.key

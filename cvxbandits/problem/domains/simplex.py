@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxbandits.errors import InputError
+from cvxbandits.linear.meant import as_meant
 from cvxbandits.problem.domains.base import StandardForm
 from cvxbandits.problem.domains.box import Bounded, box_form, read_bound
-from cvxbandits.problem.domains.meant import as_meant
 from cvxbandits.validation import Array, number
 
 if TYPE_CHECKING:
@@ -44,18 +44,25 @@ class Simplex(Bounded):
 
     def _checked_bounds(self, arms: int) -> tuple[Array, Array]:
         lower, upper = super()._checked_bounds(arms)
-        for field, bound, sign in [("lower", lower, 1), ("upper", upper, -1)][: 1 + self.capped]:
+        for bound, sign in [(lower, 1), (upper, -1)] if self.capped else [(lower, 1)]:
             excess = sign * (exact_sum(bound) - Fraction(self.total))
             within_rounding = abs(excess) <= ROUNDING * exact_sum(abs(bound))
             if within_rounding and (excess >= 0 or exact_sum(bound, as_meant) == as_meant(self.total)):
                 return bound, bound
-            if excess > 0:
-                raise InputError(
-                    f"{field}: the domain is empty, since the {arms} bounds add up to "
-                    f"{float(min(excess, Fraction(1e308))):.3g} {'more' if sign > 0 else 'less'} "
-                    f"than the total of {self.total:g}"
-                )
         return lower, upper
+
+    def require_point(self, arms: int) -> None:
+        lower, upper = self.bounds(arms)
+        if self.plain or lower is upper:
+            return
+        if (excess := exact_sum(lower) - Fraction(self.total)) > 0:
+            raise self._empty("lower", arms, excess, "more")
+        if self.capped and (lack := Fraction(self.total) - exact_sum(upper)) > 0:
+            raise self._empty("upper", arms, lack, "less")
+
+    def _empty(self, field: str, arms: int, miss: Fraction, side: str) -> InputError:
+        amount = f"{float(min(miss, Fraction(1e308))):.3g} {side} than the total of {self.total:g}"
+        return InputError(f"{field}: the domain is empty, since the {arms} bounds add up to {amount}")
 
     def standard_form(self, arms: int) -> StandardForm:
         form = self._form

@@ -7,8 +7,8 @@ describe another function than cvxpy's. They can only turn an answer into an err
 import numpy as np
 from flint import arb
 
+from cvxbandits.balls import precision
 from cvxbandits.errors import ProofError
-from cvxbandits.problem.balls import precision
 from cvxbandits.problem.region import region_of
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import CustomRegularizer

@@ -28,7 +28,6 @@ class PolytopeRows:
                 norms.append(np.where(largest > 0, largest, 1.0))
                 self.blocks.append(RowBlock(name, sparse.csr_array(rows / norms[-1][:, None]), totals / norms[-1]))
         self._norms = np.concatenate([np.empty(0), *norms])
-        self._places = np.argsort(np.argsort(domain.order[domain.reduction.table.kept]))
         self.key = self._equalities.tobytes(), domain.inequalities[0].tobytes()  # the totals are parameters
 
     @cached_property
@@ -48,7 +47,7 @@ class PolytopeRows:
         """For the rows of the standard form, from the blocks' duals and what was taken out of the costs."""
         y = -duals / self._norms
         y[: len(self._equalities)] += self._fitted(taken_out)
-        return y[self._places]
+        return y
 
 
 @lru_cache(maxsize=8)

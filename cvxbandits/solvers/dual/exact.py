@@ -7,7 +7,7 @@ import numpy as np
 from flint import fmpq_mat, fmpz_mat
 from scipy.linalg import lapack
 
-from cvxbandits.problem.balls import rationals
+from cvxbandits.balls import rationals
 from cvxbandits.proof.parabolas import Parabolas
 from cvxbandits.solvers.dual.newton import Newton
 from cvxbandits.validation import Array

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvxbandits.problem.balls import precision, rationals, rounded_ends
+from cvxbandits.balls import precision, rationals, rounded_ends
 from cvxbandits.problem.domains import Polytope
 from cvxbandits.problem.region import region_of
 from cvxbandits.problem.step import Step

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from flint import arb, ctx
 
-from cvxbandits.problem.balls import ZERO, balls, midpoints
+from cvxbandits.balls import ZERO, balls, midpoints
 from cvxbandits.problem.step import Step
 from cvxbandits.proof.dual import Answers, Witness
 from cvxbandits.proof.equations import Equations

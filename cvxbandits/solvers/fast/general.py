@@ -13,6 +13,7 @@ from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import CliqueTerm, TsallisShannon
 from cvxbandits.solution import Solution
 from cvxbandits.solvers.fast import dense, kinks, multiplier, polytope, simplex, squares
+from cvxbandits.solvers.fast.arithmetic import TINY
 from cvxbandits.solvers.fast.arms import ABSOLUTE, COMPLEMENT
 from cvxbandits.solvers.fast.atoms import atoms_of, has_floors, no_kernel, steep
 from cvxbandits.solvers.fast.equations import equations_of
@@ -20,6 +21,7 @@ from cvxbandits.solvers.fast.layout import CUSTOM, Layout, Part, lay_out, parts_
 from cvxbandits.validation import Array
 
 TIGHT = 1e-12  # relative: bounds whose sum is this near the total may be the domain's only point
+ROW_ERROR = 1e-12  # of a row's terms: a tenth of the accuracy that is promised
 FAR = 1e6  # times a ball's radius: a bound that keeps the search finite, and that no answer reaches
 
 
@@ -43,7 +45,7 @@ def solve_general(step: Step) -> Solution:
     separable, matrices, cliques = parts_of(step)
     lower, upper = domain.bounds(step.arms)
     masked = step.losses.reshape(-1, step.arms) == np.inf if step.losses.max() == np.inf else None
-    if masked is not None and (cliques or on_polytope or _tight(step, masked)):
+    if masked is not None and (cliques or on_polytope or lower is upper or _tight(step, masked)):
         return _without_masked_arms(step)
     if lower is upper:  # a single point
         return Solution(np.broadcast_to(lower, shape).copy())
@@ -134,6 +136,8 @@ def _stay(layout: Layout, p: Array, log_p: Array) -> bool:
 
 
 def _solve_on_polytope(domain: Any, layout: Layout, atoms: Array, p: Array, log_p: Array) -> bool:
+    from cvxbandits.linear.presolve.dependence import largest_rows  # loads SciPy
+
     if not (steep(atoms, layout.weights) | (layout.upper == 0)).all():
         raise no_kernel("a polytope with an arm whose slope is finite at 0")
 
@@ -143,12 +147,20 @@ def _solve_on_polytope(domain: Any, layout: Layout, atoms: Array, p: Array, log_
 
     if not solve(domain):
         return False
-    for row in p:  # where rounding leaves a choice of equations, the small entries decide it
-        if (reading := domain.read_for(row)) is not domain:
-            row[0] = np.nan
-            if not solve(reading):
-                return False
+    for row in np.flatnonzero(_misses_a_row(domain, p)):
+        other, p[row, 0] = domain.without(largest_rows(domain.system, p[row])), np.nan
+        if not solve(other) or _misses_a_row(domain, p[row]):
+            return False
     return True
+
+
+def _misses_a_row(domain: Polytope, p: Array) -> Array:
+    """For each point, whether it misses one of the rows that were left out by more than this engine's accuracy."""
+    equal, at_most = domain.implied
+    rows, totals = np.r_[domain.A_eq[equal], domain.A_ub[at_most]], np.r_[domain.b_eq[equal], domain.b_ub[at_most]]
+    excess = p @ rows.T - totals
+    excess[..., : len(equal)] = abs(excess[..., : len(equal)])
+    return np.asarray((excess > ROW_ERROR * ((p + TINY) @ abs(rows.T) + abs(totals))).any(axis=-1))
 
 
 def _solve_dense(step: Step, layout: Layout, parts: list[Part], radius: float, p: Array) -> bool:

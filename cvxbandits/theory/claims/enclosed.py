@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 from flint import arb
 
-from cvxbandits.problem.balls import rational
+from cvxbandits.balls import rational
 from cvxbandits.problem.terms import Regularizer, Term, combined
 from cvxbandits.theory.claims.floats import note, stored_floats
 from cvxbandits.validation import Array

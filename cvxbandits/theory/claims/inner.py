@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from flint import arb, arb_mat, ctx
 
-from cvxbandits.problem.balls import balls, lower_ends, midpoints, upper_ends
+from cvxbandits.balls import balls, lower_ends, midpoints, upper_ends
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer

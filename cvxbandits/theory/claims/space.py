@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from cvxbandits.balls import balls, precision
 from cvxbandits.errors import InputError, UnsupportedError
-from cvxbandits.problem.balls import balls, precision
 from cvxbandits.problem.domains import Box, Domain, Simplex
 from cvxbandits.problem.domains.simplex import exact_sum
 from cvxbandits.problem.step import Step

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from flint import arb
 
+from cvxbandits.balls import balls, lower_ends, midpoints, precision, upper_ends
 from cvxbandits.engines import engine_named
 from cvxbandits.errors import InputError, ProofError, UnsupportedError
-from cvxbandits.problem.balls import balls, lower_ends, midpoints, precision, upper_ends
 from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Quadratic, Regularizer, Term, combined

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from flint import arb, ctx
 
-from cvxbandits.problem.balls import midpoints
+from cvxbandits.balls import midpoints
 from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb
 
+from cvxbandits.balls import balls, precision
 from cvxbandits.errors import ProofError
-from cvxbandits.problem.balls import balls, precision
 from cvxbandits.problem.step import Step
 from cvxbandits.solvers.search import enclosures, first_precision
 from cvxbandits.theory.claims.enclosed import Undecided, is_infinite

@@ -113,7 +113,7 @@ class CustomRegularizer(Term):
         return not self.reading(arms).p.is_nonneg()
 
     def undefined(self, p: Array) -> Array:
-        from cvxbandits.problem.balls import EXACT_BITS, balls, precision
+        from cvxbandits.balls import EXACT_BITS, balls, precision
 
         for bits in (64, EXACT_BITS):  # a few are enough, unless p is next to the edge of the domain
             with precision(bits), np.errstate(all="ignore"):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.problem.balls import around
+from cvxbandits.balls import around
 from cvxbandits.problem.terms.base import like
 from cvxbandits.problem.terms.custom.atoms import Atom, Power
 from cvxbandits.problem.terms.custom.tape import Affine, Tape

@@ -2,10 +2,11 @@
 
 from fractions import Fraction
 
+import numpy as np
+
 from cvxbandits.validation import Array
 
 TYPED_DIGITS = 12  # one computed double in 10,000 is so short by chance, and is then moved by under half an ulp
-GRAIN = 2.0**-53  # the gap between the doubles just below 1
 
 
 def as_meant(value: float) -> Fraction:
@@ -22,11 +23,9 @@ def as_meant(value: float) -> Fraction:
     return simple if short and float(simple) == value else Fraction(value)
 
 
-def is_difference(values: Array) -> Array:
-    """Which are small, and yet whole grains, as 1 − x is? Their rounding is that of 1, and not their own."""
-    return (values != 0) & (abs(values) < 1e-4) & (values % GRAIN == 0)  # by chance one in 10,000 is
+def all_as_meant(values: Array) -> Array:
+    """`as_meant` of each double, as python-flint's fractions."""
+    from cvxbandits.balls import rationals  # loads python-flint
 
-
-def is_residue(values: Array) -> Array:
-    """Which are no more than what 1 − x leaves when x is a sum of probabilities that should have been 1?"""
-    return is_difference(values) & (abs(values) <= 8 * GRAIN)
+    distinct, places = np.unique(values, return_inverse=True)
+    return rationals(np.array(list(map(as_meant, distinct.tolist())), dtype=object))[places]

@@ -1,0 +1,1 @@
+"""Linear equations and inequalities, kept sparse and exact. All of it is trusted, except for `presolve`."""
