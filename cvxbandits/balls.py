@@ -4,12 +4,13 @@ A ball is a midpoint and a radius, and every operation on balls encloses the exa
 comparison of balls is true only if it holds for all their points.
 """
 
+import math
 import threading
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from flint import arb, ctx, fmpq, fmpq_mat
+from flint import arb, ctx, fmpq
 
 from cvxbandits.validation import Array
 
@@ -19,6 +20,8 @@ lower_ends = np.frompyfunc(arb.lower, 1, 1)
 upper_ends = np.frompyfunc(arb.upper, 1, 1)
 ZERO = arb(0)
 EXACT_BITS = 2200  # enough to add any doubles without rounding
+
+MOST_FACTORS = 4  # up to this exponent a power is a product, which is quicker and keeps exact numbers exact
 
 _LOCK = threading.RLock()
 
@@ -69,12 +72,50 @@ def around(values: Array) -> Array:
     return balls([value if isinstance(value, float) else rational(value) for value in values])
 
 
-def product(matrix: Array, vector: Array) -> Array:
-    """matrix · vector. For fractions flint is far quicker, since it reduces each sum only once."""
-    if not (matrix.size and isinstance(vector[0], fmpq)):
-        return matrix.dot(vector)
-    return np.array((fmpq_mat(matrix.tolist()) * fmpq_mat(vector[:, None].tolist())).entries())
+def power(z: Array, exponent: Fraction) -> Array:
+    """z to an exact exponent, for doubles, balls or symbols. Only whole exponents take negative numbers.
+
+    python-flint's own power of a ball around 0 is undefined. Here it holds the powers of the part that has any.
+    """
+    if z.dtype != object:
+        return z ** float(exponent)
+    kind = type(z.flat[0])
+    if exponent.denominator == 1 and 0 <= exponent <= MOST_FACTORS:
+        return math.prod([z] * (int(exponent) - 1), start=z) if exponent else np.full(z.shape, kind(1))
+    exact = kind(rational(exponent))
+    powers = z**exact
+    if kind is arb and exponent > 0:
+        for place in zip(*np.nonzero(~is_finite(powers)), strict=True):
+            if z[place].contains(0):
+                largest = z[place].abs_upper() ** exact
+                powers[place] = largest.union(-largest if exponent.denominator == 1 else 0)
+    return powers
+
+
+def is_finite(enclosure: Array) -> Array:
+    return np.fromiter(map(arb.is_finite, enclosure.flat), bool, enclosure.size).reshape(enclosure.shape)
+
+
+def _least(a: Any, b: Any) -> Any:
+    return a.min(b) if isinstance(a, arb) else min(a, b)
+
+
+def _greatest(a: Any, b: Any) -> Any:
+    return a.max(b) if isinstance(a, arb) else max(a, b)
+
+
+# NumPy's minimum and maximum return one of their arguments, which is wrong for balls that overlap.
+least: Any = np.frompyfunc(_least, 2, 1)
+greatest: Any = np.frompyfunc(_greatest, 2, 1)
 
 
 def nearest_double(value: fmpq) -> float:
     return int(value.p) / int(value.q)  # Python rounds this correctly, ties to even
+
+
+def bits(ratio: arb) -> int:
+    """About log₂ of the ratio, and at least 0."""
+    if not ratio.is_finite():
+        return 0
+    mantissa, exponent = ratio.mid().man_exp()
+    return max(int(mantissa.bit_length() + exponent), 0)

@@ -1,8 +1,11 @@
 """Choose an engine. Each is imported on first use, since cvxpy and numba are slow to load."""
 
+from __future__ import annotations
+
+import sys
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +13,9 @@ from cvxbandits.errors import BeyondDoublesError, InputError, UnsupportedError
 from cvxbandits.problem.step import Step
 from cvxbandits.solution import Engine, Solution
 from cvxbandits.validation import choice, shown
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 ENGINES = {"oracle": "cvxbandits.oracle", "fast": "cvxbandits.solvers.fast"}
 
@@ -21,19 +27,38 @@ def engine_named(engine: str | Engine) -> Engine:
     return import_module(ENGINES[choice(engine, ENGINES, "engine")]).solve
 
 
-def solve(step: Step, engine: str = "oracle", *, solver: str | None = None, certify: bool = True) -> Solution:
-    """Solve a step.
+def is_problem(value: object) -> bool:
+    """Is it a cvxpy problem? Whoever has made one has loaded cvxpy."""
+    return "cvxpy" in sys.modules and isinstance(value, sys.modules["cvxpy"].Problem)
 
-    The oracle poses it in cvxpy, solves it with `solver` (Clarabel, SCS or ECOS), and proves the
+
+def solve(
+    step: Step | cp.Problem, engine: str = "oracle", *, solver: str | None = None, certify: bool = True
+) -> Solution:
+    """Solve a step, or a cvxpy problem.
+
+    The oracle poses a step in cvxpy, solves it with `solver` (Clarabel, SCS or ECOS), and proves the
     correctly rounded minimiser. With `certify=False` it returns the conic solver's unproved answer.
     The fast engine uses closed forms and root-finds, and proves nothing.
 
     >>> import cvxbandits as cb
     >>> cb.solve(cb.Step([0, 50], cb.Shannon())).p.tolist()
     [1.0, 1.9287498479639178e-22]
+
+    For a cvxpy problem, this takes the place of `problem.solve()`. It sets each variable's value to the correctly
+    rounded minimiser, or raises an error and leaves them without a value.
+
+    >>> import cvxpy as cp
+    >>> x = cp.Variable(2)
+    >>> cb.solve(cp.Problem(cp.Maximize(cp.sum(x)), [cp.norm(x) <= 1])).certified, x.value.tolist()
+    (True, [0.7071067811865476, 0.7071067811865476])
     """
+    if is_problem(step):
+        if choice(engine, ENGINES, "engine") != "oracle":
+            raise UnsupportedError("engine: only the oracle solves a cvxpy problem")
+        return import_module(ENGINES["oracle"]).solve_problem(step, solver, certify)
     if not isinstance(step, Step):
-        raise InputError(f"expected a Step (for a record, use Step.from_record), got {shown(step)}")
+        raise InputError(f"expected a Step (for a record, use Step.from_record) or a cvxpy Problem, got {shown(step)}")
     if choice(engine, ENGINES, "engine") == "oracle":
         return _oracle()(step, solver, certify)
     if solver is not None:

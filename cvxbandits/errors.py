@@ -21,6 +21,9 @@ class ProofError(CvxbanditsError, ArithmeticError):
     """The oracle could not prove an answer, and so gives none."""
 
 
+UNBOUNDED = "the problem is unbounded: the objective keeps improving as the variables grow, as far as doubles go"
+
+
 class located:
     """Put `place`, such as a line or a field, in front of any of our errors raised inside."""
 

@@ -6,26 +6,26 @@ verifier picks the first that proves the oracle's answer.
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from flint import arb, ctx, fmpq
 
 from cvxbandits import verify
-from cvxbandits.balls import ZERO, balls, lower_ends, precision, rational, rationals, upper_ends
+from cvxbandits.balls import ZERO, balls, bits, is_finite, lower_ends, precision, rational, rationals, upper_ends
 from cvxbandits.errors import InputError, ProofError
-from cvxbandits.linear.elimination import echelon
-from cvxbandits.problem.domains import Ball, Box, Polytope, Simplex
+from cvxbandits.problem.domains import Ball, Polytope, Simplex
 from cvxbandits.problem.squares import split
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import Quadratic
-from cvxbandits.proof import gap, rising
+from cvxbandits.problem.step_region import kinked_arms
+from cvxbandits.problem.terms import Quadratic, Regularizer, combined
+from cvxbandits.proof import rising
 from cvxbandits.proof.program import Program
-from cvxbandits.proof.straight import Planes
-from cvxbandits.solvers import active_set, multiplier, nested
-from cvxbandits.solvers.basis import choose_basis, room
-from cvxbandits.solvers.refine import bits
-from cvxbandits.solvers.search import check_size, first_precision, iterates, prove
+from cvxbandits.solvers import general
+from cvxbandits.solvers.interior.basis import Tableau, room
+from cvxbandits.solvers.multiplier import nested, steep
+from cvxbandits.solvers.search import check_size, deepest, first_precision, prove_as_used
 from cvxbandits.validation import Array, shown
 
 Record = dict[str, Any]
@@ -49,7 +49,7 @@ def certificate(step: Step, p: Array | None = None) -> Record:
     """
     if not isinstance(step, Step):
         raise InputError(f"expected a Step (for a record, use Step.from_record), got {shown(step)}")
-    record = step.to_record()
+    record = _strict(step.to_record())
     check_size(step)
     if p is None:
         from cvxbandits.oracle import solve  # loads cvxpy
@@ -58,7 +58,7 @@ def certificate(step: Step, p: Array | None = None) -> Record:
     shifts = _shifts(step)
     record["p"], (step, kept) = p.tolist(), step.row().unmasked()
     if isinstance(step.domain, Polytope):
-        step = prove(step, p[kept]).step  # with the rows that the proof left out
+        step = prove_as_used(step, p[kept])[0]  # with the rows that the proof left out
     reason: str | None = "no witness is accurate enough"
     with np.errstate(all="ignore"), precision(first_precision(step)):
         for draft in _drafts(step, p[kept]):
@@ -69,6 +69,14 @@ def certificate(step: Step, p: Array | None = None) -> Record:
             if (reason := verify.rejection(proved)) is None:
                 return proved
     raise ProofError(f"the verifier accepts no certificate for the oracle's answer: {reason}")
+
+
+def _strict(record: Record) -> Record:
+    """Strict JSON has no Infinity. A masked arm's loss is that word in quotes, and its `log_previous` is idle."""
+    record["losses"] = ["Infinity" if loss == math.inf else loss for loss in record["losses"]]
+    if "log_previous" in record:
+        record["log_previous"] = [0.0 if log == -math.inf else log for log in record["log_previous"]]
+    return record
 
 
 def _spread(values: list[Any], kept: Any, filler: Any) -> list[Any]:
@@ -86,7 +94,7 @@ def _shifts(step: Step) -> Record:
 def _drafts(step: Step, p: Array) -> Iterator[Record]:
     """From the quickest solver to the most general."""
     first = ctx.prec
-    for drafts in (_from_bracket, _from_active_set, _from_nested, _from_refinement):
+    for drafts in (_from_steep, _from_nested, _from_gap):
         ctx.prec = first
         yield from drafts(step, p)
 
@@ -101,30 +109,17 @@ def _gaps(point: Array, multipliers: list[fmpq], rungs: Iterable[int]) -> Iterat
         yield {"argument": "gap", "digits": digits, "point": _texts(point), "multipliers": _texts(multipliers)}
 
 
-def _from_bracket(step: Step, p: Array) -> Iterator[Record]:
-    if (points := _bracket_points(step, p)) is not None:
-        yield from _brackets(*points, first_precision(step))
-
-
-def _from_active_set(step: Step, p: Array) -> Iterator[Record]:
-    wanted = first_precision(step) + active_set.ZERO_BITS
-    if active_set.has_lines(step):
-        if (exact := active_set.along_lines(step, p)) is not None:
-            ball = isinstance(step.domain, Ball)
-            yield from _gaps(exact, [fmpq(0)], _ladder(wanted)) if ball else _brackets(exact, exact, wanted)
-    elif active_set.applies(step) and not step.is_coordinatewise and (planes := Planes(step)).definite:
-        method = active_set.ActiveSet(planes, p)
-        point, price = method.exact()
-        if planes.is_minimiser(point, price):
-            yield from _gaps(point, [] if isinstance(step.domain, Box) else [-price], _ladder(wanted))
-        elif isinstance(step.domain, Ball):
-            for point, shrink in method.on_sphere(ctx.prec):
-                yield from _gaps(point, [shrink], _digits(ctx.prec))
+def _from_steep(step: Step, p: Array) -> Iterator[Record]:
+    if steep.applies(step) and (estimate := steep.newton(step, p)) is not None:
+        with precision(steep.BITS):
+            _, short, over = steep.claims(step, estimate)
+        if is_finite(points := np.array([over.low, short.high])).all():
+            yield from _brackets(rationals(points[0]), rationals(points[1]), first_precision(step))
 
 
 def _from_nested(step: Step, p: Array) -> Iterator[Record]:
     for short, over, _ in nested.witnesses(step, p, ctx.prec) if nested.applies(step) else []:
-        if rising.enclose(step, short, over) is None:
+        if rising.enclose(rising.Slopes(step), short, over) is None:
             continue
         wanted = ctx.prec + nested.NEGLIGIBLE_BITS * any(term.cap < np.inf for term in step.penalty.terms)
         if isinstance(step.domain, Simplex):
@@ -139,34 +134,46 @@ def _from_nested(step: Step, p: Array) -> Iterator[Record]:
             yield from _gaps(point, [rational(short.multiplier)], _digits(wanted))
 
 
-def _from_refinement(step: Step, p: Array) -> Iterator[Record]:
-    program, own = Program(step), Program(step)  # the iterates keep changing the basis of theirs
-    rows = len(program.form.rows) - len(program.split)
+def _from_gap(step: Step, p: Array) -> Iterator[Record]:
+    program, plain = (
+        Program.of(step),
+        Program.of(step.replaced(regularizer=_smooth_part(step), fixed=None, previous=None, log_previous=None)),
+    )
+    rows = step.domain.standard_form(step.arms).rows.count
     if not program.free.size:
-        point = _texts(rationals(program.form.lower[: step.arms]))
-        multipliers = _by_row(step.domain, np.full(rows, fmpq(0)))
-        yield {"argument": "gap", "digits": FEWEST_DIGITS, "point": point, "multipliers": multipliers}
+        only = _texts(rationals(program.form.lower[: step.arms]))
+        multipliers = _by_row(step.domain, np.full(rows + program.curved.count, fmpq(0)))
+        yield {"argument": "gap", "digits": FEWEST_DIGITS, "point": only, "multipliers": multipliers}
         return
-    ends = _halfway(p)
+    ends, tableau, attempts = _halfway(p), Tableau(plain), 0
     tie = (ends[1] - ends[0]) * rational(verify.TIE) / 1024
-    attempts = 0
-    for iterate in iterates(program, p):
-        witness = iterate.witness()
-        if (enclosure := gap.enclose(program, witness).balls) is None:
-            continue
+    for witness, enclosure in general.enclosed(program, p, partial(deepest, step)):
         arms = enclosure[: step.arms]
         low, high = np.maximum(lower_ends(arms), program.lower[: step.arms]), upper_ends(arms)
         if not ((low > ends[0] - tie) & (high < ends[1] + tie)).all():
             continue
-        extra = max(bits(abs(slope)) for slope in program.gradient(witness.point)[program.free])
-        with precision(ctx.prec + extra):  # the multipliers must cancel those slopes
-            y = [program.shrink] if isinstance(step.domain, Ball) else _multipliers(program, witness)[:rows]
-        for digits in _ladder(ctx.prec // 2 + extra):
-            point = _texts(_exact_point(own, witness.point, enclosure, ends, digits)[: step.arms])
-            multipliers = _by_row(step.domain, np.array([_shortened(each, digits) for each in y]))
-            yield {"argument": "gap", "digits": digits, "point": point, "multipliers": multipliers}
+        y, nu = np.split(witness.multipliers, [program.rows.count])
+        slopes = program.at(witness.point).gradient(nu)[program.free]
+        size = plain.size
+        for digits in _ladder(ctx.prec + max(map(bits, abs(slopes)))):  # the multipliers must cancel those slopes
+            point = _exact_point(step, tableau, witness.point[:size], enclosure[:size], ends, digits)[: step.arms]
+            shortened = [_shortened(each, digits) for each in [*_of_domain(program, y, rows), *2 * nu]]
+            multipliers = _by_row(step.domain, np.array(shortened, dtype=object))
+            yield {"argument": "gap", "digits": digits, "point": _texts(point), "multipliers": multipliers}
         if (attempts := attempts + 1) == MOST_ATTEMPTS:
             return
+
+
+def _smooth_part(step: Step) -> Regularizer:
+    """The terms without ℓ₁, for which the verifier has no variables."""
+    return combined(term.reweighted(0.0) if term.kinked else term for term in step.penalty.terms)
+
+
+def _of_domain(program: Program, y: Array, rows: int) -> Array:
+    """The multipliers of the domain's own rows, which come first. The region may have left some out."""
+    system, whole = program.region.system, np.full(rows + program.rows.count, ZERO)
+    whole[np.arange(len(y)) if system is None else np.flatnonzero(system.kept)] = y
+    return whole[:rows]
 
 
 def _halfway(p: Array) -> list[Array]:
@@ -193,31 +200,14 @@ def _texts(values: Iterable[Any]) -> list[str]:
     return list(map(str, values))
 
 
-def _bracket_points(step: Step, p: Array) -> tuple[Array, Array] | None:
-    """The arms' answers to the two multipliers of the bracket certificate."""
-    if not multiplier.is_steep(step) or (estimate := multiplier.newton(step, p)) is None:
-        return None
-    with precision(multiplier.BITS):
-        tangents, theta, below, above = multiplier.bracket(step, estimate)
-        if tangents.enclose(theta, below, above) is None:
-            return None
-        points = []
-        for price, end in [(above, lower_ends), (below, upper_ends)]:
-            moves = end((price - tangents.slopes) * tangents.compliances(theta))
-            points.append(rationals(tangents.x) + rationals(np.where(tangents.underflowed, ZERO, moves)))
-    lower, upper = step.domain.bounds(step.arms)
-    points[0][tangents.underflowed] = fmpq(0)
-    capped = [np.minimum(point, rationals(upper)) if upper.max() < np.inf else point for point in points]
-    return np.maximum(capped[0], rationals(lower)), np.maximum(capped[1], rationals(lower))
-
-
 def _shortened(value: arb, digits: int) -> fmpq:
     with precision(3 * digits):  # a little under what the verifier will work with
         return rational(+value)
 
 
-def _exact_point(program: Program, x: Array, enclosure: Array, ends: list[Array], digits: int) -> Array:
+def _exact_point(step: Step, tableau: Tableau, x: Array, enclosure: Array, ends: list[Array], digits: int) -> Array:
     """An exactly feasible point near x, with about so many digits, that lies between the `ends` if it can."""
+    program = tableau.program
     form, space = program.form, room(program, x)
     on_cap = program.upper - x < x - program.lower
     nearer = np.where(on_cap, form.upper, form.lower)
@@ -225,39 +215,31 @@ def _exact_point(program: Program, x: Array, enclosure: Array, ends: list[Array]
     # Next to a bound it is the distance that must keep its digits.
     origins = np.where(space < abs(x), bounds, fmpq(0))
     # A steep variable that is this small, times its slope, has nothing to add to the gap.
-    slopes = np.append(program.step.linear_costs(balls), np.full(program.size - program.arms, ZERO))
+    slopes = np.append(step.linear_costs(balls), np.full(program.size - program.arms, ZERO))
     tiniest = np.array([arb(10) ** -(400 + digits) / (abs(slope) + 1).min(STEEPEST) for slope in slopes])
-    offsets = np.where(program.steep() & (x < tiniest), tiniest, x - origins)
-    point = origins + [_shortened(offset, digits) for offset in offsets]
-    for j, a, b in program.parts:
-        if enclosure[j].contains(0):  # on a kink only 0 itself has the right slope
-            point[[j, a, b]] = fmpq(0)
-    choose_basis(program, space)
-    exact, arms = program.completed_exactly(point), program.arms
+    offsets = np.where(program.steep & (x < tiniest), tiniest, x - origins)
+    point = np.where(program.fixed, bounds, origins + [_shortened(offset, digits) for offset in offsets])
+    for j in kinked_arms(step):
+        if enclosure[j].contains(0) and form.lower[j] < 0:  # on a kink only 0 itself has the right slope
+            point[j], space[j] = fmpq(0), ZERO
+    exact, arms = _completed(tableau, point, space), program.arms
     if ((ends[0] <= exact[:arms]) & (exact[:arms] <= ends[1])).all():
         return exact
     # A tie: put such arms exactly halfway and the pressed variables on their bounds, and let the others adjust.
-    for j, ball in enumerate(enclosure):
-        if ball.overlaps(arb(bounds[j])) and (bounds[j] or not program.steep()[j]):
+    for j in np.flatnonzero(is_finite(enclosure) & ~program.fixed):
+        if enclosure[j].overlaps(arb(bounds[j])) and (bounds[j] or not program.steep[j]):
             point[j], space[j] = bounds[j], ZERO
-        elif j < arms and (halfway := [end[j] for end in ends if ball.overlaps(arb(end[j]))]):
+        elif j < arms and (halfway := [end[j] for end in ends if enclosure[j].overlaps(arb(end[j]))]):
             point[j], space[j] = halfway[0], TIE_ROOM
-    choose_basis(program, space)
-    return program.completed_exactly(point)
+    return _completed(tableau, point, space)
 
 
-def _multipliers(program: Program, witness: gap.Witness) -> list[arb]:
-    """The y for which ∇f + Aᵀy, at the basic variables, is the push of their bounds."""
-    rows, basics = program.form.rows, [row.basic for row in program.equations]
-    wanted = (witness.duals - program.gradient(witness.point))[basics]
-    y = [ZERO] * len(rows)
-    for row, pivot in zip(*echelon(rationals(np.column_stack([rows[:, basics].T, wanted]))), strict=True):
-        y[pivot] = arb(row[-1])
-    slacks = program.free[(program.free >= program.arms) & (program.free < program.size - 2 * len(program.split))]
-    for slack in slacks:  # an inequality's multiplier is what pushes on its slack
-        row = np.flatnonzero(rows[:, slack])[0]
-        y[row] = y[row].max(ZERO)
-    return y
+def _completed(tableau: Tableau, point: Array, space: Array) -> Array:
+    tableau.choose_basis(space)
+    point = point.copy()
+    for row in tableau.equations:
+        point[row.basic] = row.total - row.coefficients.dot(point[row.others])
+    return point
 
 
 def _by_row(domain: Any, values: Array) -> list[str]:
@@ -282,7 +264,8 @@ def _with_rows_used(record: Record, domain: Polytope, kept: Any) -> Record:
         draft["zeros"] = [{str(numbers[row]): str(weight) for row, weight in weights.items()} for weights in zeros]
     if used.all() and not system.loosened.any():
         return record | {"certificate": draft}
-    table, written = rows.table(domain.arms), {"name": domain.name}
+    table = rows.table(domain.arms)
+    written: Record = {"name": domain.name}
     for kind, chosen in [("eq", used & ~system.unequal), ("ub", used & system.unequal)]:
         if chosen.any():
             written[f"A_{kind}"] = [_spread(row, kept, 0.0) for row in table[chosen, :-1].astype(float).tolist()]

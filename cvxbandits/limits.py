@@ -2,12 +2,14 @@
 
 MAX_ARMS = 1_000_000
 MAX_ORACLE_ARMS = 100_000
+MAX_PROBLEM_VARIABLES = 100_000  # entries of all the variables of a cvxpy problem
 MAX_TERMS = 64
 MAX_EXPONENT = 16  # q of a Tsallis term; proving an entry to be 0 can take 324 (q − 1) digits
 MAX_ORACLE_MATRIX_ARMS = 300  # the proof eliminates a dense matrix in ball arithmetic
 MAX_MATRIX_ARMS = 2000  # of a quadratic term, whose matrix is dense
 MAX_POLYTOPE_ENTRIES = 250_000  # rows × (arms + inequalities); the rows are reduced in exact arithmetic
 MAX_DENSE_ENTRIES = 10_000_000  # of the part of sparse rows that has to be factorised as a dense matrix of doubles
+MAX_TABLEAU_ENTRIES = 1_000_000  # rows × variables of a degenerate problem, whose rows are solved exactly and densely
 MAX_LINE_CHARACTERS = 100_000_000
 MAX_GRAPH_ARMS = 10_000  # a graph is held as a matrix
 MAX_BATCH_ENTRIES = 500_000_000  # rows × arms of a batch of learners; 4 GB for each array of the state

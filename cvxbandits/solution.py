@@ -62,6 +62,10 @@ class Solution:
         """The last of `problems`, or None where none was posed, as on the fast engine."""
         return None if self.pose is None else self.problems[-1]
 
+    def certify(self, entries: Array) -> None:
+        """Note that all these entries are proved. Each is then within half the gap to the next double."""
+        self.certified, self.error_bound = True, max(math.ulp(abs(entries).max()) / 2, 5e-324)
+
     def __getstate__(self) -> dict[str, object]:
         return {key: value for key, value in self.__dict__.items() if key != "problems"}
 
@@ -84,6 +88,26 @@ class Solution:
         rows = ("".join(f"<td>{cell}</td>" for cell in row) for row in zip(*columns.values(), strict=True))
         body = "".join(f"<tr>{row}</tr>" for row in [head, *rows])
         return f"<table><caption>{self.standing()}</caption>{body}</table>"
+
+
+class ProblemSolution(Solution):
+    """The answer to a cvxpy problem. `values` has each variable's value, by its name.
+
+    `p` and `conic_p` are None unless the problem has just one variable.
+    """
+
+    def __init__(self, problem: cp.Problem, values: list[Array], conic: list[Array] | None, solver: str | None) -> None:
+        self.values = {each.name(): np.array(value) for each, value in zip(problem.variables(), values, strict=True)}
+        self.p = np.array(values[0]) if len(values) == 1 else None  # type: ignore[assignment]
+        self.conic_p = conic[0] if conic is not None and len(values) == 1 else None
+        self.solver = solver
+
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name}={value!r}" for name, value in self.values.items())
+        return f"Solution({values}, {self.standing()})"
+
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() if np.ndim(self.p) == 1 else preformatted(repr(self))
 
 
 Engine = Callable[[Step], Solution]

@@ -25,7 +25,6 @@ from typing import Any
 TIE = Fraction(1, 2**100)
 ROW_ROUNDING = Fraction(1, 2**47)  # 64 roundings of a row's own numbers
 UNDERFLOW = Fraction(1, 2**1074)  # the least positive double
-LARGEST_AMENDMENT = Fraction(1, 2**42)  # relative to the entry, so zeros and signs stay
 MOST_DIGITS = 5000
 FREE_WORK = 2_000_000  # a unit of work takes about a microsecond
 WORK_PER_CHARACTER = 400  # a longer record may take longer; a dense matrix of 300 small integers a row needs the most
@@ -476,7 +475,7 @@ def read_term(record: Record, arms: int, live: Vector, shifts: Iterator[Fraction
     return Separable(name, sparse(each(given["weight"], arms), live), q)
 
 
-# 4. Polytopes. The proof is about the rows of `domain`, as amended. This part ties them to the rows that were given.
+# 4. Polytopes. The proof is about the rows of `domain`. This part shows that they allow every point that was given.
 
 
 def allowance(row: Row, p: list[Fraction]) -> Fraction:
@@ -484,47 +483,40 @@ def allowance(row: Row, p: list[Fraction]) -> Fraction:
     return ROW_ROUNDING * terms + UNDERFLOW * sum(map(abs, row.entries.values()))
 
 
-def settle_rows(rows: list[Row], given: list[Row], amended: Record, p: list[Fraction]) -> str:
-    """Check that p meets the given rows, and that `rows` are some of them. Amend `rows`, and say what differs."""
-    unused = defaultdict(list)
+def settle_rows(rows: list[Row], given: list[Row], p: list[Fraction]) -> str:
+    """Check that p meets the given rows, and that `rows` follow from them. Say which were left out or loosened."""
+    unused = defaultdict(list)  # by the arms that they hold
     for row in given:
         excess = dot(row.entries, p) - row.total
         miss = abs(excess) if row.is_equality else excess
         require(miss <= allowance(row, p), f"p misses {row.name} by more than its rounding")
-        unused[row.is_equality, row.content()].append(row.name)
-    names, added = {}, []
-    for i, row in enumerate(rows):
-        if same := unused[row.is_equality, row.content()]:
-            names[str(i)] = same.pop(0)  # once only: two copies that were amended differently would be a new constraint
-        else:
+        unused[tuple(row.entries)].append(row)
+    loosened, added = [], []
+    for row in rows:
+        candidates = unused[tuple(row.entries)]
+        source = next((each for each in candidates if follows(row, each)), None)
+        if source is None:
             added.append(row)
-    if added:
-        implied = set() if amended else implied_equalities(given, added)
-        for row in added:
-            advice = "write the certificate again from domain_as_given"
-            require(row.is_equality and row.content() in implied, f"{row.name} of domain is not a given row; {advice}")
-    for number, changes in amended.items():
-        require(number in names, f"amended: there is no row {number!r:.40}")
-        rows[int(number)] = amend(replace(rows[int(number)], name=names[number]), changes, p)
-    kept, restated = set(names.values()), {row.content() for row in added}
-    notes = {
-        "left out": [row.name for row in given if row.name not in kept and row.content() not in restated],
-        "amended": [name for number, name in names.items() if number in amended],
-    }
+            continue
+        candidates.remove(source)
+        if source.content() != row.content():
+            loosened.append(source.name)
+    implied = implied_equalities(given, added) if added else set()
+    for row in added:
+        advice = "write the certificate again with `cvxbandits solve --certificate`"
+        require(row.is_equality and row.content() in implied, f"{row.name} of domain is not a given row; {advice}")
+    restated = {row.content() for row in added}
+    missing = {row.name for candidates in unused.values() for row in candidates if row.content() not in restated}
+    notes = {"left out": [row.name for row in given if row.name in missing], "loosened": loosened}
     return "; ".join(f"{what} {', '.join(which)}" for what, which in notes.items() if which)
 
 
-def amend(row: Row, changes: Record, p: list[Fraction]) -> Row:
-    old = {str(j): a for j, a in row.entries.items()} | {"total": row.total}
-    new = old | {column: fraction(text) for column, text in changes.items()}
-    for column in changes:
-        entry = old.get(column, 0)
-        is_small = abs(new[column] - entry) <= LARGEST_AMENDMENT * abs(entry)
-        require(is_small, f"{row.name} is amended by more than rounding in column {column:.40}")
-    amended = replace(row, entries={j: new[str(j)] for j in row.entries}, total=new["total"])
-    effect = (dot(amended.entries, p) - amended.total) - (dot(row.entries, p) - row.total)
-    require(abs(effect) <= allowance(row, p), f"the amendments move {row.name} by more than its rounding")
-    return amended
+def follows(row: Row, given: Row) -> bool:
+    """Is it the given row, or a looser inequality in the same arms? No arm is negative."""
+    spend(len(row.entries) + 1)
+    if row.is_equality or given.is_equality:
+        return row.is_equality == given.is_equality and row.content() == given.content()
+    return row.total >= given.total and all(a <= given.entries[j] for j, a in row.entries.items())
 
 
 def implied_equalities(given: list[Row], wanted: list[Row]) -> set[Any]:
@@ -799,11 +791,11 @@ def verify(record: Record) -> str:
     optional = f"domain domain_as_given fixed previous log_previous {UNUSED_KEYS}"
     given = fields(record, "losses regularizer p certificate", optional)
     require(given.get("format", 1) == 1, "format: expected 1")
-    witness = fields(given["certificate"], "argument digits", "amended zeros shifts over under point multipliers")
+    witness = fields(given["certificate"], "argument digits", "zeros shifts over under point multipliers")
     argument: Any = {"bracket": by_bracket, "gap": by_gap}[witness.pop("argument")]
     digits, wanted = witness.pop("digits"), f"a whole number from 1 to {MOST_DIGITS}, without quotes"
     require(digits in range(1, MOST_DIGITS + 1), f"digits: expected {wanted}, got {digits!r:.40}")
-    amended, zeros = witness.pop("amended", {}), witness.pop("zeros", [])
+    zeros = witness.pop("zeros", [])
     step = read_step(given, map(fraction, witness.pop("shifts", [])))
     p = each(given["p"], len(given["losses"]))
     as_given = step.domain
@@ -812,10 +804,10 @@ def verify(record: Record) -> str:
 
     note = ""
     if step.domain.name == as_given.name == "polytope":
-        note = settle_rows(step.domain.rows, as_given.rows, amended, p)
+        note = settle_rows(step.domain.rows, as_given.rows, p)
         apply_zeros(step.domain, zeros)  # only in a polytope is every variable at least 0
     else:
-        require(as_given is step.domain and not amended, "domain_as_given and amended are only for a polytope")
+        require(as_given is step.domain, "domain_as_given is only for a polytope")
 
     traps = [decimal.InvalidOperation, decimal.DivisionByZero]
     with decimal.localcontext(decimal.Context(int(digits), "ROUND_HALF_EVEN", MIN_EMIN, MAX_EMAX, traps=traps)):

@@ -8,7 +8,7 @@ nonnegative, which proves it best. Steps of the simplex method mend one that is 
 from __future__ import annotations
 
 import math
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from flint import fmpq_mat, fmpz_mat, nmod_mat
@@ -16,11 +16,10 @@ from scipy.optimize import linprog
 from scipy.sparse import csc_array
 
 from cvxbandits.balls import rationals
-from cvxbandits.errors import InputError, ProofError
+from cvxbandits.errors import ProofError
 from cvxbandits.problem.domains import Polytope
 from cvxbandits.validation import Array
 
-ROW_ROUNDING = 2.0**-47  # 64 roundings of a row's own numbers, as for a certified step
 SUGGESTIONS = 4  # each settles about seven more digits of the costs
 WIDEST_COST = 10**6  # in units of the most negative reduced cost; a wider range would blunt HiGHS
 MOST_PIVOTS = 2000  # a suggestion usually needs none, and on a large polytope each takes a tenth of a second
@@ -29,9 +28,14 @@ PRIME = 2**62 - 57  # columns that are independent modulo a prime are independen
 
 def least_on(polytope: Polytope, totals: Array) -> Array:
     """For each row of summed losses, the loss of the best point, or NaN if the loss falls without end."""
-    program = _program(polytope, totals.shape[-1])
     distinct, rows = np.unique(totals, axis=0, return_inverse=True)
-    return np.array([program.least(losses) for losses in distinct])[rows.ravel()]
+    return np.array([polytope.meeting_every_row(partial(_best, losses)) for losses in distinct])[rows.ravel()]
+
+
+def _best(losses: Array, polytope: Polytope) -> tuple[Array, float]:
+    program = _program(polytope, len(losses))
+    least = program.least(losses)
+    return program.latest.point, least
 
 
 class Program:
@@ -41,7 +45,7 @@ class Program:
         form = polytope.standard_form(arms)
         live = np.flatnonzero(form.upper > 0)
         self.polytope, self.arms = polytope, live[live < arms]  # the slack variables follow these
-        table = rationals(np.column_stack([form.rows[:, live], form.totals]))
+        table = rationals(form.rows.table(len(form.lower))[:, [*live, -1]])
         whole = np.array([_matrix(row[None]).numer_denom()[0].entries() for row in table], dtype=object)
         whole = whole.reshape(table.shape)  # each row in whole numbers, on which python-flint is quickest
         residues = (whole[:, :-1] % PRIME).astype(np.int64)
@@ -51,7 +55,7 @@ class Program:
         doubles = table[kept].astype(float)
         doubles /= abs(doubles[:, :-1]).max(axis=1, initial=0, keepdims=True)  # HiGHS should see rows of one size
         self._doubles = {"A_eq": csc_array(doubles[:, :-1]), "b_eq": doubles[:, -1]}
-        self._latest = self._first_basis(np.arange(len(live)))  # the next loss often has the same best vertex
+        self.latest = self._first_basis(np.arange(len(live)))  # the next loss often has the same best vertex
 
     def least(self, losses: Array) -> float:
         costs = rationals(np.pad(losses[self.arms], (0, self.rows.shape[1] - len(self.arms))))
@@ -60,9 +64,10 @@ class Program:
             if (basis.vertex < 0).any():
                 basis = basis.dual_step(reduced)
             elif (reduced >= 0).all():
-                self._latest = basis
-                return float(costs[basis.columns] @ basis.checked_vertex)
+                self.latest = basis
+                return float(costs[basis.columns] @ basis.vertex)
             elif (better := basis.primal_step(reduced)) is None:
+                self.latest = basis
                 return math.nan
             else:
                 basis = better
@@ -71,7 +76,7 @@ class Program:
 
     def _suggested(self, costs: Array) -> tuple[Basis, Array]:
         """A basis and its reduced costs. These rank the points as the costs do, without the part that all share."""
-        basis = self._latest
+        basis = self.latest
         reduced = basis.reduced(costs)
         for _ in range(SUGGESTIONS):
             if (reduced >= 0).all() and (basis.vertex >= 0).all():
@@ -118,24 +123,12 @@ class Basis:
         return self._swapped(leaving, able[(np.maximum(reduced[able], 0) / lifts[able]).argmin()])
 
     @cached_property
-    def checked_vertex(self) -> Array:
-        """The vertex, if it also meets the rows as they were given, of which the standard form may lack some."""
-        polytope, arms = self.program.polytope, self.program.arms
-        p, among_arms = np.zeros(polytope.A_eq.shape[1]), self.columns < len(arms)
+    def point(self) -> Array:
+        """The vertex's arms, in doubles."""
+        arms = self.program.arms
+        p, among_arms = np.zeros(self.program.polytope.arms), self.columns < len(arms)
         p[arms[self.columns[among_arms]]] = self.vertex[among_arms].astype(float)
-        missed = []
-        for name, rows, totals in [("A_eq", polytope.A_eq, polytope.b_eq), ("A_ub", polytope.A_ub, polytope.b_ub)]:
-            terms = np.column_stack([rows * p, -totals])
-            excess = np.array([math.fsum(row) for row in terms.tolist()])
-            if name == "A_eq":
-                excess = abs(excess)
-            missed += [f"{name}[{row}]" for row in np.flatnonzero(excess > ROW_ROUNDING * abs(terms).sum(axis=1))]
-        if missed:
-            raise InputError(
-                f"domain: its best point misses {', '.join(missed)} by more than rounding, since the rows nearly "
-                "follow from one another; leave out those that should follow, or give more digits"
-            )
-        return self.vertex
+        return p
 
     def _swapped(self, position: int, entering: int) -> Basis:
         return Basis(self.program, np.sort(np.append(np.delete(self.columns, position), entering)))

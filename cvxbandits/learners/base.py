@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from cvxbandits.engines import engine_named, quick_engine, solve
+from cvxbandits.engines import engine_named, quick_engine
 from cvxbandits.errors import BeyondDoublesError, InputError
 from cvxbandits.learners.estimators import LEAST_CHANCE, Estimator
 from cvxbandits.learners.feedback import Feedback, check_chance, checked_feedback, checked_probabilities, mapped
@@ -284,8 +284,8 @@ class Learner(Stateful, ABC):
         return [step for step, _ in self._solved] + [step for part in self.parts() for step in part.steps()]
 
     def problems(self) -> list[cp.Problem]:
-        """The cvxpy problems that the oracle solves for `steps`."""
-        return [problem for step in self.steps() for problem in solve(step).problems]
+        """The `steps` as a textbook writes them in cvxpy."""
+        return [row.problem() for step in self.steps() for row in step.rows()]
 
     def guarantee(self, rounds: int | None = None) -> Guarantee:
         """The regret bound after `rounds` (by default the horizon, or else those played), and whether it applies."""

@@ -35,7 +35,7 @@ def solve(forms: Forms, right: Array) -> dict[int, Any]:
     while waiting:
         length, number = heapq.heappop(waiting)
         row = rows[number]
-        if length != len(row) or (j := _pivot(row, holders)) is None:
+        if length != len(row) or (pivot := _pivot(row, holders)) is None:
             continue
         if length > max(DENSE_ROW, len(holders) / 4) and type(right[number]) in MATRICES:
             values = _dense(rows, right, list(holders))
@@ -43,11 +43,11 @@ def solve(forms: Forms, right: Array) -> dict[int, Any]:
         rows[number] = {}
         for k in row:
             holders[k].remove(number)
-        lead = row.pop(j)
-        pivots.append((j, lead, row, number))
-        for other in sorted(holders.pop(j)):
-            factor = rows[other].pop(j) / lead
-            right[other] -= _times(factor, right[number])
+        lead = row.pop(pivot)
+        pivots.append((pivot, lead, row, number))
+        for other in sorted(holders.pop(pivot)):
+            factor = rows[other].pop(pivot) / lead
+            right[other] -= right[number] * factor
             for k, entry in row.items():
                 rows[other][k] = rows[other].get(k, 0) - factor * entry
                 holders[k].add(other)
@@ -57,12 +57,8 @@ def solve(forms: Forms, right: Array) -> dict[int, Any]:
             heapq.heappush(waiting, (len(rows[other]), other))
     for j, lead, row, number in reversed(pivots):
         if row.keys() <= values.keys():
-            values[j] = (right[number] - sum(_times(entry, values[k]) for k, entry in row.items())) / lead
+            values[j] = (right[number] - sum(values[k] * entry for k, entry in row.items())) / lead
     return values
-
-
-def _times(entry: Any, value: Any) -> Any:
-    return value * entry  # in this order, since a fraction does not know how to multiply a symbol
 
 
 def _pivot(row: Row, holders: dict[int, set[int]]) -> int | None:

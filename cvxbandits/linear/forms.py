@@ -35,6 +35,10 @@ class Forms:
         return Forms(count, rows[order[first]], columns[order[first]], sums)
 
     @staticmethod
+    def zeros(count: int) -> Forms:
+        return Forms(count, np.empty(0, dtype=int), np.empty(0, dtype=int), np.empty(0, dtype=object))
+
+    @staticmethod
     def single(columns: Any, entries: Array) -> Forms:
         """One form for each entry, which is its only one."""
         return Forms(len(entries), np.arange(len(entries)), np.full(len(entries), columns), entries)
@@ -60,13 +64,35 @@ class Forms:
         return np.searchsorted(self.rows, np.arange(self.count + 1))
 
     @cached_property
+    def is_alone(self) -> Array:
+        """For each entry, whether its form has no other."""
+        return np.diff(self.starts)[self.rows] == 1
+
+    @cached_property
     def linear(self) -> Forms:
         """The forms without their constants."""
         return self.where(self.columns != CONSTANT)
 
+    @property
+    def constants(self) -> Array:
+        """Each form's constant."""
+        given, values = self.where(self.columns == CONSTANT), np.full(self.count, _kind(self.entries)(0))
+        values[given.rows] = given.entries
+        return values
+
+    def of(self, variables: Array) -> Forms:
+        """The forms with only their entries for these variables."""
+        return self.where(np.isin(self.columns, variables))
+
     def where(self, kept: Array) -> Forms:
         """The forms with only the entries that are marked."""
+        if kept.all():
+            return self
         return Forms(self.count, self.rows[kept], self.columns[kept], self.entries[kept])
+
+    def without_zeros(self) -> Forms:
+        """For exact entries."""
+        return self.where(self.entries.astype(bool))
 
     def with_entries(self, entries: Array) -> Forms:
         return Forms(self.count, self.rows, self.columns, entries)
@@ -91,17 +117,41 @@ class Forms:
     def __matmul__(self, inner: Forms) -> Forms:
         """The forms with form j of `inner` in place of variable j. They may have no constants themselves."""
         parts = inner[self.columns]
-        return Forms.summed(self.count, self.rows[parts.rows], parts.columns, self.entries[parts.rows] * parts.entries)
+        return Forms.summed(self.count, self.rows[parts.rows], parts.columns, parts.entries * self.entries[parts.rows])
+
+    def substituted(self, inner: Forms) -> Forms:
+        """The same, for forms that may have constants."""
+        return self.linear @ inner + self.where(self.columns == CONSTANT)
+
+    def transposed(self, size: int) -> Forms:
+        """For each of `size` variables, its coefficients by form. The forms may have no constants."""
+        return Forms.summed(size, self.columns, self.rows, self.entries)
+
+    def like(self, x: Array) -> Forms:
+        """The forms with entries that can multiply x. Fractions can multiply any number but a double."""
+        return self if x.dtype == object or self.entries.dtype != object else self._in_doubles
+
+    @cached_property
+    def _in_doubles(self) -> Forms:
+        return self.map(lambda entries: entries.astype(float))
 
     def at(self, x: Array) -> Array:
-        """The value of each form."""
-        kind = _kind(x)
-        return _sums(self.rows, self.entries * np.append(x, kind(1))[self.columns], self.count, kind)
+        """The value of each form, at a point or at each of a batch."""
+        kind, batch = _kind(x), x.shape[:-1]
+        terms = np.concatenate([x, np.full((*batch, 1), kind(1))], axis=-1)[..., self.columns] * self.like(x).entries
+        values = np.full((*batch, self.count), kind(0))
+        np.add.at(values.T, self.rows, terms.T)
+        return values
 
     def gradient(self, weights: Array, size: int) -> Array:
         """The coefficients of `size` variables in the weighted sum of the forms."""
-        linear = self.linear
-        return _sums(linear.columns, linear.entries * weights[linear.rows], size, _kind(weights))
+        return self.add_gradient(weights, np.full(size, _kind(weights)(0)))
+
+    def add_gradient(self, weights: Array, total: Array) -> Array:
+        """Add those coefficients to `total`, in place."""
+        linear = self.linear.like(total)
+        np.add.at(total.T, linear.columns, (weights[..., linear.rows] * linear.entries).T)
+        return total
 
     def dicts(self) -> list[dict[int, Any]]:
         """Each form's entries by column."""
@@ -125,10 +175,3 @@ class Forms:
 def _kind(numbers: Array) -> Any:
     """The type of the numbers in an array."""
     return type(numbers.flat[0]) if numbers.dtype == object and numbers.size else float
-
-
-def _sums(groups: Array, values: Array, count: int, kind: Any) -> Array:
-    """The sum of the values in each group."""
-    sums = np.full(count, kind(0))
-    np.add.at(sums, groups, values.astype(sums.dtype, copy=False))
-    return sums

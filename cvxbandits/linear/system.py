@@ -14,9 +14,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from flint import fmpq
 
-from cvxbandits.balls import rationals
+from cvxbandits.balls import rational, rationals
 from cvxbandits.errors import InputError
-from cvxbandits.linear.forms import CONSTANT, Forms
+from cvxbandits.linear.forms import Forms
 from cvxbandits.linear.meant import all_as_meant
 from cvxbandits.validation import Array
 
@@ -68,15 +68,14 @@ class System:
     def combination(self, weights: Weights) -> Forms:
         """The weighted sum of the rows, as one form."""
         rows, factors = np.array(list(weights)), np.array(list(weights.values()))
-        total = Forms(1, np.zeros_like(rows), rows, factors) @ self.rows
-        return total.where(total.entries.astype(bool))
+        return (Forms(1, np.zeros_like(rows), rows, factors) @ self.rows).without_zeros()
 
     def least(self, form: Forms) -> fmpq | None:
         """The least value of one form between the bounds, or None if it has none."""
         ends = self._lowest_ends(form)
         if (abs(ends) == np.inf).any():
             return None
-        return sum(form.linear.entries * rationals(ends), sum(form.entries[form.columns == CONSTANT], fmpq(0)))
+        return sum(form.linear.entries * rationals(ends), rational(form.constants[0]))
 
     def _lowest_ends(self, form: Forms) -> Array:
         linear = form.linear
@@ -122,7 +121,7 @@ class System:
 
     def with_sources(self, rows: Array) -> list[int]:
         """The rows, and those that they were found to follow from."""
-        return [*rows, *(other for row in rows for other in np.flatnonzero(self.sources.get(row, 0)))]
+        return [*rows, *(other for row in rows for other in np.flatnonzero(self.sources.get(row, 0)).tolist())]
 
     def named(self, rows: Iterable[int]) -> str:
         names = sorted({self.names[row] for row in rows}, key=lambda name: (name[:4], len(name), name))

@@ -1,190 +1,162 @@
-"""Where a step's objective can be finite: its domain, cut down to the domains of its terms.
+"""A problem in the one shape that the general proof takes: equations, bounds, and a tape of smooth atoms.
 
-A margin on one arm, such as that of log(p₀ − 0.01), becomes a bound. One on several arms becomes a row with a
-slack variable, which then stands in for it as the atom's argument. Curved margins stay with the term.
-An arm that may pass through a kink of |p| is written as p = a − b, with two more variables a, b ≥ 0.
+The largest of some arguments becomes a variable that is at least each of them. By cvxpy's rules no function gains when
+that variable is larger, so the minimisers stay what they were. A limit, which is a form that may not be positive,
+becomes a bound if it holds one variable, and an equation with a slack variable if it holds several. If it holds an
+atom, it is a curved constraint.
 """
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from fractions import Fraction
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from flint import fmpq
 
-from cvxbandits.balls import EXACT_BITS, around, fractions, precision, rationals
-from cvxbandits.errors import InputError, UnsupportedError
-from cvxbandits.limits import MAX_POLYTOPE_ENTRIES
-from cvxbandits.linear import presolve
-from cvxbandits.linear.forms import Forms
+from cvxbandits.balls import fraction, rationals
+from cvxbandits.errors import UnsupportedError
+from cvxbandits.linear.forms import CONSTANT, Forms
 from cvxbandits.linear.system import System
-from cvxbandits.problem.domains.base import Domain, StandardForm
-from cvxbandits.problem.domains.box import box_form
-from cvxbandits.problem.domains.polytope import Polytope
-from cvxbandits.problem.domains.simplex import simplex_form
-from cvxbandits.problem.terms import CustomRegularizer
-from cvxbandits.problem.terms.custom.tape import Affine, Tape
+from cvxbandits.problem.domains.base import StandardForm
+from cvxbandits.problem.tape.atoms import Largest
+from cvxbandits.problem.tape.tape import Layer, Tape, renumbering
 from cvxbandits.validation import Array
-
-if TYPE_CHECKING:
-    from cvxbandits.problem.step import Step
-
-LARGEST = sys.float_info.max
-EMPTY = "regularizer: the custom term is finite at no point of the domain"
 
 
 class Region(NamedTuple):
-    """The variables with their equations and bounds, and each custom term as a function of those variables."""
+    """The tape's first `parts` outputs make up the objective, and the others may not be positive.
+
+    `system` is what the form was reduced from, if anything. The variables from `first_kink` on stand for the slots
+    `kinks` of the tape as it was `read`.
+    """
 
     form: StandardForm
-    tapes: list[Tape]
-    split: Array  # the arms that pass through a kink. Their a and then their b are the last variables.
+    tape: Tape
+    parts: int
+    system: System | None
+    read: Tape
+    kinks: Array
+    first_kink: int
 
 
-def region_of(step: Step) -> Region:
-    form, tapes = _finite_part(step)
-    if not any(term.kinked for term in step.penalty.terms):
-        return Region(form, tapes, np.empty(0, dtype=int))
-    kinked = step.kinks(np.asarray) > 0
-    split = np.flatnonzero(kinked & (form.lower[: step.arms] < 0) & (form.upper[: step.arms] > 0))
-    if not split.size:
-        return Region(form, tapes, split)
-    form = _with_parts(form, split)
-    return Region(form, [tape.widened(len(form.lower), lambda argument: argument) for tape in tapes], split)
+class Rows(NamedTuple):
+    """Forms that are 0, or at most 0 where they are `unequal`, with what a message calls them."""
+
+    forms: Forms
+    unequal: Array
+    names: Sequence[str]
 
 
-def _finite_part(step: Step) -> tuple[StandardForm, list[Tape]]:
-    tapes = _tapes(step)
-    bounds = step.bounds()
-    if not tapes and all(map(np.array_equal, bounds, step.domain.bounds(step.arms))):
-        return step.domain.standard_form(step.arms), []
-    return _cut_down(step.domain, tuple(bounds[0].tolist()), tuple(bounds[1].tolist()), tapes)
+class Lifting:
+    """The tape `read`, for variables between `lower` and `upper`, of which it may hold only the first.
+
+    Its outputs are the `parts` of the objective, and then limits, which have `names`.
+    """
+
+    def __init__(self, read: Tape, parts: int, names: Sequence[str], lower: Array, upper: Array) -> None:
+        self.read, self.parts, self.first_kink = read, parts, len(lower)
+        kinked = [layer for layer in read.layers if isinstance(layer.atom, Largest)]
+        self.kinks = np.concatenate([np.empty(0, dtype=int), *(layer.slots for layer in kinked)])
+        tape = _with_variables(read, self.first_kink - read.size, self.kinks)
+        smooth = [layer for layer in tape.layers if not isinstance(layer.atom, Largest)]
+        pieces = [_below_result(layer) for layer in tape.layers if isinstance(layer.atom, Largest)]
+        limits = Forms.stacked([tape.outputs[np.arange(parts, tape.outputs.count)], -tape.margins, *pieces])
+        names = [*names, *["the domain of an atom"] * (limits.count - len(names))]
+
+        is_curved, unbounded = tape.is_curved(limits), np.full(len(self.kinks), np.inf)
+        is_bound = ~is_curved & (np.diff(limits.linear.starts) == 1)
+        lower, upper = tightened(
+            np.append(lower, -unbounded), np.append(upper, unbounded), limits[np.flatnonzero(is_bound)]
+        )
+        straight = np.flatnonzero(~is_curved & ~is_bound & ~_holds_by_signs(limits, lower))
+        distinct = dict(zip(_keys(limits[straight]), straight.tolist(), strict=True))
+        slacks = tape.size + np.arange(len(distinct))
+        equations = limits[np.array(list(distinct.values()), dtype=int)] + Forms.single(slacks, _ones(len(slacks)))
+        self.rows = Rows(equations, np.full(len(slacks), False), [names[row] for row in distinct.values()])
+        self.lower, self.upper = np.append(lower, np.zeros(len(slacks))), np.append(upper, np.full(len(slacks), np.inf))
+
+        outputs = Forms.stacked([tape.outputs[np.arange(parts)], limits[np.flatnonzero(is_curved)]])
+        self.tape = _with_variables(Tape(tape.size, smooth, outputs, Forms.zeros(0)), len(slacks))
+        stand_ins = dict(zip(distinct, slacks.tolist(), strict=True))
+        self.tape.layers = [_with_slacks(layer, stand_ins) for layer in self.tape.layers]
+
+    def system(self, rows: Rows, no_point: str) -> System:
+        """The given rows, followed by those that the tape needs."""
+        forms, unequal = Forms.stacked([rows.forms, self.rows.forms]), np.append(rows.unequal, self.rows.unequal)
+        return System(forms, unequal, self.lower, self.upper, [*rows.names, *self.rows.names], no_point)
+
+    def region(self, form: StandardForm, system: System | None = None) -> Region:
+        """The variables that the form holds on a bound are put into the tape, since they may have no slope there."""
+        tape = _with_variables(self.tape, len(form.lower) - self.tape.size)
+        if (fixed := np.flatnonzero(form.lower == form.upper)).size and tape.layers:
+            columns, entries = np.arange(tape.slots), _ones(tape.slots)
+            columns[fixed], entries[fixed] = CONSTANT, rationals(form.lower[fixed])
+            values = Forms.single(columns, entries)
+            tape = tape.rewritten(tape.size, tape.layers, lambda forms: forms.substituted(values).without_zeros())
+        return Region(form, tape, self.parts, system, self.read, self.kinks, self.first_kink)
 
 
-def _with_parts(form: StandardForm, split: Array) -> StandardForm:
-    count, identity = len(split), np.eye(len(split))
-    if (entries := count * (len(form.lower) + 2 * count)) > 4 * MAX_POLYTOPE_ENTRIES:
-        raise UnsupportedError(f"regularizer: beside these terms, l1 takes a table of {entries:,} entries, too many")
-    parts = np.c_[split[:, None] == np.arange(len(form.lower)), -identity, identity]
-    rows = np.r_[np.c_[form.rows, np.zeros((len(form.rows), 2 * count))], parts]
-    p = form.inside[split]
-    size = np.array([2 * abs(x) or Fraction(min(cap, 1.0)) for x, cap in zip(p, form.upper[split], strict=True)])
-    lower, upper = np.append(form.lower, np.zeros(2 * count)), np.append(form.upper, np.full(2 * count, np.inf))
-    return StandardForm(rows, np.append(form.totals, np.zeros(count)), lower, upper, np.r_[form.inside, size + p, size])
+def tightened(lower: Array, upper: Array, limits: Forms) -> tuple[Array, Array]:
+    """The bounds with limits that hold one variable each. A bound that is no double is a fraction."""
+    floors, caps, linear = lower.tolist(), upper.tolist(), limits.linear
+    edges = -rationals(limits.constants) / linear.entries
+    for j, is_cap, edge in zip(linear.columns.tolist(), linear.entries > 0, map(_plain, edges), strict=True):
+        if is_cap:
+            caps[j] = min(caps[j], edge)
+        else:
+            floors[j] = max(floors[j], edge)
+    if any(sys.float_info.max < abs(bound) < np.inf for bound in floors + caps):
+        raise UnsupportedError("a constraint or an atom bounds a variable beyond the range of doubles")
+    return np.array(floors), np.array(caps)
 
 
-def check_region(step: Step) -> None:
-    """Raise if the terms leave no point at which they are all finite."""
-    try:
-        _tapes(step)
-    except InputError:
-        return  # the conic solver can still take the term, and a proof will say why it cannot
-    form = _finite_part(step)[0]
-    zero = ((form.lower == 0) & (form.upper == 0))[: step.arms]
-    for term in step.penalty.terms:
-        if (infinite := term.infinite(zero)).any():
-            arm = np.argwhere(infinite)[0, -1]
-            raise InputError(f"regularizer: another term holds arm {arm} at 0, where the {term.name} term is infinite")
+def _plain(value: fmpq) -> float | Fraction:
+    if not value:
+        return 0.0
+    exact = fraction(value)
+    return float(exact) if abs(exact) <= sys.float_info.max and float(exact) == exact else exact
 
 
-def _tapes(step: Step) -> tuple[Tape, ...]:
-    custom = [
-        term for term in step.penalty.terms if isinstance(term, CustomRegularizer) and np.count_nonzero(term.weight)
-    ]
-    return tuple(term.reading(step.arms).tape for term in custom)
+def _ones(count: int) -> Array:
+    return np.full(count, fmpq(1))
 
 
-@lru_cache(maxsize=32)
-def _cut_down(
-    domain: Domain, floors: tuple[float, ...], caps: tuple[float, ...], tapes: tuple[Tape, ...]
-) -> tuple[StandardForm, list[Tape]]:
-    given = domain.standard_form(arms := len(floors))
-    margins = {margin.key: margin for tape in tapes for margin in tape.straight}
-    lower, upper = given.lower.tolist(), given.upper.tolist()
-    lower[:arms], upper[:arms] = map(max, lower, floors), map(min, upper, caps)
-    for margin in margins.values():
-        if len(margin.coefficients) == 1:
-            ((arm, coefficient),) = margin.coefficients.items()
-            edge = _edge(margin.constant, coefficient)
-            if coefficient > 0:
-                lower[arm] = max(lower[arm], edge)
-            else:
-                upper[arm] = min(upper[arm], edge)
-            if not -LARGEST <= edge <= LARGEST and edge in (lower[arm], upper[arm]):
-                raise UnsupportedError(f"regularizer: the custom term bounds arm {arm} beyond the range of doubles")
-            if lower[arm] > upper[arm]:
-                limits = f"at least {float(lower[arm])!r} and at most {float(upper[arm])!r}"
-                raise InputError(f"{EMPTY}: arm {arm} would have to be {limits}")
-    others = (margin for margin in margins.values() if len(margin.coefficients) != 1)
-    rows = [margin for margin in others if not _always_holds(margin, lower, upper)]
-    try:
-        form = _with(domain, given, np.array(lower), np.array(upper), rows)
-    except UnsupportedError:
-        raise
-    except InputError:
-        if not tapes:
-            raise InputError("domain: each of its points has an entry above 1, where a term is infinite") from None
-        raise InputError(f"{EMPTY}: an argument of a logarithm, a power or the like is always negative") from None
-
-    slacks = {margin.key: slack for slack, margin in enumerate(rows, len(lower))}
-    widened = [tape.widened(len(form.lower), lambda argument: _rewritten(argument, slacks, form)) for tape in tapes]
-    for bits in (64, EXACT_BITS):  # a few are enough, unless the domain is very thin
-        with precision(bits):
-            if all(tape.finite_at(around(form.inside)) for tape in widened):
-                return form, widened
-    raise InputError(f"{EMPTY}: the argument of a logarithm or a divisor is always 0")
+def _with_variables(tape: Tape, count: int, slots: Any = ()) -> Tape:
+    """The tape with `count` more variables that it does not hold, and then with these slots as variables too."""
+    if not count and not len(slots):
+        return tape
+    order = np.r_[np.arange(tape.size), slots, np.setdiff1d(np.arange(tape.size, tape.slots), slots)].astype(int)
+    numbers = np.argsort(order) + count * (np.arange(tape.slots) >= tape.size)
+    layers = [layer._replace(slots=numbers[layer.slots]) for layer in tape.layers]
+    return tape.rewritten(tape.size + count + len(slots), layers, renumbering(numbers))
 
 
-@lru_cache(maxsize=32)  # most arms have the same margins
-def _edge(constant: float | Fraction, coefficient: float | Fraction) -> float | Fraction:
-    """Where constant + coefficient·p is 0."""
-    return _short(-Fraction(constant) / Fraction(coefficient))
+def _below_result(layer: Layer) -> Forms:
+    """Each argument less the result of its application."""
+    results = np.repeat(layer.slots, len(layer.places))
+    return layer.arguments + Forms.single(results, -_ones(len(results)))
 
 
-def _short(value: Fraction) -> float | Fraction:
-    return float(value) if abs(value) < 1e308 and float(value) == value else value
+def _holds_by_signs(limits: Forms, lower: Array) -> Array:
+    """The limits that have no positive term, whatever the variables are."""
+    never_negative = np.append(np.flatnonzero(lower >= 0), CONSTANT)
+    may_be_positive = (limits.entries > 0) | ~np.isin(limits.columns, never_negative)
+    return np.bincount(limits.rows[may_be_positive], minlength=limits.count) == 0
 
 
-def _always_holds(margin: Affine, lower: list[Any], upper: list[Any]) -> bool:
-    ends = [(Fraction(c), lower[arm] if c > 0 else upper[arm]) for arm, c in margin.coefficients.items()]
-    return all(abs(end) < np.inf for _, end in ends) and sum(c * Fraction(end) for c, end in ends) >= -margin.constant
+def _keys(forms: Forms) -> list[Hashable]:
+    return [frozenset(entries.items()) for entries in forms.dicts()]
 
 
-def _rewritten(argument: Affine, slacks: dict[Hashable, int], form: StandardForm) -> Affine:
-    """The argument as its slack variable, if it has one, and with the value of each fixed variable put in."""
-    constant, coefficients = Affine(0.0, {slacks[argument.key]: 1.0}) if argument.key in slacks else argument
-    fixed = [j for j in coefficients if form.lower[j] == form.upper[j]]
-    if fixed:
-        constant = _short(Fraction(constant) + sum(Fraction(coefficients[j]) * Fraction(form.lower[j]) for j in fixed))
-    return Affine(constant, {j: c for j, c in coefficients.items() if j not in fixed})
-
-
-def _with(domain: Domain, given: StandardForm, lower: Array, upper: Array, margins: list[Affine]) -> StandardForm:
-    """The domain's form within narrower bounds, and with a row and a slack variable for each margin."""
-    size, count = len(lower), len(margins)
-    if not count and not isinstance(domain, Polytope):
-        return simplex_form(lower, upper, given.totals[0]) if len(given.rows) else box_form(lower, upper)
-    if (entries := (len(given.rows) + count) * (size + count)) > 4 * MAX_POLYTOPE_ENTRIES:
-        raise UnsupportedError(f"regularizer: the custom term's domain has {entries:,} entries, too many to reduce")
-    rows = np.zeros((len(given.rows) + count, size + count), dtype=object)
-    rows[: len(given.rows), :size] = given.rows
-    for number, margin in enumerate(margins):
-        rows[len(given.rows) + number, [*margin.coefficients, size + number]] = [*margin.coefficients.values(), -1]
-    totals = np.array([*given.totals, *(-margin.constant for margin in margins)], dtype=object)
-    rows, totals = rationals(rows), rationals(totals)
-    slacks = rows[len(given.rows) :, :size].dot(rationals(given.inside)) - totals[len(given.rows) :]
-    inside = np.append(given.inside, fractions(slacks))
-    lower, upper = np.append(lower, np.zeros(count)), np.append(upper, np.full(count, np.inf))
-    still_inside = np.where(lower < upper, (lower < inside) & (inside < upper), inside == lower).all()
-    form = StandardForm(rows, totals, lower, upper, inside)
-    return form if still_inside else _reduced(form)
-
-
-def _reduced(form: StandardForm) -> StandardForm:
-    rows = Forms.from_table(rationals(np.c_[form.rows, form.totals]))
-    system = System(rows, np.full(rows.count, False), form.lower, form.upper, [""] * rows.count, EMPTY)
-    inside = fractions(presolve.reduce(system))
-    return form._replace(lower=system.lower, upper=system.upper, inside=inside)
+def _with_slacks(layer: Layer, stand_ins: dict[Hashable, int]) -> Layer:
+    """An argument that may not be negative is replaced by its slack, which keeps its digits however small it is."""
+    restricted = layer.places[layer.atom.restricted].ravel()
+    if not (stand_ins and restricted.size):
+        return layer
+    slacks = np.array([stand_ins.get(key, -1) for key in _keys(-layer.arguments[restricted])])
+    rows, slacks = restricted[slacks >= 0], slacks[slacks >= 0]
+    others = layer.arguments.where(~np.isin(layer.arguments.rows, rows))
+    return layer._replace(arguments=others + Forms.summed(others.count, rows, slacks, _ones(len(rows))))

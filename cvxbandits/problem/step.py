@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 SIMPLEX = Simplex()
 FORMAT = 1
-MASK = "Infinity"
 # What a test vector, or a line that `solve` wrote, holds beside its step.
 OTHER_KEYS = ["id", "p", "expected", "format", "kind", "flags", "tolerance"]
 OTHER_KEYS += ["certified", "error_bound", "conic_p", "solver", "certificate", "domain_as_given"]
@@ -239,16 +238,14 @@ class Step:
         return Step(losses, parts["regularizer"], domain, **points, fixed=parts.get("fixed"))
 
     def to_record(self) -> dict[str, Any]:
-        """The step as a dict that `json.dumps` takes. Strict JSON has no Infinity, so a mask is that word in quotes."""
+        """The step as a dict that `json.dumps` takes."""
         if self.batch:
             raise InputError(f"a record holds one step, and this is a batch of {self.batch}; use rows()")
-        record: dict[str, Any] = {"losses": [MASK if loss == np.inf else loss for loss in self.losses.tolist()]}
+        record: dict[str, Any] = {"losses": self.losses.tolist()}
         for field, part in self._terms_by_field().items():
             record[field] = [term.row(self.losses.shape, ()).to_record() for term in part.terms]
         record["domain"] = self.domain.to_record()
-        for field, point in self._previous_by_field().items():  # a masked arm's entry does not count, and may be −∞
-            record[field] = np.where(np.isfinite(point), point, 0.0).tolist()
-        return record
+        return record | {field: point.tolist() for field, point in self._previous_by_field().items()}
 
     def _terms_by_field(self) -> dict[str, Regularizer]:
         return {"regularizer": self.regularizer} | ({} if self.fixed is None else {"fixed": self.fixed})
@@ -334,7 +331,7 @@ class Step:
                 hint = " (a term among the `fixed` ones needs none)" * term.kinked
                 require(defined, point, field, f"a point where {term.name} has a gradient{hint}")
         if any(isinstance(term, CustomRegularizer) or term.cap < np.inf for term in self.penalty.terms):
-            from cvxbandits.problem.region import check_region
+            from cvxbandits.problem.step_region import check_region
 
             check_region(self)
 
@@ -359,6 +356,7 @@ class Step:
 
 
 def _with_masks(losses: Any) -> Any:
+    """Strict JSON has no Infinity, so a masked arm's loss may be that word in quotes."""
     if not isinstance(losses, list) or str not in map(type, losses):
         return losses
     return [np.inf if str(loss).lower().lstrip("+") in ("inf", "infinity") else loss for loss in losses]

@@ -43,3 +43,10 @@ def _objective(step: Step, p: cp.Expression, at: Array | None) -> cp.Minimize:
         gradient[(lower == upper) & (x == lower)] = 0  # an arm that stays put adds nothing, and may have no gradient
         penalty = penalty - value - gradient @ (p - x.astype(float))
     return cp.Minimize(step.losses @ p + penalty)
+
+
+def restrictions(step: Step) -> tuple[list[cp.Variable], list[cp.Constraint]]:
+    """The variable of a single step without masked arms, with the domain's constraints and those of its terms."""
+    terms = [term for term in step.penalty.terms if not term.modelled]
+    p = cp.Variable(step.arms, nonneg=bool(step.bounds()[0].min() >= 0))
+    return [p], [*constraints(step, p), *(limit for term in terms for limit in term.expression(p).domain)]

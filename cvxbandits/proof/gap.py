@@ -1,26 +1,39 @@
-"""The gap certificate, which serves any step. docs/proofs.md has the argument.
+"""The gap argument, which serves any program. docs/proofs.md has it in full.
 
 It shows that a point which is no worse than the witness, and within a box around it, is well inside that box.
 By convexity every minimiser is then there too.
 """
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 from flint import arb
 
-from cvxbandits.balls import ZERO, lower_ends, rounded_ends, upper_ends
+from cvxbandits.balls import ZERO, balls, greatest, is_finite, least, lower_ends, rounded_ends, upper_ends
+from cvxbandits.linear.elimination import solve
+from cvxbandits.linear.forms import Forms
+from cvxbandits.problem.terms.base import Outer, directions
 from cvxbandits.proof.program import Program
 from cvxbandits.validation import Array
 
+INFINITY = arb.pos_inf()
+_within = np.frompyfunc(lambda radius: arb(0, radius), 1, 1)
+
 
 class Witness(NamedTuple):
-    """A point near the minimiser, how hard the bounds push on each variable, and the box's half-widths."""
+    """A claim about the minimiser, in exact numbers. Nothing about it is assumed.
+
+    point        near the minimiser, once the equations are solved for the variables in `basis`
+    multipliers  of the equations, and then of the curved constraints
+    reach        the box's half-widths. A variable that was not asked for may have an infinite one.
+    followers    one more variable for each curved constraint whose multiplier is positive, which it can be solved for
+    """
 
     point: Array
-    duals: Array
+    basis: Array
+    multipliers: Array
     reach: Array
+    followers: Array
 
 
 class Enclosure(NamedTuple):
@@ -31,45 +44,96 @@ class Enclosure(NamedTuple):
 
 
 def enclose(program: Program, witness: Witness) -> Enclosure:
-    x, reach = program.completed(witness.point), witness.reach  # x holds an exactly feasible point
-    spare = program.spare(x)
-    if not (program.convex and program.strictly_inside(x) and spare >= 0 and program.shrink >= 0):
-        return Enclosure(None, [])
-    lower, upper = program.lower, program.upper
-    low, high = lower_ends(x - reach), upper_ends(x + reach)
-    diagonal, outers = program.hessian_floor(np.where(low > lower, low, lower), np.where(high < upper, high, upper))
-    slopes = program.reduced(program.gradient(x) - witness.duals) + witness.duals  # ∇f − Aᵀy, for some y
+    lower, upper, reach = program.lower, program.upper, np.where(program.fixed, ZERO, witness.reach)
+    y, nu = np.split(witness.multipliers, [program.rows.count])
+    is_limited = is_finite(reach)
 
-    # In the box, f(x + d) − f(x) ≥ Σ (g_j d_j + ¼ m_j d_j²) + Σ ¼ m_j d_j² + Σ ½ c (v·d)², and the first sum is at
-    # least −gap. So where f is no higher than at x, no piece can exceed the gap.
-    diagonal = lower_ends(diagonal)
-    free, gap, downhill = program.free.tolist(), program.shrink * spare / 2, {}
-    for j in free:
-        g, m = slopes[j], diagonal[j]
-        downhill[j] = reach[j].min(x[j] - lower[j] if g > 0 else upper[j] - x[j] if g < 0 else reach[j])
-        gap += (abs(g) * downhill[j]).min(g * g / m) if m > 0 else abs(g) * downhill[j]
-    gap = gap.abs_upper()
-    radii = {}
-    for j in free:
-        g, m = abs(slopes[j]), diagonal[j]
-        by_curvature = [2 * (gap / m).sqrt()] if m > 0 else []
-        by_bound = [downhill[j].max(gap / g)] if g > 0 else []
-        if limits := [limit.upper() for limit in by_curvature + by_bound if limit < reach[j]]:
-            radii[j] = min(limits)
-    if unknown := [j for j in free if j not in radii]:
-        bands = [_Band(row, ZERO) for row in program.rows()]
-        for c, indices, entries in outers:
-            v = {j: entry for j, entry in zip(indices, entries, strict=True) if not program.fixed[j]}
-            if c > 0 and all(entry.is_finite() for entry in v.values()):
-                bands.append(_Band(v, (2 * gap / c.lower()).sqrt()))
-        radii |= _through(bands, radii, unknown)
-    if not all(j in radii and radii[j] < reach[j] for j in free):
-        return Enclosure(None, [j for j in unknown if j not in radii and not diagonal[j] > 0])
-    for j in free:
-        x[j] += arb(0, radii[j].upper())
-    for j, a, b in program.parts:  # on a kink both parts are pressed against 0, which limits them far better
-        x[j] = x[j].intersection(x[a] - x[b])
-    return Enclosure(x, [])
+    # 1. x holds a feasible point.
+    x = program.completed(np.where(program.fixed, lower, witness.point), witness.basis)
+    if x is None or program.fixed[witness.basis].any() or not program.convex:
+        return Enclosure(None, [])
+    local = program.at(x)
+    slacks = -local.constraints
+    if not (((lower <= x) & (x <= upper)) | program.fixed).all() or not local.is_feasible:
+        return Enclosure(None, [])
+    if not ((nu >= 0).all() and is_limited[: program.arms].all()):
+        return Enclosure(None, [])
+
+    # 2. With g and m the Lagrangian's slopes and least curvature, and s the slacks, a feasible x + d in the box has
+    #    f(x + d) − f(x) ≥ Σ (g d + ¼ m d²) + Σ ν (s(x + d) − s(x)) + Σ ¼ m d² + Σ ½ c (v·d)².
+    low, high = lower_ends(x - reach), upper_ends(x + reach)
+    low, high = np.where(low > lower, low, lower), np.where(high < upper, high, upper)
+    diagonal, outers = program.hessian_floor(low, high, nu)
+    m = lower_ends(diagonal)
+    g = np.where(program.fixed, ZERO, program.rows.add_gradient(y, local.gradient(nu)))
+
+    # 3. The first two sums are at least −gap.
+    steepness, is_curved = abs(g), m > 0
+    downhill = least(reach, np.where(g > 0, x - lower, np.where(g < 0, upper - x, INFINITY)))
+    falls = np.where(g == 0, ZERO, steepness * downhill)
+    falls[is_curved] = least(falls[is_curved], (g * g / m)[is_curved])
+    gap = (falls.sum() + sum(nu * slacks)).abs_upper()
+    if not gap.is_finite():
+        return Enclosure(None, [])
+
+    # 4. So where f is no higher than at x, no term exceeds the gap. That limits each variable, or some sums of them.
+    radii, is_pressed = np.where(program.fixed, ZERO, INFINITY), steepness > 0
+    radii[is_curved] = np.minimum(radii[is_curved], upper_ends(2 * np.sqrt(gap / m[is_curved])))
+    by_slope = upper_ends(greatest(downhill[is_pressed], gap / steepness[is_pressed]))
+    radii[is_pressed] = np.where(by_slope < radii[is_pressed], by_slope, radii[is_pressed])
+    is_open = is_limited & ~program.fixed & ~(radii < reach)
+    found: dict[int, arb] = {}
+    if is_open.any():
+        box = np.frompyfunc(arb.union, 2, 1)(low, high)
+        bands = _bands(program, gap, outers, box, nu, slacks)
+        found = _through(*bands, np.where(is_open | ~is_limited, ZERO, _within(radii)), is_open, is_limited)
+        radii[list(found)] = [ball.abs_upper() for ball in found.values()]
+        radii = _by_floors(program.rows.linear, np.where(radii <= reach, radii, INFINITY), x - lower)
+
+    # 5. Those limits are inside the box.
+    if not (radii < reach)[is_limited & ~program.fixed].all():
+        return Enclosure(
+            None, [j for j in np.flatnonzero(is_open & ~is_curved & ~(radii < reach)).tolist() if j not in found]
+        )
+    return Enclosure(x + _within(np.where(is_limited, radii, INFINITY)), [])
+
+
+def _bands(
+    program: Program, gap: arb, outers: list[Outer], box: Array, nu: Array, slacks: Array
+) -> tuple[Forms, Array]:
+    """Forms v and widths w, such that |v·d| ≤ w for some coefficients in the balls of each v."""
+    outers = [outer for outer in outers if outer.coefficient > 0]
+    forms = [program.rows.linear.map(balls), directions(outers)]
+    widths = [ZERO] * program.rows.count + [(2 * gap / outer.coefficient.lower()).sqrt() for outer in outers]
+    if (active := np.flatnonzero(nu > 0)).size:  # the mean value theorem, with 0 ≤ s(x + d) ≤ gap/ν
+        forms.append(program.at(box).normals[active])
+        widths += list(gap / nu[active] + slacks[active])
+    return Forms.stacked(forms), np.array(widths, dtype=object)
+
+
+def _through(bands: Forms, widths: Array, known: Array, is_open: Array, is_limited: Array) -> dict[int, arb]:
+    """Balls that hold d at the open variables, from the bands and the `known` balls of the others."""
+    bands = bands.where(is_open[bands.columns] | ~is_limited[bands.columns] | ~(known == 0)[bands.columns])
+    is_useless = ~is_limited[bands.columns] | ~is_finite(bands.entries)
+    useful = np.setdiff1d(bands.rows[is_open[bands.columns]], bands.rows[is_useless])
+    bands = bands[useful]
+    return solve(bands.where(is_open[bands.columns]), _within(upper_ends(widths[useful])) - bands.at(known))
+
+
+def _by_floors(rows: Forms, radii: Array, heights: Array) -> Array:
+    """If a row's variables without a radius all have one sign, each rises by no more than the others can give up.
+
+    `heights` are the distances to the floors.
+    """
+    sizes, is_positive = abs(rows.entries), rows.entries > 0
+    while (is_open := ~is_finite(radii)[rows.columns]).any():
+        signs = np.bincount(2 * rows.rows[is_open] + is_positive[is_open], minlength=2 * rows.count).reshape(-1, 2)
+        spare = rows.with_entries(sizes).at(np.where(is_finite(radii), radii, heights))
+        chosen = is_open & ((signs.min(axis=1) == 0) & is_finite(spare))[rows.rows]
+        if not chosen.any():
+            break
+        radii[rows.columns[chosen]] = upper_ends(spare[rows.rows[chosen]] / sizes[chosen])
+    return radii
 
 
 def rounded(program: Program, enclosure: Array) -> tuple[Array, Array]:
@@ -77,45 +141,3 @@ def rounded(program: Program, enclosure: Array) -> tuple[Array, Array]:
     lower, upper = (bound[: program.arms].astype(float) for bound in (program.form.lower, program.form.upper))
     low, high = (np.clip(end, lower, upper) + 0.0 for end in rounded_ends(enclosure[: program.arms]))
     return low, high
-
-
-class _Band:
-    """|Σ coefficients[j] d_j| ≤ width, for some coefficients in these balls."""
-
-    def __init__(self, coefficients: dict[int, arb], width: arb) -> None:
-        self.coefficients, self.width = coefficients, width
-
-    def substitute(self, radii: dict[int, arb]) -> None:
-        for j in self.coefficients.keys() & radii.keys():
-            self.width += abs(self.coefficients.pop(j)) * radii[j]
-
-
-def _through(bands: list[_Band], known: dict[int, arb], unknown: list[int]) -> dict[int, arb]:
-    """Bounds on the `unknown` |d_j| from the bands, by Gaussian elimination."""
-    holding: dict[int, dict[_Band, None]] = defaultdict(dict)  # ordered sets, so that every run is the same
-    for band in bands:
-        band.substitute(known)
-        for j in band.coefficients:
-            holding[j][band] = None
-    pivots = []
-    for j in unknown:
-        usable = [band for band in holding[j] if abs(band.coefficients[j]) > 0]
-        if not usable:
-            continue
-        pivot = min(usable, key=lambda band: (len(band.coefficients), (band.width / abs(band.coefficients[j])).mid()))
-        for k in pivot.coefficients:
-            del holding[k][pivot]
-        lead = pivot.coefficients.pop(j)
-        pivots.append((j, lead, pivot))
-        for band in holding[j]:
-            factor = band.coefficients.pop(j) / lead
-            band.width += abs(factor) * pivot.width
-            for k, entry in pivot.coefficients.items():
-                band.coefficients[k] = band.coefficients.get(k, ZERO) - factor * entry
-                holding[k][band] = None
-    radii: dict[int, arb] = {}
-    for j, lead, pivot in reversed(pivots):
-        pivot.substitute(radii)
-        if not pivot.coefficients:
-            radii[j] = pivot.width / abs(lead)
-    return radii

@@ -1,214 +1,187 @@
-"""A step as a convex program in ball arithmetic, with its equations solved for a basis."""
+"""A region and its objective in ball arithmetic."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from flint import arb, ctx, fmpq
+from flint import arb, ctx
 
-from cvxbandits.balls import ZERO, around, balls, rational, rationals
+from cvxbandits.balls import ZERO, around, balls, is_finite, rational
 from cvxbandits.errors import InputError
-from cvxbandits.linear.elimination import echelon
-from cvxbandits.problem.domains import Ball
-from cvxbandits.problem.region import region_of
+from cvxbandits.linear.elimination import solve
+from cvxbandits.linear.forms import Forms
+from cvxbandits.problem.region import Region
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import CustomRegularizer, Euclidean, Quadratic, Regularizer, combined
-from cvxbandits.problem.terms.base import Curvature, added, like, total
+from cvxbandits.problem.step_region import custom_terms, kinked_arms, region_of
+from cvxbandits.problem.terms import CustomRegularizer, Quadratic
+from cvxbandits.problem.terms.base import Curvature, like, total
 from cvxbandits.validation import Array
 
-
-class Equation(NamedTuple):
-    """x[basic] + Σ coefficients∘x[others] = total, exactly. No basic variable is among any `others`."""
-
-    basic: int
-    others: Array
-    coefficients: Array
-    total: fmpq
+_unions = np.frompyfunc(arb.union, 2, 1)
 
 
-class _Numbers(NamedTuple):
-    """The program's data as balls at one precision."""
+class Objective(NamedTuple):
+    """The linear part, and the weight of each of the tape's parts."""
 
-    bits: int
     costs: Array
-    lower: Array
-    upper: Array
+    weights: Array
 
 
 class Program:
-    """Minimise f(x) subject to linear equations and bounds; x holds the arms and then any slack variables.
+    """Minimise f(x) subject to equations, bounds and curved constraints c(x) ≤ 0.
 
-    The arithmetic runs at the precision in force. Fixed variables may have no derivative, so only
+    The first `arms` variables are those that were asked for. A `step` adds its losses and its smooth built-in terms to
+    the region's tape. The arithmetic runs at the precision in force. Fixed variables may have no derivative, so only
     the entries at `free` are meaningful.
-
-    A ball is not among the constraints. Its multiplier, `shrink`, adds shrink·‖p‖²/2 to f, and a solver may set it.
     """
 
-    def __init__(self, step: Step) -> None:
-        self.step, self.arms = step, step.arms
-        self.form, self.tapes, self.split = region_of(step)
-        self.radius, self.shrink = step.domain.radius if isinstance(step.domain, Ball) else np.inf, ZERO
-        self.size = len(self.form.lower)
-        first, count = self.size - 2 * len(self.split), len(self.split)
-        self.parts = [(j, a, a + count) for a, j in enumerate(self.split.tolist(), first)]  # x_j = x_a − x_b
+    def __init__(self, region: Region, step: Step | None = None) -> None:
+        self.region, self.form, self.tape, self.step = region, region.form, region.tape, step
+        self.arms, self.size = region.read.size, len(self.form.lower)
+        self.rows = self.form.rows
+        self.curved = self.tape.outputs[np.arange(region.parts, self.tape.outputs.count)]
         self.fixed = self.form.lower == self.form.upper
         self.free = np.flatnonzero(~self.fixed)
-        terms = [term for term in step.penalty.terms if not term.kinked]  # |p| is linear here, and among the costs
-        weights = [term.weight for term in terms if isinstance(term, CustomRegularizer)]
-        self._custom = list(zip(self.tapes, weights, strict=True))
-        built_in = [term for term in terms if not isinstance(term, CustomRegularizer)]
-        self._built_in = [combined(built_in)] if built_in else []
-        self._equations: list[Equation] | None = None
-        self._data: _Numbers | None = None
-        self._rows: tuple[int, list[Array]] = (0, [])
+        terms = () if step is None else step.penalty.terms
+        self.terms = [term for term in terms if not (term.kinked or isinstance(term, CustomRegularizer))]
+        self._bits = 0
 
-    # The constraints
+    @staticmethod
+    def of(step: Step) -> Program:
+        return Program(region_of(step), step)
+
+    def at(self, x: Array, convert: Callable[[Any], Array] | None = None) -> Local:
+        """For numbers other than balls, `convert` turns the step's doubles into their kind."""
+        return Local(self, x, self._in_balls()[0] if convert is None else self._objective(convert))
+
+    @cached_property
+    def steep(self) -> Array:
+        """The variables whose derivative falls to −∞ as they fall to their floor of 0."""
+        steep = self.tape.steep.copy()
+        for term in self.terms:
+            steep[: self.arms] |= term.steep(self.arms)
+        return steep & (self.form.lower == 0) & ~self.fixed
 
     @property
     def lower(self) -> Array:
-        return self._numbers().lower
+        return self._in_balls()[1]
 
     @property
     def upper(self) -> Array:
-        return self._numbers().upper
+        return self._in_balls()[2]
 
-    @property
-    def equations(self) -> list[Equation]:
-        assert self._equations is not None, "call solve_for first"
-        return self._equations
+    def completed(self, x: Array, basis: Array) -> Array | None:
+        """x with the variables in `basis` replaced by what the equations give them, if they are a basis.
 
-    @property
-    def has_basis(self) -> bool:
-        return self._equations is not None
+        The variables that are fixed must have their values. For balls the result holds a solution for each point of x.
+        """
+        x = x.copy()
+        x[basis] = like(x, 0.0)
+        values = solve(self.rows.linear.of(basis), -self.rows.at(x))
+        x[list(values)] = list(values.values())
+        return x if len(values) == len(basis) == self.rows.count else None
 
-    def solve_for(self, variables: list[int]) -> None:
-        """Solve the equations exactly, for the earliest of the free `variables` that they can be solved for."""
-        assert sorted(variables) == self.free.tolist()
-        form, order = self.form, np.array(variables, dtype=int)
-        fixed = np.flatnonzero(self.fixed & (form.lower != 0))
-        totals = rationals(form.totals) - rationals(form.rows[:, fixed]).dot(rationals(form.lower[fixed]))
-        self._equations, self._rows = [], (0, [])
-        for row, pivot in zip(*echelon(np.column_stack([rationals(form.rows[:, order]), totals])), strict=True):
-            rest = pivot + 1 + np.flatnonzero(row[pivot + 1 : -1])
-            self._equations.append(Equation(int(order[pivot]), order[rest], row[rest], row[-1]))
-
-    def rows(self) -> list[dict[int, arb]]:
-        """Each equation's coefficients by variable."""
-        return [
-            {row.basic: arb(1), **dict(zip(row.others.tolist(), entries, strict=True))}
-            for row, entries in zip(self.equations, self._coefficients(), strict=True)
-        ]
-
-    def completed(self, x: Array) -> Array:
-        """x with its basic variables replaced by balls that hold the values which the equations give them."""
-        x = np.where(self.fixed, self.lower, x)
-        for row, entries in zip(self.equations, self._coefficients(), strict=True):
-            x[row.basic] = arb(row.total) - entries.dot(x[row.others])
-        return x
-
-    def completed_exactly(self, x: Array) -> Array:
-        """`completed` in rational numbers."""
-        x = rationals(np.where(self.fixed, self.form.lower, x))
-        for row in self.equations:
-            x[row.basic] = row.total - row.coefficients.dot(x[row.others])
-        return x
-
-    def reduced(self, gradient: Array) -> Array:
-        """The gradient less the multiples of the equations that make it 0 at the basic variables."""
-        result = gradient.copy()
-        for row, entries in zip(self.equations, self._coefficients(), strict=True):
-            result[row.others] -= entries * gradient[row.basic]
-            result[row.basic] = ZERO
-        return result
-
-    def strictly_inside(self, x: Array) -> bool:
-        """Is every free variable strictly between its bounds, and x in the domain of every custom term?"""
-        free = self.free
-        return bool((x[free] > self.lower[free]).all() and (x[free] < self.upper[free]).all()) and self.in_domain(x)
-
-    def in_domain(self, x: Array) -> bool:
-        """The custom terms' straight margins are among the bounds and equations, which leaves the curved ones."""
-        return all(margin >= 0 for tape in self.tapes for margin in tape.curved_margins(x))
-
-    def spare(self, x: Array) -> arb:
-        """radius² − ‖p‖², or 0 without a ball."""
-        p = x[: self.arms]
-        return arb(self.radius) ** 2 - (p * p).sum() if self.radius < np.inf else ZERO
-
-    # The objective
+    def hessian_floor(self, lower: Array, upper: Array, multipliers: Array) -> Curvature:
+        """Of f + Σ ν c for these multipliers ν ≥ 0, at all feasible points between `lower` and `upper`."""
+        parts = [term.hessian_floor(lower[: self.arms], upper[: self.arms]) for term in self.terms]
+        return self.at(_unions(lower, upper)).with_tape(parts, multipliers, floor=True)
 
     @cached_property
     def convex(self) -> bool:
         """Where rounding has left a matrix indefinite, do other terms make up for that on the whole domain?"""
-        if not any(isinstance(term, Quadratic) for term in self.step.penalty.terms):
+        if not any(isinstance(term, Quadratic) for term in self.terms):
             return True
-        lower, upper = self.lower[: self.arms], self.upper[: self.arms].copy()
-        for row, most in zip(self.form.rows, self.form.totals, strict=True):
-            if (row >= 0).all() and (self.form.lower >= 0).all():
-                for j in np.flatnonzero(row[: self.arms]):
-                    upper[j] = min(upper[j], arb(rational(most) / rational(row[j])).upper())
-        parts = [term.hessian_floor(lower, upper).diagonal for part in self._built_in for term in part.terms]
-        parts += [tape.hessian_floor(self.lower, self.upper).diagonal[: self.arms] * w for tape, w in self._custom]
+        lower, upper = self.lower, self.upper.copy()
+        for row, constant in zip(self.rows.linear.dicts(), self.rows.constants, strict=True):
+            if all(entry > 0 and self.form.lower[j] >= 0 for j, entry in row.items()):
+                for j, entry in row.items():
+                    upper[j] = min(upper[j], arb(-constant / rational(entry)).upper())
+        parts = [term.hessian_floor(lower[: self.arms], upper[: self.arms]).diagonal for term in self.terms]
+        whole = self.at(_unions(lower, upper))
+        parts.append(whole.with_tape([], np.full(self.curved.count, ZERO), floor=True).diagonal[: self.arms])
         least = total(np.where((part > 0) | (part < 0), part, ZERO) for part in parts)  # no floor is a floor of 0
         return bool(((least >= 0) | self.fixed[: self.arms]).all())
 
-    def value(self, x: Array) -> arb:
-        built_in = sum(part.value(x[: self.arms]) for part in self._smooth())
-        return self._numbers().costs.dot(x) + built_in + sum(tape.value(x) * w for tape, w in self._custom)
+    def _objective(self, convert: Callable[[Any], Array]) -> Objective:
+        costs = convert(np.zeros(self.size))
+        if (step := self.step) is None:
+            return Objective(costs, convert(np.ones(1)))
+        costs[: self.arms] = np.where(self.fixed[: self.arms], costs[0], step.linear_costs(convert))
+        weights = convert(np.array([term.weight for term in custom_terms(step)]))
+        return Objective(costs, np.append(weights, step.kinks(convert)[kinked_arms(step)]))
 
-    def gradient(self, x: Array, convert: Callable[[Any], Array] | None = None) -> Array:
-        """For numbers other than balls, `convert` turns the step's doubles into their kind."""
-        costs = self._numbers().costs if convert is None else self._costs(convert)
-        built_in = [self._padded(part.gradient(x[: self.arms])) for part in self._smooth()]
-        return total([costs, *built_in, *(tape.gradient(x) * w for tape, w in self._custom)])
-
-    def hessian(self, x: Array) -> Curvature:
-        built_in = [part.hessian(x[: self.arms]) for part in self._smooth()]
-        return self._added(built_in, [tape.hessian(x).times(w) for tape, w in self._custom])
-
-    def hessian_floor(self, lower: Array, upper: Array) -> Curvature:
-        built_in = [part.hessian_floor(lower[: self.arms], upper[: self.arms]) for part in self._smooth()]
-        return self._added(built_in, [tape.hessian_floor(lower, upper).times(w) for tape, w in self._custom])
-
-    def steep(self) -> Array:
-        """The variables whose derivative falls to −∞ as they fall to 0."""
-        built_in = [np.pad(part.steep(self.arms), (0, self.size - self.arms)) for part in self._built_in]
-        return sum([*built_in, *(tape.steep() for tape in self.tapes)], np.zeros(self.size, dtype=bool))
-
-    def _smooth(self) -> list[Regularizer]:
-        return [*self._built_in, Euclidean().reweighted(self.shrink)] if not self.shrink.is_zero() else self._built_in
-
-    def _costs(self, convert: Callable[[Any], Array]) -> Array:
-        costs, kinks = self.step.linear_costs(convert), self.step.kinks(convert)
-        signs = (self.form.lower >= 0).astype(int) - (self.form.upper <= 0)
-        costs = self._padded(costs + kinks * signs[: self.arms].astype(object))
-        for j, a, b in self.parts:
-            costs[a] = costs[b] = kinks[j]
-        return costs
-
-    def _added(self, built_in: list[Curvature], custom: list[Curvature]) -> Curvature:
-        if not built_in and not custom:
-            return Curvature(np.full(self.size, ZERO), [])
-        return added([*(Curvature(self._padded(diagonal), outers) for diagonal, outers in built_in), *custom])
-
-    def _padded(self, values: Array) -> Array:
-        slacks = self.size - self.arms
-        return np.concatenate([values, np.full(slacks, like(values, 0.0))]) if slacks else values
-
-    def _coefficients(self) -> list[Array]:
-        if self._rows[0] != ctx.prec:
-            self._rows = ctx.prec, [balls(row.coefficients) for row in self.equations]
-        return self._rows[1]
-
-    def _numbers(self) -> _Numbers:
-        if self._data is None or self._data.bits != ctx.prec:
-            costs = self._costs(balls)
-            costs[self.fixed] = ZERO
-            if not all(map(arb.is_finite, costs)):
+    def _in_balls(self) -> tuple[Objective, Array, Array]:
+        """The objective and the bounds, which are worked out again when the precision has changed."""
+        if self._bits != ctx.prec:
+            objective = self._objective(balls)
+            if not is_finite(objective.costs).all():
                 raise InputError(
                     "previous: the regularizer has no gradient there. If mirror descent has rounded onto a bound, "
                     "use FTRL, which needs no previous point"
                 )
-            self._data = _Numbers(ctx.prec, costs, around(self.form.lower), around(self.form.upper))
+            self._data, self._bits = (objective, around(self.form.lower), around(self.form.upper)), ctx.prec
         return self._data
+
+
+class Local:
+    """The program at a point. Derivatives are those of f + Σ ν c, for `multipliers` ν of the curved constraints."""
+
+    def __init__(self, program: Program, x: Array, objective: Objective) -> None:
+        self.program, self.x, self.objective = program, x, objective
+        self.p, self.tape = x[: program.arms], program.tape.at(x)
+
+    @cached_property
+    def value(self) -> arb:
+        """Of f."""
+        program, (costs, weights) = self.program, self.objective
+        parts: Any = self.tape.values(program.tape.outputs)[: len(weights)] * weights if len(weights) else []
+        return costs.dot(self.x) + sum(term.value(self.p) for term in program.terms) + sum(parts)
+
+    @property
+    def is_feasible(self) -> bool:
+        """As far as the tape goes. An atom of fixed variables may be infinite, although no slope shows it."""
+        tape = self.program.tape
+        return not tape.layers or bool(
+            is_finite(self.tape.values(tape.outputs)).all() and (self.constraints <= 0).all()
+        )
+
+    @cached_property
+    def constraints(self) -> Array:
+        return self.tape.values(self.program.curved) if self.program.curved.count else self.x[:0]
+
+    @cached_property
+    def normals(self) -> Forms:
+        """The gradient of each curved constraint."""
+        return self.tape.jacobian(self.program.curved)
+
+    def gradient(self, multipliers: Array) -> Array:
+        gradient = self.objective.costs.copy()
+        for term in self.program.terms:
+            gradient[: len(self.p)] += term.gradient(self.p)
+        weights = np.append(self.objective.weights, multipliers)
+        return gradient + self.tape.gradient(weights) if weights.size else gradient
+
+    def hessian(self, multipliers: Array) -> Curvature:
+        return self.with_tape([term.hessian(self.p) for term in self.program.terms], multipliers)
+
+    def with_tape(self, parts: list[Curvature], multipliers: Array, floor: bool = False) -> Curvature:
+        """The tape's curvature, plus these parts for the arms."""
+        if self.program.tape.layers:
+            curvature = self.tape.curvature(np.append(self.objective.weights, multipliers), floor)
+        else:
+            curvature = Curvature(np.full(len(self.x), ZERO), [])
+        for diagonal, outers in parts:
+            curvature.diagonal[: len(diagonal)] += diagonal
+            curvature.outers.extend(outers)
+        return curvature
+
+
+def stationary(equations: Forms, basis: Array, slopes: Array) -> Array | None:
+    """The multipliers y under which slopes + Σ y·equation is 0 at the variables in `basis`, if they are a basis."""
+    y = solve(equations.linear.transposed(len(slopes))[basis], -slopes[basis])
+    if not len(y) == len(basis) == equations.count:
+        return None
+    return np.array([y[row] for row in range(len(y))], dtype=object)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable
-from fractions import Fraction
 from typing import Any
 
-from flint import fmpz
+from flint import fmpq, fmpz
 
+from cvxbandits.balls import rational
 from cvxbandits.errors import ProofError
 
 Monomial = frozenset[tuple[Hashable, int]]
@@ -22,18 +22,18 @@ class Symbolic:
     """
 
     def __init__(self, value: Any) -> None:
-        parts = (
-            value.parts if isinstance(value, Symbolic) else value if isinstance(value, dict) else {ONE: Fraction(value)}
-        )
-        self.parts: dict[Monomial, Fraction] = {monomial: c for monomial, c in parts.items() if c}
+        if isinstance(value, Symbolic):
+            value = value.parts
+        parts = value if isinstance(value, dict) else {ONE: rational(value)}
+        self.parts: dict[Monomial, fmpq] = {monomial: c for monomial, c in parts.items() if c}
 
     @staticmethod
     def symbol(*name: Hashable) -> Symbolic:
-        return Symbolic({frozenset([(name, 1)]): Fraction(1)})
+        return Symbolic({frozenset([(name, 1)]): fmpq(1)})
 
     @property
-    def rational(self) -> Fraction | None:
-        return self.parts.get(ONE, Fraction(0)) if self.parts.keys() <= {ONE} else None
+    def rational(self) -> fmpq | None:
+        return self.parts.get(ONE, fmpq(0)) if self.parts.keys() <= {ONE} else None
 
     def __eq__(self, other: object) -> bool:
         return self.parts == Symbolic(other).parts
@@ -57,7 +57,7 @@ class Symbolic:
         return Symbolic(parts)
 
     def __mul__(self, other: Any) -> Symbolic:
-        parts: dict[Monomial, Fraction] = {}
+        parts: dict[Monomial, fmpq] = {}
         for left, a in self.parts.items():
             for right, b in Symbolic(other).parts.items():
                 powers = Counter(dict(left))
@@ -69,7 +69,7 @@ class Symbolic:
     def __pow__(self, exponent: Any) -> Symbolic:
         value, power = self.rational, Symbolic(exponent).rational
         if value and power is not None and power.denominator == 1 and abs(power) <= 64:
-            return Symbolic(value**power)
+            return Symbolic(value ** int(power))
         if value == 1 or (value == 0 and power is not None and power > 0):
             return self
         return Symbolic.symbol("power", self, Symbolic(exponent))
@@ -89,6 +89,9 @@ class Symbolic:
 
     def sqrt(self) -> Symbolic:
         return self**0.5
+
+    def __abs__(self) -> Symbolic:
+        return -self if self < 0 else self
 
     def __neg__(self) -> Symbolic:
         return self * -1

@@ -1,15 +1,11 @@
 """First estimates in doubles, which the conic scaling and Newton's method share."""
 
-import threading
-
 import numpy as np
-from cachetools import LRUCache, cached
 
 from cvxbandits.balls import balls, precision
 from cvxbandits.problem.domains import Simplex
-from cvxbandits.problem.domains.base import StandardForm
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import Separable
+from cvxbandits.problem.terms import Coordinatewise, Separable
 from cvxbandits.problem.terms.base import total
 from cvxbandits.validation import Array
 
@@ -34,7 +30,7 @@ def rough_costs(step: Step, offset: float | None = None) -> Array:
     losses = step.losses - (cost_offset(step) if offset is None else offset)
     if not step.is_mirror:
         return losses
-    if step.previous is not None and all(term.acts_by_arm(step.arms) for term in step.regularizer.terms):
+    if step.previous is not None and all(isinstance(term, Coordinatewise) for term in step.regularizer.terms):
         costs = losses - step.regularizer.gradient(step.previous)
     elif all(isinstance(term, Separable) and term.q <= 2 for term in step.regularizer.terms):
         costs = losses - total(log_derivatives(t, step.log_previous)[0] for t in step.regularizer.terms)  # type: ignore[arg-type]
@@ -45,14 +41,9 @@ def rough_costs(step: Step, offset: float | None = None) -> Array:
     return np.where(np.isfinite(costs), costs, 0.0)
 
 
-def middle(form: StandardForm) -> Array:
-    """The form's point inside, in doubles. Do not modify."""
-    return _middle(form)[0]
-
-
-@cached(LRUCache(maxsize=32), key=id, lock=threading.Lock())
-def _middle(form: StandardForm) -> tuple[Array, StandardForm]:
-    return form.inside.astype(float), form  # keeping the form keeps its id from being used again
+def middle(step: Step) -> Array:
+    """A point inside the domain."""
+    return np.asarray(step.domain.standard_form(step.arms).inside[: step.arms].astype(float))
 
 
 def ceiling(step: Step) -> Array:

@@ -88,6 +88,10 @@ ATOMS = {
     "sum_squares": (lambda p: cp.sum_squares(MIX @ p), lambda p: sum(z * z for z in mixed(p))),
     "quad_over_lin": (lambda p: cp.quad_over_lin(p, p[2] + 1), lambda p: mp.fdot(p, p) / (p[2] + 1)),
     "norm squared": (lambda p: cp.norm(p) ** 2 / cp.log(2), lambda p: mp.fdot(p, p) / np.log(2)),
+    "nearly that norm": (
+        lambda p: cp.pnorm(p, 2.0005) ** 2,
+        lambda p: sum(x**2.0005 for x in p) ** (2 / mp.mpf(2.0005)),
+    ),
     "convolution": (
         lambda p: cp.sum_squares(cp.convolve([1, 0.1], p)),
         lambda p: sum((x + 0.1 * y) ** 2 for x, y in zip([*p, 0], [0, *p], strict=True)),
@@ -183,11 +187,10 @@ def test_semi_bandit_hybrid_on_m_sets(spread):
         (lambda p: 3.0, "one cvxpy scalar"),
         (lambda p: np.ones(7) @ p, "failed on a cvxpy variable of 3 arms"),
         (lambda p: cp.sum_squares(p - cp.Variable(3)), "no other variable"),
-        (lambda p: cp.norm1(p - 0.3), "norm1.*certify=False"),
-        (lambda p: cp.pnorm(p, 2.0005) ** 2, "Pnorm.*certify=False"),
+        (lambda p: -cp.geo_mean(p), "GeoMean.*certify=False"),
         (lambda p: cp.sum(cp.square(nonneg_wrap(cp.square(p) - 0.25))), "nonneg_wrap"),
-        (lambda p: cp.sum_squares(cp.real(p)), "cannot be read"),
-        (lambda p: cp.max(p), "max.*certify=False"),
+        (lambda p: cp.sum_squares(cp.real(p)), "atom real"),
+        (lambda p: cp.sum_largest(p, 2), "sum_largest.*certify=False"),
         (lambda p: cp.quad_form(p, np.diag([1, 1, -1e-14])), "not semidefinite"),
     ],
 )
@@ -206,7 +209,7 @@ def test_a_minimiser_that_is_not_unique_is_an_error_and_the_conic_answer_is_mark
 
 
 def test_an_unsupported_atom_still_has_a_conic_answer():
-    solution = cb.solve(cb.Step([0, 1], cb.CustomRegularizer(lambda p: 9 * cp.max(p))), certify=False)
+    solution = cb.solve(cb.Step([0, 1], cb.CustomRegularizer(lambda p: 9 * cp.sum_largest(p, 1))), certify=False)
     assert not solution.certified
     assert solution.p == pytest.approx([0.5, 0.5], abs=1e-5)
 

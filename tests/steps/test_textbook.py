@@ -1,6 +1,7 @@
 """A step's cvxpy problem is its specification."""
 
 import math
+from fractions import Fraction
 
 import cvxpy as cp
 import numpy as np
@@ -8,10 +9,11 @@ import pytest
 from random_steps import DOMAINS, random_domain
 
 import cvxbandits as cb
+from cvxbandits.linear.forms import Forms
+from cvxbandits.problem.tape import reader
+from cvxbandits.problem.tape.tape import Tape
 from cvxbandits.problem.terms import Term
 from cvxbandits.problem.terms.base import Curvature
-from cvxbandits.problem.terms.custom import translate
-from cvxbandits.problem.terms.custom.tape import Tape
 
 CLIQUES, WEIGHTS = [[0, 2], [1]], np.array([1, 0.5, 2])
 
@@ -117,14 +119,31 @@ def test_formulas_that_disagree_with_the_expression_give_an_error_and_no_answer(
         cb.solve(cb.Step([-2, -2.5], Slipped(), cb.Box()))
 
 
+def test_a_built_in_term_is_posed_by_its_own_expression():
+    class Slipped(cb.Shannon):
+        def expression(self, p):
+            return 1.2 * super().expression(p)
+
+    with pytest.raises(cb.ProofError, match="where cvxpy has"):
+        cb.solve(cb.Step([0, 1], Slipped()))
+
+
+def test_a_learners_problems_are_those_of_the_textbook():
+    learner = cb.Hedge(2, eta=1)
+    learner.update(losses=[0, 1])
+    (problem,) = learner.problems()
+    assert problem.solve() == pytest.approx(-math.log(1 + math.exp(-1)), abs=1e-6)
+    assert not problem.parameters()
+
+
 def test_a_misread_custom_term_gives_an_error_and_no_answer(monkeypatch):
-    monkeypatch.setattr(translate, "written_exponent", lambda node: 3.0)
+    monkeypatch.setattr(reader, "_exponent", lambda node, used: Fraction(3))
     with pytest.raises(cb.ProofError, match="where cvxpy has"):
         cb.solve(cb.Step([0, 0.5], cb.CustomRegularizer(lambda p: cp.sum(p**3.000001))))
 
 
 def test_a_lost_restriction_gives_an_error_and_no_answer(monkeypatch):
     original = Tape.__init__
-    monkeypatch.setattr(Tape, "__init__", lambda self, *parts: original(self, *parts[:-1], []))
+    monkeypatch.setattr(Tape, "__init__", lambda self, *parts: original(self, *parts[:-1], Forms.zeros(0)))
     with pytest.raises(cb.ProofError, match="outside the custom term's domain"):
-        cb.solve(cb.Step([1, 0], cb.Shannon() + cb.CustomRegularizer(lambda p: 0 * cp.log(0.25 - p[1]))))
+        cb.solve(cb.Step([1, 0], cb.Shannon() + cb.CustomRegularizer(lambda p: 0 * cp.log(0.625 - p[1]))))

@@ -108,6 +108,7 @@ def test_a_tie_that_an_underflowed_arm_tips_rounds_one_way(term):
 
 def test_an_exact_tie_may_round_either_way():
     record = cb.certificate(cb.Step([0, 50], cb.Euclidean(), cb.Simplex(lower=0.3)))
+    record["certificate"] |= {side: [str(1 - Fraction(0.3)), str(Fraction(0.3))] for side in ("over", "under")}
     assert rejection(record) is rejection(nudged(record, 0, 1)) is None
     assert rejection(nudged(record, 0, -1))
 

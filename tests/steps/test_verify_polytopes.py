@@ -8,7 +8,7 @@ from cvxbandits.verify import rejection, report
 
 ULP = 2.0**-52
 SUM, HALVES, QUARTERS = [1, 1, 1], ["1/2", "1/2"], ["1/4", "3/4"]  # a row ends in its total
-AGAIN = "not a given row; write the certificate again from domain_as_given"
+AGAIN = "not a given row; write the certificate again"
 
 
 def polytope(equal=(), at_most=()):
@@ -35,11 +35,11 @@ def halves(equal=(), at_most=()):
     return nearest(HALVES, ["-1/2"], polytope([SUM]), polytope([SUM, *equal], at_most))
 
 
-def amended(entries, total=1, given=None, **changes):
-    """The shortest point of a row that is amended from p₀ + p₁ = 1."""
-    y = Fraction(total) / sum(Fraction(a) ** 2 for a in entries)
-    row = {"0": str(Fraction(entries[0])), "1": str(Fraction(entries[1])), "total": str(Fraction(total))} | changes
-    return nearest([y * Fraction(a) for a in entries], [-y], polytope([SUM]), given, amended={"0": row})
+def capped(row, given=(1, 1, 1)):
+    """The point nearest to (1, 1) under one inequality, which stands in for the given one."""
+    a, b, total = map(Fraction, row)
+    y = (a + b - total) / (a * a + b * b)
+    return nearest([1 - y * a, 1 - y * b], [y], polytope([], [row]), polytope([], [list(given)]), [-1, -1])
 
 
 def with_a_held_arm(equal=(), at_most=(), added=(0, 0, 1, 0, 0)):
@@ -59,24 +59,7 @@ NOTES = {
         nearest([1, 0], [-1], polytope([[1, 0, 1]]), polytope([[1, 0, 1], [0, 4, 1.5e-323]]), [0, 1]),
         ": left out A_eq[1]",
     ),
-    "an amended row": (amended([1 + 8 * ULP, 1], 1 - ULP), ": amended A_eq[0]"),
-    "both, by their given names": (
-        amended([1 + 1024 * ULP, 1 - 1024 * ULP], given=polytope([[2, 2, 2], SUM])),
-        ": left out A_eq[0]; amended A_eq[1]",
-    ),
-    "a negative entry": (
-        nearest(
-            [1],
-            [1],
-            polytope([[-1, -1]]),
-            amended={"0": {"0": f"-{2**43 + 1}/{2**43}", "total": f"-{2**43 + 1}/{2**43}"}},
-        ),
-        ": amended A_eq[0]",
-    ),
-    "an inequality with room": (
-        nearest([0], [0], polytope([], [[1, 1]]), losses=[1], amended={"0": {"total": f"{2**50 + 1}/{2**50}"}}),
-        ": amended A_ub[0]",
-    ),
+    "a loosened inequality": (capped([1 - 4 * ULP, 1, 1 + 4 * ULP]), ": loosened A_ub[0]"),
     "a row of zeros": (halves([[0, 0, 0]]), ": left out A_eq[1]"),
     "a masked column": (
         nearest([*HALVES, 0], ["-1/2"], polytope([[1, 1, 0, 1]]), polytope([[1, 1, 7, 1]]), [0, 0, "Infinity"]),
@@ -96,7 +79,7 @@ NOTES = {
 
 
 @pytest.mark.parametrize("name", NOTES)
-def test_the_line_says_which_rows_were_left_out_or_amended(name, capsys):
+def test_the_line_says_which_rows_were_left_out_or_loosened(name, capsys):
     record, note = NOTES[name]
     assert (report([(3, record)]), capsys.readouterr().out) == (0, f"verified line 3{note}\n")
 
@@ -111,13 +94,6 @@ def test_a_chain_of_held_arms_may_stand_in_any_order():
     assert rejection(nearest([0, 0, 0], [0], polytope([[0, 1, 1, 0]]), polytope(chain))) is None
 
 
-def test_the_proof_is_about_the_amended_rows():
-    record = amended([1, 1], 1 + 8 * ULP)
-    assert record["p"] == [0.5 + 4 * ULP] * 2
-    assert "breaks row 0" in rejection(record | {"certificate": record["certificate"] | {"amended": {}}})
-
-
-TILTED = {"1": {"0": str(1 + Fraction(ULP)), "total": str(1 + Fraction(ULP) / 4)}}  # less p₀ + p₁ = 1, it is p₀ = ¼
 FORGED = {
     "a small row left out": (halves(at_most=[[ULP, 0, ULP / 4]]), "misses A_ub[0]"),
     "a nearly parallel row left out": (halves(at_most=[[-1, -0.99999999998, -0.999999999995]]), "misses A_ub[0]"),
@@ -167,25 +143,12 @@ FORGED = {
         nearest([1], [-1], polytope([], [[1, 1]]), zeros=[{"0": "0"}]),
         "breaks row 0",
     ),
-    "an amended copy": (
-        nearest(QUARTERS, [0, 0], polytope([SUM, SUM]), polytope([SUM]), amended=TILTED),
-        AGAIN,
-    ),
-    "entries amended too far": (amended([1 + 1025 * ULP, 1 - 1024 * ULP]), "A_eq[0] is amended by more than rounding"),
-    "entries amended too far down": (amended([1 + 1024 * ULP, 1 - 1025 * ULP]), "in column 1"),
-    "an amended zero": (
-        nearest([1, 0], [-1], polytope([[1, 0, 1]]), amended={"0": {"1": f"1/{10**400}"}}),
-        "in column 1",
-    ),
-    "an amended slack": (amended([1, 1], **{"2": "1"}), "in column 2"),
-    "an amendment to no row": (nearest(HALVES, ["-1/2"], polytope([SUM]), amended={"-1": {}}), "no row '-1'"),
-    "an amendment with a large effect": (
-        nearest([0, 1], [0], polytope([], [[0, 1, 1.5]]), losses=[0, -1], amended={"0": {"1": f"{2**43 - 1}/{2**43}"}}),
-        "move A_ub[0]",
-    ),
+    "a tightened entry": (capped([1 + 4 * ULP, 1, 1]), AGAIN),
+    "a tightened total": (capped([1, 1, 1 - 4 * ULP]), AGAIN),
+    "a row loosened too far": (capped([1, 1, 1 + 1024 * ULP]), "misses A_ub[0]"),
+    "a loosened equality": (nearest(HALVES, ["-1/2"], polytope([SUM]), polytope([[1, 1, 1 - 4 * ULP]])), AGAIN),
     "a simplex that was given as a polytope": (halves() | {"domain": {"name": "simplex"}}, "only for a polytope"),
     "a polytope that was given as a box": (halves() | {"domain_as_given": {"name": "box"}}, "only for a polytope"),
-    "an amended simplex": (amended([1, 1]) | {"domain": {"name": "simplex"}}, "only for a polytope"),
 }
 
 

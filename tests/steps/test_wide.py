@@ -12,6 +12,7 @@ from random_wide import wide_step
 
 import cvxbandits as cb
 from cvxbandits import L1, Ball, Box, ComplementShannon, Euclidean, Quadratic, Shannon, Simplex, Step, Tsallis
+from cvxbandits.balls import precision
 from cvxbandits.solvers import search
 from cvxbandits.verify import rejection
 
@@ -99,8 +100,8 @@ def test_any_mixture_has_a_certificate_and_is_proved_from_any_start():
 def test_the_general_proof_agrees_with_the_quick_ones():
     for step, solution in solvable(range(1, 10), terms=["euclidean", "l1", "complement"], most_spread=1e2):
         row, kept = step.row().unmasked()
-        with np.errstate(all="ignore"):
-            assert search._by_refinement(row, solution.p[kept]).p.tolist() == solution.p[kept].tolist()
+        with np.errstate(all="ignore"), precision(search.first_precision(row)):
+            assert search.ROUTES[-1](row, solution.p[kept]).p.tolist() == solution.p[kept].tolist()
 
 
 EXACT = {

@@ -1,6 +1,8 @@
 """Find what may be changed in a system of rows. None of this is trusted: `System` checks each change."""
 
+from collections.abc import Callable
 from fractions import Fraction
+from typing import TypeVar
 
 import numpy as np
 from flint import fmpq
@@ -9,10 +11,11 @@ from cvxbandits.balls import rationals
 from cvxbandits.errors import UnsupportedError
 from cvxbandits.linear.forms import CONSTANT, Forms
 from cvxbandits.linear.presolve import interior
-from cvxbandits.linear.presolve.dependence import ROUNDING, leave_out_dependent_rows
+from cvxbandits.linear.presolve.dependence import ROUNDING, largest_rows, leave_out_dependent_rows
 from cvxbandits.linear.system import System, Weights
 from cvxbandits.validation import Array
 
+Result = TypeVar("Result")
 SIMPLE = 10_000  # fractions with denominators up to this are 1e-8 apart,
 SIMPLE_ERROR = 1e-10  # so few weights are this near one by chance
 
@@ -33,6 +36,22 @@ def reduce(system: System) -> Array:
                 return point
 
 
+def meeting_every_row(attempt: Callable[[tuple[int, ...]], tuple[System, Array, Result]]) -> Result:
+    """The result of an attempt whose point meets every row as given, or else an error that names the rows.
+
+    An attempt takes rows that it must leave out, and returns its system, its point and its result. Of rows that follow
+    from one another, the usual one may be too small at the point to take on the others' rounding. Then the largest is
+    left out instead.
+    """
+    system, x, result = attempt(())
+    if not (broken := system.broken(x)).size:
+        return result
+    other, x, result = attempt(largest_rows(system, x))
+    if other.broken(x).size:
+        raise system.in_doubt(system.with_sources(broken))
+    return result
+
+
 def _hold_by_single_rows(system: System) -> bool:
     """An example is a row of one sign that adds up to 0. Doubles pick the rows that are worth trying."""
     rows, found = system.rows.map(lambda entries: entries.astype(float)), False
@@ -49,7 +68,8 @@ def _hold_by_single_rows(system: System) -> bool:
 def _hold_by_opposite_rows(system: System) -> bool:
     """a·x ≤ b and a·x ≥ b are an equality."""
     loose, found = np.flatnonzero(system.loose & ~system.loosened), False
-    rows, seen = system.given[loose].map(lambda entries: entries.astype(float)), {}
+    rows = system.given[loose].map(lambda entries: entries.astype(float))
+    seen: dict[tuple[bytes, bytes], int] = {}
     for row, start, end in zip(loose.tolist(), rows.starts, rows.starts[1:], strict=False):
         columns, entries = rows.columns[start:end].tobytes(), rows.entries[start:end]
         if (columns, (-entries).tobytes()) in seen:

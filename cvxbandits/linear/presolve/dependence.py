@@ -8,7 +8,6 @@ from scipy.linalg import solve_triangular
 
 from cvxbandits.errors import UnsupportedError
 from cvxbandits.limits import MAX_DENSE_ENTRIES
-from cvxbandits.linear.forms import CONSTANT
 from cvxbandits.linear.system import System
 from cvxbandits.validation import Array
 
@@ -22,9 +21,7 @@ def leave_out_dependent_rows(system: System) -> bool:
     live, loose, before = system.live, system.loose, system.kept.sum()
     live[system.slacks[loose]] = False
     whole = system.rows.matrix(len(live))
-    held, constants = np.where(system.live, 0.0, system.lower).astype(float), np.zeros(len(loose))
-    given = system.rows.where(system.rows.columns == CONSTANT)
-    constants[given.rows] = given.entries.astype(float)
+    held, constants = np.where(system.live, 0.0, system.lower).astype(float), system.rows.constants.astype(float)
     matrix, factors = _equilibrated(whole[:, np.flatnonzero(live)])
     totals, sizes = factors * (constants + whole @ held), factors * (abs(constants) + abs(whole) @ abs(held))
 

@@ -33,11 +33,10 @@ class Search:
         self.x = moves + Forms.single(CONSTANT, origins)
         self.size, self.numbers = len(signs) + len(both), np.flatnonzero(system.kept)
 
-        kept = system.rows[self.numbers]
-        rows = kept.linear @ self.x + kept.where(kept.columns == CONSTANT)
+        rows = system.rows[self.numbers].substituted(self.x)
         spare = Forms.single(len(signs) + np.arange(len(both)), np.full(len(both), fmpq(1)))
         rows = Forms.stacked([rows, self.x[both] + spare + Forms.single(CONSTANT, -rationals(system.upper[both]))])
-        self.rows = rows.where(rows.entries.astype(bool))
+        self.rows = rows.without_zeros()
 
     def estimate(self) -> tuple[Array, Weights]:
         """The z whose least entry is largest, in doubles, and the dual solution if that is not deep inside."""
@@ -82,7 +81,7 @@ class Search:
         if not self.rows.count:
             return z
         basis = roomy_basis(linear.matrix(self.size), guess)
-        moves = solve(linear.where(np.isin(linear.columns, basis)), -self.rows.at(z))
+        moves = solve(linear.of(basis), -self.rows.at(z))
         z[list(moves)] += list(moves.values())
         return z if len(moves) == self.rows.count and (z > 0).all() else None
 

@@ -28,6 +28,11 @@ class Ball(Domain):
 
         return [cp.norm(p, 2) <= self.radius]
 
+    def curved_limits(self, p: cp.Expression) -> list[cp.Expression]:
+        import cvxpy as cp
+
+        return [cp.sum_squares(p) - cp.Constant(self.radius) * self.radius]  # cvxpy keeps the product exact
+
     def bounds(self, arms: int) -> tuple[Array, Array]:
         return np.full(arms, -np.inf), np.full(arms, np.inf)
 

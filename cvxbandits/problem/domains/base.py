@@ -3,26 +3,36 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+import numpy as np
+
+from cvxbandits.linear.forms import Forms
 from cvxbandits.validation import Array
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
+    from cvxbandits.linear.system import System
+
 
 class StandardForm(NamedTuple):
-    """A domain as {x : rows · x = totals, lower ≤ x ≤ upper}, with x the arms and then any slack variables.
+    """A domain as the x between `lower` and `upper` at which the `rows` are 0. x is the arms, and then any slacks.
 
-    Every number is exact: a double or a fraction. `inside` is a point of the domain. Where lower < upper it
-    lies strictly between them; a variable that the domain holds on a bound has lower = upper.
+    Every number is exact: a double or a fraction. `inside` is a point of the domain, if one is known. Where
+    lower < upper it lies strictly between them; a variable that the domain holds on a bound has lower = upper.
     """
 
-    rows: Array
-    totals: Array
+    rows: Forms
     lower: Array
     upper: Array
-    inside: Array
+    inside: Any
+
+
+def reduced_form(system: System, inside: Array | None) -> StandardForm:
+    return StandardForm(system.rows[np.flatnonzero(system.kept)], system.lower.copy(), system.upper.copy(), inside)
 
 
 class Domain(ABC):
@@ -34,6 +44,10 @@ class Domain(ABC):
     @abstractmethod
     def constraints(self, p: cp.Expression) -> list[cp.Constraint]:
         """The domain in cvxpy, with its equality first."""
+
+    def curved_limits(self, p: cp.Expression) -> list[cp.Expression]:
+        """What the standard form leaves out, as convex expressions that may not be positive."""
+        return []
 
     @abstractmethod
     def bounds(self, arms: int) -> tuple[Array, Array]:
@@ -55,6 +69,11 @@ class Domain(ABC):
 
     @abstractmethod
     def to_record(self) -> dict[str, Any]: ...
+
+    @cached_property
+    def key(self) -> Hashable:
+        """Equal for equal domains."""
+        return repr(self.to_record())
 
     @abstractmethod
     def latex(self) -> str: ...

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxbandits.errors import InputError
+from cvxbandits.linear.forms import Forms
 from cvxbandits.problem.domains.base import Domain, StandardForm
 from cvxbandits.validation import Array, numbers, require
 
@@ -84,7 +85,7 @@ class Box(Bounded):
 
 def box_form(lower: Array, upper: Array) -> StandardForm:
     inside = list(map(_between, lower.tolist(), upper.tolist()))
-    return StandardForm(np.empty((0, len(lower))), np.empty(0), lower, upper, np.array(inside))
+    return StandardForm(Forms.zeros(0), lower, upper, np.array(inside))
 
 
 def _between(low: float, high: float) -> Fraction:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from cachetools import LRUCache, cached
 
 from cvxbandits.errors import InputError
 from cvxbandits.limits import MAX_POLYTOPE_ENTRIES
-from cvxbandits.problem.domains.base import Domain, StandardForm
+from cvxbandits.problem.domains.base import Domain, StandardForm, reduced_form
 from cvxbandits.validation import Array, numbers
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from cvxbandits.linear.system import System
 
+Result = TypeVar("Result")
 EMPTY = "the polytope is empty: no p ≥ 0 satisfies"
 
 
@@ -91,28 +92,26 @@ class Polytope(Domain):
         system = System(rows, unequal, np.zeros(self.arms), np.full(self.arms, np.inf), names, EMPTY)
         for row in self._left_out:
             system.leave_out(row)
-        inside = presolve.reduce(system)
-        table = system.rows[np.flatnonzero(system.kept)].table(len(inside))
-        return system, StandardForm(table[:, :-1], table[:, -1], system.lower, system.upper, fractions(inside))
+        return system, reduced_form(system, fractions(presolve.reduce(system)))
 
     @property
     def implied(self) -> tuple[list[int], list[int]]:
         left_out, equalities = ~self.system.kept, len(self.b_eq)
         return np.flatnonzero(left_out[:equalities]).tolist(), np.flatnonzero(left_out[equalities:]).tolist()
 
-    @cached_property
-    def equalities(self) -> tuple[Array, Array]:
-        """A_eq and b_eq without the implied rows."""
-        return np.delete(self.A_eq, self.implied[0], axis=0), np.delete(self.b_eq, self.implied[0])
-
-    @cached_property
-    def inequalities(self) -> tuple[Array, Array]:
-        """A_ub and b_ub without the implied rows."""
-        return np.delete(self.A_ub, self.implied[1], axis=0), np.delete(self.b_ub, self.implied[1])
-
     def of_arms(self, kept: Array) -> Polytope:
         self.standard_form(len(kept))
         return Polytope(self.A_eq[:, kept], self.b_eq, self.A_ub[:, kept], self.b_ub)
+
+    def meeting_every_row(self, attempt: Callable[[Polytope], tuple[Array, Result]]) -> Result:
+        """The result of an attempt whose point meets every row as given, or an error that names the rows."""
+        from cvxbandits.linear.presolve import meeting_every_row
+
+        def with_system(left_out: tuple[int, ...]) -> tuple[System, Array, Result]:
+            polytope = self.without(left_out) if left_out else self
+            return polytope.system, *attempt(polytope)
+
+        return meeting_every_row(with_system)
 
     def without(self, rows: tuple[int, ...]) -> Polytope:
         """The same polytope, for a solver that is to leave out these rows."""

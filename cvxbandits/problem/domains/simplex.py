@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvxbandits.errors import InputError
+from cvxbandits.linear.forms import Forms
 from cvxbandits.linear.meant import as_meant
 from cvxbandits.problem.domains.base import StandardForm
 from cvxbandits.problem.domains.box import Bounded, box_form, read_bound
@@ -85,6 +86,8 @@ class Simplex(Bounded):
 
 def simplex_form(lower: Array, upper: Array, total: float) -> StandardForm:
     """The form, taken exactly. Every arm gets the same share of the room between its bounds."""
+    from cvxbandits.balls import rationals  # loads python-flint
+
     spare = Fraction(total) - exact_sum(lower)
     limits = list(zip(lower.tolist(), upper.tolist(), strict=True))
     kinds = Counter(limits)
@@ -95,9 +98,8 @@ def simplex_form(lower: Array, upper: Array, total: float) -> StandardForm:
     if spare in (0, whole):
         return box_form(upper, upper) if spare else box_form(lower, lower)
     inside = {kind: Fraction(kind[0]) + spare / whole * room[kind] for kind in kinds}
-    return StandardForm(
-        np.ones((1, len(lower))), np.array([total]), lower, upper, np.array([inside[k] for k in limits])
-    )
+    row = Forms.from_table(np.append(np.ones(len(lower)), total)[None]).map(rationals)
+    return StandardForm(row, lower, upper, np.array([inside[kind] for kind in limits]))
 
 
 def exact_sum(values: Array, read: Callable[[Any], Fraction] = Fraction) -> Fraction:

@@ -9,12 +9,15 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
+from fractions import Fraction
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.limits import MAX_TERMS
+from cvxbandits.linear.forms import Forms
 from cvxbandits.validation import Array, numbers, require
 
 if TYPE_CHECKING:
@@ -226,14 +229,6 @@ class Term(Regularizer):
         """Equal for terms of one kind whose expressions differ only in their weights."""
         return repr([getattr(self, key) for key in self.parameters])
 
-    def acts_by_arm(self, arms: int) -> bool:
-        """Is it a sum of functions of one arm each?"""
-        return False
-
-    def is_parabola(self, arms: int) -> bool:
-        """Is each of those functions a polynomial of degree 2 at most?"""
-        return False
-
     def signed(self, arms: int) -> bool:
         """May p be negative?"""
         return False
@@ -321,14 +316,25 @@ def total(parts: Iterable[Any]) -> Any:
     return sum(rest, first)
 
 
-def like(p: Array, constant: float) -> Any:
+def like(p: Array, constant: float | Fraction) -> Any:
     """`constant` as the kind of number that p holds, so that arithmetic on it is not rounded to a double."""
-    return type(p.flat[0])(constant) if p.dtype == object else constant
+    if p.dtype != object:
+        return float(constant)
+    kind = type(p.flat[0])
+    return kind(constant.numerator) / constant.denominator if isinstance(constant, Fraction) else kind(constant)
 
 
 def x_log_x(p: Array) -> Array:
     """p ln p, which is 0 at 0."""
     return p * np.log(np.where(p == 0, like(p, 1.0), p))
+
+
+def directions(outers: list[Outer]) -> Forms:
+    """The vectors v, as linear forms."""
+    rows = np.repeat(np.arange(len(outers)), [len(outer.indices) for outer in outers])
+    columns = np.fromiter(chain.from_iterable(outer.indices for outer in outers), int, len(rows))
+    entries = np.fromiter(chain.from_iterable(outer.entries for outer in outers), object, len(rows))
+    return Forms(len(outers), rows, columns, entries)
 
 
 def added(parts: list[Curvature]) -> Curvature:

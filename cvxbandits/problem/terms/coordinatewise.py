@@ -27,9 +27,6 @@ class Coordinatewise(Term):
     def derivatives(self, p: Array) -> tuple[Array, Array]:
         """w f′(p) and w f″(p), which share their costly part."""
 
-    def acts_by_arm(self, arms: int) -> bool:
-        return True
-
     def value(self, p: Array) -> Any:
         return self._where_weighted(self.f(p) * self.weight).sum(axis=-1)
 
@@ -41,6 +38,8 @@ class Coordinatewise(Term):
 
     def _weighted(self, p: cp.Expression, f: Callable[[cp.Expression], cp.Expression]) -> cp.Expression:
         """Σ w_i f(p_i) in cvxpy. An arm of weight 0 is left out, so that f does not restrict it."""
+        if hasattr(self.weight, "is_dcp"):  # a parameter
+            return self.weight @ f(p)
         if np.size(self.weight) == 1:
             return f(p).sum() if self.weight == 1 else np.asarray(self.weight).item() * f(p).sum()
         arms = np.flatnonzero(self.weight)

@@ -18,8 +18,5 @@ class Separable(Coordinatewise):
     def hessian_floor(self, lower: Array, upper: Array) -> Curvature:
         return self.hessian(upper if self.q <= 2 else lower)  # f″ is monotone
 
-    def is_parabola(self, arms: int) -> bool:
-        return self.q == 2
-
     def steep(self, arms: int) -> Array:
         return np.zeros(arms, dtype=bool) | ((self.q <= 1) & (self.weight > 0))

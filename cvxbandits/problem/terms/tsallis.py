@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,8 +46,13 @@ class Tsallis(Separable):
 
     def derivatives(self, p: Array) -> tuple[Array, Array]:
         exponent = like(p, self.q) - 1
-        power = p**exponent * self.weight
-        return power / exponent, power / p if self.q < 1 else p ** (exponent - 1) * self.weight
+        if self.q > 1 and p.dtype == object and isinstance(p, np.ndarray):
+            from cvxbandits.balls import power  # a ball may reach down to 0, where the slope is still finite
+
+            slope, curvature = (power(p, Fraction(self.q) - lowered) * self.weight for lowered in (1, 2))
+            return slope / exponent, curvature
+        powers = p**exponent * self.weight
+        return powers / exponent, powers / p if self.q < 1 else p ** (exponent - 1) * self.weight
 
     def undefined(self, p: Array) -> Array:
         return super().undefined(p) & ((p < 0) | (self.q < 1))

@@ -57,12 +57,21 @@ class TsallisShannon(CliqueTerm):
 
         It has the true value and gradient at `at`, and the true curvature along each s.
         """
+        return self.weighted_model(p, self.model_weights(at))
+
+    def model_weights(self, at: Array) -> Array:
+        """For each clique, the weights of the model's three parts. None is negative."""
+        masses, entropies = self.masses(at), np.maximum(self.entropies(at), 0.0)
+        scales = np.divide(1, np.sqrt(masses), out=np.zeros(len(masses)), where=masses > 0)
+        return self.weight * np.array([scales, scales * entropies, self.alpha + entropies])
+
+    def weighted_model(self, p: cp.Expression, weights: Any) -> cp.Expression:
         import cvxpy as cp
 
-        masses, s, entropies = self.masses(at), self.members @ p, self.entropies(at)
-        scales = np.divide(1, np.sqrt(masses), out=np.zeros(len(masses)), where=masses > 0)
-        inside = self.members @ cp.rel_entr(p, s[self.clique_of]) + cp.multiply(entropies, s)
-        return self.weight * (scales @ inside - (self.alpha + entropies) @ cp.sqrt(s))
+        s = self.members @ p
+        return (
+            weights[0] @ (self.members @ cp.rel_entr(p, s[self.clique_of])) + weights[1] @ s - weights[2] @ cp.sqrt(s)
+        )
 
     def value(self, p: Array) -> Any:
         return -(np.sqrt(self.masses(p)) * (self.entropies(p) + self.alpha) * self.weight).sum(axis=-1)

@@ -30,18 +30,10 @@ class Matrix(NamedTuple):
     has_canonical_format: bool = True
 
 
-class Solved(NamedTuple):
-    """The variable's value, and the duals of the constraints that were asked for."""
-
-    value: Array
-    duals: Array | None = None
-
-
 class CompiledProblem:
     """Minimise ½ xᵀPx + qᵀx subject to b − Ax in the cones, with P, q, A and b linear in the parameters."""
 
-    def __init__(self, problem: cp.Problem, variable: cp.Variable, priced: int = 0) -> None:
-        """The last `priced` constraints must be linear, and their duals come with each answer."""
+    def __init__(self, problem: cp.Problem, variable: cp.Variable) -> None:
         data = problem.get_problem_data(cp.CLARABEL, enforce_dpp=True, canon_backend=cp.COO_CANON_BACKEND)[0]
         program = data[cp.settings.PARAM_PROB]
         rows, columns = data["A"].shape
@@ -51,9 +43,6 @@ class CompiledProblem:
         self._names = [p.name() for p in sorted(program.parameters, key=lambda p: program.param_id_to_col[p.id])]
         start = program.var_id_to_col[variable.id]
         self._answer = slice(start, start + variable.size)
-        ends = np.cumsum([constraint.size for constraint in program.constraints]).tolist()
-        places = {each.id: slice(end - each.size, end) for each, end in zip(program.constraints, ends, strict=True)}
-        self._duals = [places[each.id] for each in problem.constraints[len(problem.constraints) - priced :]]
 
         # Each tensor has a column a parameter entry, then one for the constant, and a row an entry of
         # its matrix, column by column. That of A holds [−A | b].
@@ -72,11 +61,11 @@ class CompiledProblem:
 
     def data(self, values: Mapping[str, Array]) -> tuple[Matrix, list[float], Matrix, list[float]]:
         """P, q, A and b at these values of the parameters."""
-        flat = (self._map @ np.concatenate([*(values[name] for name in self._names), ONE])).tolist()
+        flat = (self._map @ np.concatenate([*(values[name].ravel("F") for name in self._names), ONE])).tolist()
         p, q, a, b = self._ends
         return Matrix(*self._p, flat[:p]), flat[p:q], Matrix(*self._a, flat[q:a]), flat[a:b]
 
-    def solve(self, values: Mapping[str, Array], settings: Any) -> tuple[Any, Solved | None]:
+    def solve(self, values: Mapping[str, Array], settings: Any) -> tuple[Any, Array | None]:
         """Clarabel's status, and its answer if it has found one."""
         quadratic, costs, matrix, totals = self.data(values)
         with self._lock:
@@ -90,8 +79,7 @@ class CompiledProblem:
             solution = solver.solve()
         if solution.status not in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
             return solution.status, None
-        duals = np.concatenate([solution.z[rows] for rows in self._duals]) if self._duals else None
-        return solution.status, Solved(np.array(solution.x[self._answer]), duals)
+        return solution.status, np.array(solution.x[self._answer])
 
 
 def _pattern(

@@ -1,25 +1,23 @@
-"""A point at which the curved margins of the custom terms are as large as they can be."""
+"""A point that is as far inside the curved constraints as can be."""
 
 import cvxpy as cp
+import numpy as np
 
 from cvxbandits.errors import InputError, ProofError
-from cvxbandits.problem.region import EMPTY
-from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import CustomRegularizer
-from cvxbandits.problem.textbook import constraints as domain_constraints
 from cvxbandits.solvers.conic.run import SOLVERS, SolverFailure, run_problem
 from cvxbandits.validation import Array
 
-CLEARLY = 1e-6  # a margin further below 0 than the solvers' tolerances
+CLEARLY = 1e-6  # further below 0 than the solvers' tolerances
 
 
-def deepest_point(step: Step) -> Array:
-    terms = [term for term in step.penalty.terms if isinstance(term, CustomRegularizer)]
-    p, depth = cp.Variable(step.arms, nonneg=not all(term.signed(step.arms) for term in terms)), cp.Variable()
-    constraints = [*domain_constraints(step, p), depth <= 1]
-    for limit in (limit for term in terms for limit in term.expression(p).domain if limit.is_dcp()):
-        constraints.append(limit if limit.expr.is_affine() else limit.expr + depth <= 0)
-    problem, failures = cp.Problem(cp.Maximize(depth), constraints), []
+def deepest_point(variables: list[cp.Variable], constraints: list[cp.Constraint], empty: str) -> Array:
+    """The entries of the variables, one after another. `empty` begins the message if there is no such point."""
+    depth = cp.Variable()
+    deepened = [depth <= 1]
+    for constraint in (constraint for constraint in constraints if constraint.is_dcp()):
+        limit = -constraint.expr if isinstance(constraint, cp.constraints.NonNeg) else constraint.expr
+        deepened.append(constraint if limit.is_pwl() else limit + depth <= 0)
+    problem, failures = cp.Problem(cp.Maximize(depth), deepened), []
     for solver in SOLVERS:
         try:
             run_problem(problem, solver)
@@ -27,6 +25,9 @@ def deepest_point(step: Step) -> Array:
             failures.append(str(failure))
             continue
         if depth.value < -CLEARLY:
-            raise InputError(f"{EMPTY}: an argument of a logarithm, a power or the like is {depth.value:.3g} at best")
-        return p.value
-    raise ProofError(f"no point was found at which the custom term is finite: {'; '.join(failures)}")
+            raise InputError(
+                f"{empty}: at best a curved constraint or an atom's domain is missed by {-depth.value:.3g}"
+            )
+        used = {variable.id for variable in problem.variables()}
+        return np.concatenate([np.ravel(each.value) if each.id in used else np.zeros(each.size) for each in variables])
+    raise ProofError(f"no point was found inside the curved constraints: {'; '.join(failures)}")

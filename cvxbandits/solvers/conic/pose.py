@@ -1,22 +1,22 @@
-"""Pose a step as a cvxpy problem.
+"""Pose a step as a cvxpy problem, from its terms' own expressions and its domain's own constraints.
 
-The numbers of a step enter only as parameters, so steps of one structure share one compiled problem.
+The losses and the weights enter as parameters, so steps of one structure share one compiled problem.
 A very large step is posed with constants, and compiled each time.
 """
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.elementwise.power import Power
 
-from cvxbandits.problem.domains import Ball, Polytope, Simplex
+from cvxbandits.errors import UnsupportedError
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import Quadratic
-from cvxbandits.solvers.conic.cones import cones_for
-from cvxbandits.solvers.conic.polytope_rows import polytope_rows
-from cvxbandits.solvers.conic.scaling import Frame
-from cvxbandits.solvers.rough import rough_costs
+from cvxbandits.problem.tape.reader import walk
+from cvxbandits.problem.terms import CustomRegularizer, Separable, Term, TsallisShannon
+from cvxbandits.problem.textbook import constraints
+from cvxbandits.solvers.conic.scaling import SMALLEST, Frame
 from cvxbandits.validation import Array
 
 MOST_PARAMETRISED_ARMS = 2000  # cvxpy compiles parameters in memory that grows with the square of their size
@@ -32,109 +32,96 @@ class Posing(NamedTuple):
 
     def values(self) -> dict[str, Array]:
         """The value of each parameter, by name."""
-        step, frame = self.step, self.frame
-        values = {"x_base": frame.base / frame.size, "x_span": frame.span / frame.size}
-        costs = frame.costs
-        for position, term in enumerate(step.penalty.terms):
-            extra, own = cones_for(term).coefficients(term, frame, self.model)
-            costs = costs + extra
-            values.update((f"{name}_{position}", value) for name, value in own.items())
-        values["cost"] = costs * frame.span / frame.unit
-        for side, (name, arms) in enumerate(zip(("floor", "cap"), self._bounded(), strict=True)):
-            if arms is not None:
-                span, distance = frame.span[arms], (step.bounds()[side] - frame.base)[arms]
-                norm = np.maximum(span, np.abs(distance))
-                values |= {f"{name}_span": span / norm, name: distance / norm}
-        if isinstance(step.domain, Ball):
-            values |= {"ball_base": frame.base / step.domain.radius, "ball_span": frame.span / step.domain.radius}
-        if isinstance(step.domain, Simplex):
-            norm = frame.span.max()
-            values["sum_span"] = frame.span / norm
-            values["sum"] = np.array([(step.domain.total - frame.base.sum()) / norm])
-        if isinstance(step.domain, Polytope):
-            values["row_span"] = frame.span
-            for name, rows, totals in polytope_rows(step.domain).blocks:
-                values[name] = totals - rows @ frame.base
-        return values
+        costs, unit, base, span, size = self.frame
+        values = {} if span is None else {"base": base, "span": span, "x_base": base / size, "x_span": span / size}
+        for position, term in enumerate(self.step.penalty.terms):
+            if self._is_rescaled(term):  # w f(s x) = w s^q f(x), and entropy also gains w s x ln s
+                costs = costs + (term.q == 1) * term.weight * np.log(size)
+                term = term.reweighted(np.maximum(term.weight * size**term.q, SMALLEST**2))
+            weight = term.model_weights(self.model) if isinstance(term, TsallisShannon) else _varying_weight(term)
+            values[f"weight_{position}"] = weight / unit
+        return values | {"cost": costs * (1.0 if span is None else span) / unit}
+
+    def _is_rescaled(self, term: Term) -> TypeGuard[Separable]:
+        return self.frame.span is not None and isinstance(term, Separable) and term.q < 2 and bool(np.all(term.weight))
 
     def structure(self) -> Hashable:
         """Equal for posings whose problems differ only in the values of their parameters."""
-        step, domain = self.step, self.step.domain
-        terms = tuple(cones_for(term).structure(term) for term in step.penalty.terms)
-        rows = polytope_rows(domain).key if isinstance(domain, Polytope) else domain.name
-        bounded = tuple(arms.tobytes() if isinstance(arms, np.ndarray) else arms for arms in self._bounded())
-        return step.arms, terms, rows, bounded, self.power_cones
+        terms = tuple((type(term), term.signature(), _pattern(term)) for term in self.step.penalty.terms)
+        return self.step.arms, terms, self.step.domain.key, self.frame.span is None, self.power_cones
 
-    def problem(self) -> tuple[cp.Problem, cp.Variable]:
-        """A new problem with its parameters set, and its variable ξ."""
-        step = self.step
+    def problem(self, kept: Any = ...) -> tuple[cp.Problem, cp.Variable]:
+        """A new problem with its parameters set, and its variable. That has the masked arms too, if some are `kept`."""
+        step, terms = self.step, self.step.penalty.terms
         given = {name: self._number(name, value) for name, value in self.values().items()}
-        xi = cp.Variable(step.arms, name="xi")
-        x = given["x_base"] + cp.multiply(given["x_span"], xi)
-        objective, constraints = given["cost"] @ xi, []
-        for position, term in enumerate(step.penalty.terms):
-            suffix = f"_{position}"
-            own = {name.removesuffix(suffix): value for name, value in given.items() if name.endswith(suffix)}
-            part, needed = cones_for(term).cones(term, own, xi, x, self.power_cones)
-            objective += part
-            constraints += needed
-        floored, capped = (xi if arms is ... or arms is None else xi[arms] for arms in self._bounded())
-        if "floor" in given:
-            constraints.append(cp.multiply(given["floor_span"], floored) >= given["floor"])
-        if "cap" in given:
-            constraints.append(cp.multiply(given["cap_span"], capped) <= given["cap"])
-        if "ball_base" in given:
-            constraints.append(cp.norm(given["ball_base"] + cp.multiply(given["ball_span"], xi), 2) <= 1)
-        if "sum" in given:
-            constraints.append(given["sum_span"] @ xi == given["sum"])
-        if isinstance(step.domain, Polytope):
-            for name, rows, _ in polytope_rows(step.domain).blocks:
-                sums = rows @ cp.multiply(given["row_span"], xi)
-                constraints.append(sums == given[name] if name == "b_eq" else sums <= given[name])
-        return cp.Problem(cp.Minimize(objective), constraints), xi
-
-    def row_blocks(self) -> int:
-        """How many of the problem's last constraints are a polytope's rows."""
-        return len(polytope_rows(self.step.domain).blocks) if isinstance(self.step.domain, Polytope) else 0
-
-    def multipliers(self, duals: Array | None) -> Array | None:
-        """Those of a polytope's standard form, from the duals of those constraints."""
-        if duals is None or not isinstance(domain := self.step.domain, Polytope):
-            return None
-        return polytope_rows(domain).multipliers(duals * self.frame.unit, rough_costs(self.step) - self.frame.costs)
-
-    def problem_in_p(self, kept: Any) -> cp.Problem:
-        """The problem for a user to hold, with one more variable, "p", for the answer in the step's own units.
-
-        It also holds the masked arms, which `kept`, from `Step.unmasked`, leaves out.
-        """
-        problem, xi = self.problem()
-        p = cp.Variable(xi.size if kept is ... else kept.size, name="p")
-        base, span = (self._number(n, getattr(self.frame, n)) for n in ("base", "span"))
-        live, masked = (p, []) if kept is ... else (p[np.flatnonzero(kept)], [p[np.flatnonzero(~kept)] == 0])
-        return cp.Problem(problem.objective, [live == base + cp.multiply(span, xi), *problem.constraints, *masked])
+        needs_sign = any(isinstance(term, CustomRegularizer) and not term.signed(step.arms) for term in terms)
+        whole = cp.Variable(step.arms if kept is ... else kept.size, name="p", nonneg=needs_sign)
+        p, masked = (whole, []) if kept is ... else (whole[np.flatnonzero(kept)], [whole[np.flatnonzero(~kept)] == 0])
+        limits, xi, x = constraints(step, p), p, p
+        if not any(isinstance(term, CustomRegularizer) for term in terms) and step.penalty.steep(step.arms).all():
+            limits = [limit for limit in limits if not _is_sign(limit, p)]  # the cones see to that
+        if self.frame.span is not None:
+            xi, x = cp.Variable(step.arms, name="xi"), cp.Variable(step.arms, name="x")
+            in_xi = given["base"] + cp.multiply(given["span"], xi)
+            limits = [*constraints(step, in_xi), p == in_xi, x == given["x_base"] + cp.multiply(given["x_span"], xi)]
+        objective = given["cost"] @ xi
+        for position, term in enumerate(terms):
+            weight = given[f"weight_{position}"]
+            objective += (
+                term.reweighted(weight).expression(x) if self._is_rescaled(term) else _weighted(term, weight, p)
+            )
+        if not self.power_cones:
+            objective = without_power_cones(objective)
+        return cp.Problem(cp.Minimize(objective), [*limits, *masked]), whole
 
     @property
     def parametrised(self) -> bool:
-        dense = any(isinstance(term, Quadratic) for term in self.step.penalty.terms)
-        return self.step.arms ** (1 + dense) <= MOST_PARAMETRISED_ARMS
+        return self.step.arms <= MOST_PARAMETRISED_ARMS
 
     def _number(self, name: str, value: Array) -> cp.Expression:
         if not self.parametrised:
             return cp.Constant(value)
         return cp.Parameter(value.shape, name=name, value=value, nonneg=name.startswith("weight"))
 
-    def _bounded(self) -> tuple[Any, ...]:
-        """An index of the arms whose floors need rows, or None, and one for the caps. Most cones keep p ≥ 0 anyway."""
-        domain = self.step.domain
-        guarded = any(cones_for(term).keeps_positive for term in self.step.penalty.terms)
-        if isinstance(domain, Simplex):
-            return ... if domain.floored or not guarded else None, ... if domain.capped else None
-        if isinstance(domain, Polytope):
-            return None if guarded else ..., None
-        floored, capped = (np.flatnonzero(np.isfinite(bound)) for bound in self.step.bounds())
-        return tuple(... if arms.size == self.step.arms else arms if arms.size else None for arms in (floored, capped))
+
+def _pattern(term: Term) -> Hashable:
+    """The arms that have a weight, if they have their own."""
+    return None if type(term.weight) is float else np.flatnonzero(term.weight).tobytes()
+
+
+def _varying_weight(term: Term) -> Array:
+    return np.array([term.weight]) if type(term.weight) is float else term.weight[term.weight > 0]
+
+
+def _weighted(term: Term, weight: cp.Expression, p: cp.Expression) -> cp.Expression:
+    if isinstance(term, TsallisShannon):
+        return term.weighted_model(p, weight)
+    if type(term.weight) is float:
+        return weight[0] * term.reweighted(1.0).expression(p)
+    return term.reweighted(weight).expression(p if term.weight.all() else p[np.flatnonzero(term.weight)])
+
+
+def _is_sign(limit: cp.Constraint, p: cp.Expression) -> bool:
+    """Is it p ≥ 0?"""
+    return isinstance(limit, cp.constraints.Inequality) and limit.args[1] is p and not np.any(limit.args[0].value)
+
+
+def without_power_cones(expression: cp.Expression) -> cp.Expression:
+    """The expression for a solver that has only second-order cones. They represent small fractions exactly."""
+
+    def visit(node: Any, arguments: list[Any]) -> Any:
+        if not isinstance(node, Power):
+            return node.copy(arguments) if arguments else node
+        power = cp.power(arguments[0], exponent := float(node.p.value), approx=True)
+        if float(power.p_used) != exponent:
+            raise UnsupportedError(
+                f"solver: ECOS has no power cone, and the exponent {exponent!r} is not a fraction with a small "
+                "denominator, so it cannot pose this step exactly; use Clarabel or SCS"
+            )
+        return power
+
+    return walk(expression, {}, visit)
 
 
 def posed_problems(rows: list[tuple[list[Posing], Any]]) -> list[cp.Problem]:
-    return [posing.problem_in_p(kept) for posings, kept in rows for posing in posings]
+    return [posing.problem(kept)[0] for posings, kept in rows for posing in posings]

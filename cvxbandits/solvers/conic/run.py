@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple, TextIO
 
 import clarabel
@@ -16,11 +17,11 @@ from cachetools import LRUCache
 from cvxbandits.errors import UnsupportedError
 from cvxbandits.problem.domains import Polytope
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import CustomRegularizer, Tsallis, TsallisShannon
-from cvxbandits.solvers.conic.compiled import CompiledProblem, Solved
-from cvxbandits.solvers.conic.cones import require_small_fraction
+from cvxbandits.problem.terms import TsallisShannon
+from cvxbandits.solvers.conic.compiled import CompiledProblem
 from cvxbandits.solvers.conic.pose import Posing
-from cvxbandits.solvers.conic.scaling import SMALLEST, Frame
+from cvxbandits.solvers.conic.scaling import SMALLEST, Frame, first_frame
+from cvxbandits.solvers.rough import middle
 from cvxbandits.validation import Array, choice
 
 SOLVERS = ("CLARABEL", "SCS", "ECOS")
@@ -58,7 +59,11 @@ _LOCK = threading.RLock()
 
 
 class SolverFailure(Exception):
-    """A solver gave no answer. The message says what it reported."""
+    """A solver gave no answer. The message says what it reported, and `status` is cvxpy's word for it."""
+
+    def __init__(self, message: str, status: str | None = None) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class ConicAnswer(NamedTuple):
@@ -68,7 +73,6 @@ class ConicAnswer(NamedTuple):
     solver: str | None
     posings: list[Posing]
     failures: list[str]
-    multipliers: Array | None = None  # of a polytope's rows
 
 
 def solver_order(step: Step, solver: str | None) -> list[str]:
@@ -79,12 +83,9 @@ def solver_order(step: Step, solver: str | None) -> list[str]:
     if first == "ECOS":
         if not _installed("ECOS"):
             raise UnsupportedError("solver: ECOS is not installed; it comes with the extra `ecos`")
-        for term in step.penalty.terms:
-            if isinstance(term, Tsallis):
-                require_small_fraction(term.q)
-            elif isinstance(term, CustomRegularizer):
-                reading = term.reading(step.arms)
-                reading.in_terms_of(reading.variable(), power_cones=False)
+        for row in islice(step.rows(), 1):  # it raises if an exponent needs a power cone
+            row = row.unmasked()[0]
+            Posing(row, first_frame(row), middle(row), power_cones=False).problem()
     return [first, *(other for other in SOLVERS if other != first)]
 
 
@@ -92,31 +93,30 @@ def first_tolerance(step: Step) -> float:
     """The loosest gap that usually leaves the answer right to three decimals."""
     if step.arms < MANY_ARMS:
         return 1e-6
-    terms = step.penalty.terms
     if isinstance(step.domain, Polytope) and not step.penalty.steep(step.arms).all():
         return 1e-6  # its vertices are degenerate, and an arm's error there is the root of the gap
-    return 1e-5 if any(isinstance(term, CustomRegularizer) for term in terms) else 1e-4  # their cones are not scaled
+    return 1e-5
 
 
-def conic_answer(step: Step, frame: Frame, solvers: list[str], tolerance: float) -> ConicAnswer:
-    """The answer of the first solver that has one. `tolerance` is for Clarabel's gap."""
+def conic_answer(step: Step, frame: Frame, solvers: list[str], tolerance: float, near: Any = None) -> ConicAnswer:
+    """The answer of the first solver that has one. `tolerance` is for Clarabel's gap, and models start from `near`."""
     modelled = [term for term in step.penalty.terms if isinstance(term, TsallisShannon)]
     failures: list[str] = []
+    first_model = middle(step) if modelled and near is None else near
     for solver in solvers:
-        posings, model = [], frame.size
+        posings, model = [], first_model
         try:
             while True:
                 posings.append(Posing(step, frame, model, power_cones=solver != "ECOS"))
-                xi, duals = run(posings[-1], solver, tolerance)
-                p = frame.base + frame.span * xi
+                p = run(posings[-1], solver, tolerance)
                 if not np.isfinite(p).all():
                     raise SolverFailure(f"{solver}: its answer is not finite")
                 if len(posings) == MOST_MODELS or all(_drift(term, model, p) < MODELS_AGREE for term in modelled):
-                    return ConicAnswer(p, solver, posings, [], posings[-1].multipliers(duals))
+                    return ConicAnswer(p, solver, posings, [])
                 model = np.maximum(p, 0)
         except SolverFailure as failure:
             failures.append(str(failure))
-    return ConicAnswer(None, None, [Posing(step, frame, frame.size, power_cones=True)], list(dict.fromkeys(failures)))
+    return ConicAnswer(None, None, [Posing(step, frame, first_model, power_cones=True)], list(dict.fromkeys(failures)))
 
 
 def _drift(term: TsallisShannon, model: Array, p: Array) -> float:
@@ -130,17 +130,17 @@ def _drift(term: TsallisShannon, model: Array, p: Array) -> float:
     return float((p * (np.abs(tilt) / 2 + 2 * np.abs(lift)[term.clique_of])).max())
 
 
-def run(posing: Posing, solver: str, tolerance: float) -> Solved:
-    """The solver's value of ξ."""
+def run(posing: Posing, solver: str, tolerance: float) -> Array:
+    """The solver's value of p."""
     values = posing.values()
-    if not np.isfinite(np.concatenate(list(values.values()))).all():
+    if not np.isfinite(np.concatenate(list(values.values()), axis=None)).all():
         raise SolverFailure("the scaled problem's numbers overflow doubles")
     key, known = (posing.structure(), solver), PROBLEMS if posing.parametrised else {}
     if solver == "CLARABEL":
         with _LOCK:
             if (compiled := known.get(key)) is None:
                 with _guarded(solver):
-                    compiled = known[key] = CompiledProblem(*posing.problem(), posing.row_blocks())
+                    compiled = known[key] = CompiledProblem(*posing.problem())
         for each in dict.fromkeys([tolerance, CAREFUL]):
             status, solved = compiled.solve(values, _clarabel_settings(each))
             if solved is not None:
@@ -152,17 +152,18 @@ def run(posing: Posing, solver: str, tolerance: float) -> Solved:
             for parameter in problem.parameters():
                 parameter.value = values[parameter.name()]
         run_problem(problem, solver)
-        return Solved(variable.value)
+        return np.asarray(variable.value)
 
 
-def run_problem(problem: cp.Problem, solver: str) -> None:
-    """Solve through cvxpy, or raise `SolverFailure`."""
+def run_problem(problem: cp.Problem, solver: str, careful: bool = True) -> None:
+    """Solve through cvxpy, or raise `SolverFailure`. Unless it is `careful`, Clarabel has its own settings."""
     if not _installed(solver):
         raise SolverFailure(f"{solver}: it is not installed")
+    options = OPTIONS[solver] if careful or solver != "CLARABEL" else {}
     with _guarded(solver):
-        problem.solve(solver=solver, warm_start=False, canon_backend=cp.COO_CANON_BACKEND, **OPTIONS[solver])
+        problem.solve(solver=solver, warm_start=False, canon_backend=cp.COO_CANON_BACKEND, **options)
     if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
-        raise SolverFailure(f"{solver}: it ended with the status {problem.status}")
+        raise SolverFailure(f"{solver}: it ended with the status {problem.status}", problem.status)
 
 
 @contextmanager

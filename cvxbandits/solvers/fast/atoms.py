@@ -5,7 +5,7 @@ exponential, or 1. Each number is held as the sum of two doubles, the second of 
 """
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,8 +14,6 @@ import numpy as np
 
 from cvxbandits.errors import UnsupportedError
 from cvxbandits.problem.terms import L1, ComplementShannon, CustomRegularizer, Separable, Term
-from cvxbandits.problem.terms.custom import atoms as functions
-from cvxbandits.problem.terms.custom.tape import Affine, Tape
 from cvxbandits.solvers.fast.arithmetic import TINY
 from cvxbandits.validation import Array
 
@@ -82,10 +80,12 @@ def _table(meanings: tuple[Any, ...], arms: int) -> Array:
     parts = []
     for term, (meaning, signed) in enumerate(meanings):
         shared = [] if signed else [Atom(CONSTANT, 0)]
-        if isinstance(meaning, Tape):
-            parts.append(np.array([_record(arm, term, atom) for arm, atom in _custom(meaning)], ATOM))
-        else:
+        if isinstance(meaning, float | type):
             shared = _built_in(meaning, signed)
+        else:
+            from cvxbandits.solvers.fast.custom import custom_atoms  # loads python-flint
+
+            parts.append(np.array([_record(arm, term, atom) for arm, atom in custom_atoms(meaning)], ATOM))
         for atom in shared:
             parts.append(np.repeat(np.array([_record(0, term, atom)], ATOM), arms))
             parts[-1]["arm"] = np.arange(arms)
@@ -104,56 +104,11 @@ def _built_in(meaning: Any, signed: bool) -> list[Atom]:
     if meaning is L1:
         return [Atom(CONSTANT, 1, restricts=False)]
     if meaning is ComplementShannon:
-        return _entropy(-1, scale=-1, edge=1)
+        return entropy_slope(-1, scale=-1, edge=1)
     exponent = Fraction(meaning) - 1
-    return [Atom(POWER, 1 / exponent, exponent, restricts=not signed)] if exponent else _entropy(1)
+    return [Atom(POWER, 1 / exponent, exponent, restricts=not signed)] if exponent else entropy_slope(1)
 
 
-def _entropy(coefficient: Any, **argument: Any) -> list[Atom]:
+def entropy_slope(coefficient: Any, **argument: Any) -> list[Atom]:
     """The derivative of z ln z with respect to z."""
     return [Atom(LOGARITHM, coefficient, **argument), Atom(CONSTANT, coefficient, **argument)]
-
-
-def _custom(tape: Tape) -> Iterator[tuple[int, Atom]]:
-    for margin in (*tape.straight, *tape.curved):
-        if margin.coefficients:
-            arm, argument = _argument(margin, tape.arms)
-            yield arm, Atom(CONSTANT, 0, **argument)
-    for slot, weight in tape.result.coefficients.items():
-        if slot < tape.arms:
-            yield slot, Atom(CONSTANT, weight, restricts=False)
-            continue
-        function, forms = tape.atoms[slot - tape.arms]
-        varying = [position for position, form in enumerate(forms) if form.coefficients]
-        if len(varying) > 1:
-            raise no_kernel("a custom term with an atom of several arguments that depend on p")
-        for position in varying:
-            arm, argument = _argument(forms[position], tape.arms)
-            other = Fraction(forms[position - 1].constant)  # the other argument, if there are two
-            for atom in _derivative(function, position, other, **argument):
-                yield arm, atom._replace(coefficient=atom.coefficient * Fraction(weight) * argument["scale"])
-
-
-def _argument(form: Affine, arms: int) -> tuple[int, dict[str, Any]]:
-    (slot, scale), *others = form.coefficients.items()
-    if others or slot >= arms:
-        raise no_kernel("a custom term that is not a sum of atoms of one arm each")
-    return slot, {"scale": Fraction(scale), "edge": -Fraction(form.constant) / Fraction(scale)}
-
-
-def _derivative(function: functions.Atom, position: int, other: Fraction, scale: Fraction, edge: Any) -> list[Atom]:
-    """With respect to the argument z at this position."""
-    if isinstance(function, functions.Log):
-        return [Atom(POWER, 1, -1, scale, edge)]
-    if isinstance(function, functions.Entropy):
-        return _entropy(-1, scale=scale, edge=edge)
-    if isinstance(function, functions.Exp):
-        return [Atom(EXPONENTIAL, 1, 0, scale, edge, restricts=False)]
-    if isinstance(function, functions.Power):
-        exponent = Fraction(function.exponent)
-        return [Atom(POWER, exponent, exponent - 1, scale, edge, restricts=not function.even)]
-    if isinstance(function, functions.RelativeEntropy) and other > 0:
-        return [Atom(POWER, -other, -1, scale, edge)] if position else _entropy(1, scale=scale / other, edge=edge)
-    if isinstance(function, functions.SquareOver) and position and other:
-        return [Atom(POWER, -other * other, -2, scale, edge)]
-    raise no_kernel(f"this use of {type(function).__name__} in a custom term")

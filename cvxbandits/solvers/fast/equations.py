@@ -37,7 +37,7 @@ def equations_of(domain: Polytope) -> tuple[Equations, Array]:
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
     form = domain.standard_form(domain.arms)
-    exact = np.c_[form.rows, form.totals]
+    exact = form.rows.table(len(form.lower))
     used = exact.astype(bool) & np.append(form.lower < form.upper, True)
     pattern = sparse.csr_array(used[:, :-1], dtype=float)
     order = reverse_cuthill_mckee(pattern @ pattern.T, symmetric_mode=True) if len(used) else []

@@ -14,6 +14,7 @@ from cvxbandits.validation import Array, shown
 if TYPE_CHECKING:
     import cvxpy as cp
 
+    from cvxbandits.problem.tape.tape import Evaluation
     from cvxbandits.problem.terms.custom.reading import Reading
 
 
@@ -71,58 +72,43 @@ class CustomRegularizer(Term):
         return expression if self.weight == 1 else self.weight * expression
 
     def value(self, p: Array) -> Any:
-        tape = self.reading(len(p)).tape
-        return like(p, np.nan) if tape.outside(p).any() else tape.value(p) * self.weight
+        at = self._at(p)
+        values = at.values(at.tape.outputs)[..., 0]
+        return np.where(at.outside().any(axis=-1), like(p, np.nan), values)[()] * self.weight
 
     def gradient(self, p: Array) -> Array:
         """NaN in the arms that put p outside the expression's domain."""
-        reading = self.reading(len(p))
+        at = self._at(p)
+        gradient = at.gradient(np.array([like(p, 1.0)])) * self.weight
         if p.dtype == object and not hasattr(p.flat[0], "is_finite"):
-            # Symbols have no order, and are only used where balls have found a gradient.
-            return reading.tape.gradient(p) * self.weight
-        outside = reading.p.is_nonneg() and ~(p >= 0)
-        if reading.by_arm:
-            (gradient,) = reading.by_arm.derivatives(p, (1,), checked=True)
-        else:
-            gradient, outside = reading.tape.gradient(p), outside | reading.tape.outside(p)
-        return (gradient if outside is False else np.where(outside, like(p, np.nan), gradient)) * self._weight_like(p)
+            return gradient  # symbols have no order, and are only used where balls have found a gradient
+        outside = at.outside() if self.signed(p.shape[-1]) else at.outside() | ~(p >= 0)
+        return np.where(outside, like(p, np.nan), gradient)
 
     def hessian(self, p: Array) -> Curvature:
-        reading = self.reading(len(p))
-        if reading.by_arm:
-            return Curvature(reading.by_arm.derivatives(p, (2,), checked=True)[0] * self._weight_like(p), [])
-        return reading.tape.hessian(p).times(self.weight)
-
-    def _weight_like(self, p: Array) -> Any:
-        return like(p, self.weight) if type(self.weight) is float else self.weight
-
-    def acts_by_arm(self, arms: int) -> bool:
-        return self.reading(arms).by_arm is not None
-
-    def is_parabola(self, arms: int) -> bool:
-        by_arm = self.reading(arms).by_arm
-        return by_arm is not None and all(group.is_parabola for _, group in by_arm.groups)
+        return self._at(p).curvature(np.array([like(p, 1.0)])).times(self.weight)
 
     def hessian_floor(self, lower: Array, upper: Array) -> Curvature:
-        return self.reading(len(lower)).tape.hessian_floor(lower, upper).times(self.weight)
+        box = np.array([low.union(high) for low, high in zip(lower, upper, strict=True)])
+        return self._at(box).curvature(np.array([like(box, 1.0)]), floor=True).times(self.weight)
+
+    def _at(self, p: Array) -> Evaluation:
+        return self.reading(p.shape[-1]).tape.at(p)
 
     def steep(self, arms: int) -> Array:
-        return self.reading(arms).tape.steep()
+        return self.reading(arms).tape.steep
 
     def signed(self, arms: int) -> bool:
         return not self.reading(arms).p.is_nonneg()
 
     def undefined(self, p: Array) -> Array:
-        from cvxbandits.balls import EXACT_BITS, balls, precision
+        from cvxbandits.balls import EXACT_BITS, balls, is_finite, precision
 
         for bits in (64, EXACT_BITS):  # a few are enough, unless p is next to the edge of the domain
             with precision(bits), np.errstate(all="ignore"):
-                finite = [
-                    slope.is_finite() for row in balls(p).reshape(-1, p.shape[-1]) for slope in self.gradient(row)
-                ]
-            if all(finite):
-                break
-        return ~np.reshape(finite, p.shape) & (np.asarray(self.weight) > 0)
+                if (finite := is_finite(self.reweighted(1.0).gradient(balls(p)))).all():
+                    break
+        return ~finite & (np.asarray(self.weight) > 0)
 
     def to_record(self) -> dict[str, Any]:
         raise UnsupportedError("a custom regularizer is Python code, which a record cannot hold")

@@ -1,6 +1,5 @@
-"""The oracle: solve a step's cvxpy problem, refine and prove the answer, and hold the two against each other."""
+"""The oracle for a step."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -12,11 +11,13 @@ from cvxbandits.errors import InputError, ProofError
 from cvxbandits.limits import MAX_ENCLOSED_DIGITS
 from cvxbandits.problem.step import Step
 from cvxbandits.solution import Solution
-from cvxbandits.solvers.conic.agreement import confirm_custom_terms, confirm_none_better
+from cvxbandits.solvers.conic.agreement import confirm_custom_terms, confirm_none_better, confirm_power_laws
 from cvxbandits.solvers.conic.pose import posed_problems
 from cvxbandits.solvers.conic.run import CAREFUL, ConicAnswer, conic_answer, first_tolerance, solver_order
 from cvxbandits.solvers.conic.scaling import first_frame, frame_at_minimiser
-from cvxbandits.solvers.search import Proof, check_size, enclosures, first_precision, prove
+from cvxbandits.solvers.rough import middle
+from cvxbandits.solvers.rounded import Proof
+from cvxbandits.solvers.search import check_size, enclosures, first_precision, prove_as_used
 from cvxbandits.validation import Array, integer, shown
 
 CONIC_ERROR = 5e-4  # an answer further than this from the truth is worth a second, better scaled solve
@@ -41,9 +42,8 @@ def solve(step: Step, solver: str | None = None, certify: bool = True) -> Soluti
 
     p = spread([proof.p for proof, _ in rows], 0.0)
     solution = Solution(p, spread([proof.log_p for proof, _ in rows], -np.inf))
-    if certify:  # a correctly rounded number is within half the gap to the next double
-        solution.certified = True
-        solution.error_bound = max(math.ulp(abs(p).max()) / 2, 5e-324)
+    if certify:
+        solution.certify(p)
     answers = [answer for _, answer in rows]
     posings = [(answer.posings, kept) for answer, (_, kept) in zip(answers, steps, strict=True)]
     solution.pose = partial(posed_problems, posings)
@@ -79,23 +79,25 @@ def _unproved(step: Step, solvers: list[str]) -> tuple[Proof, ConicAnswer]:
     answer = conic_answer(step, first_frame(step), solvers, CAREFUL)
     if answer.p is None:
         raise ProofError(f"no conic solver has an answer. {'; '.join(answer.failures)}")
-    return Proof(answer.p, np.log(answer.p), step), answer
+    return Proof(answer.p, np.log(answer.p), answer.p), answer
 
 
 def _proved(step: Step, solvers: list[str]) -> tuple[Proof, ConicAnswer]:
     frame = first_frame(step)
     answer = conic_answer(step, frame, solvers[:1], first_tolerance(step))
-    proof = prove(step, frame.size if answer.p is None else answer.p, answer.multipliers)
-    confirm_custom_terms(proof.step, proof.p)
+    used, proof = prove_as_used(step, middle(step) if answer.p is None else answer.p)
+    confirm_custom_terms(used, proof.p)
 
     def error(answer: ConicAnswer) -> float:
         return np.inf if answer.p is None else float(np.abs(answer.p - proof.p).max())
 
+    if error(answer) <= CONIC_ERROR:
+        return proof, answer
+    confirm_power_laws(used, proof.p)
     answers = [answer]
     for choices, tolerance in [(solvers[:1], SECOND_TOLERANCE), (solvers, CAREFUL)]:
+        answers.append(conic_answer(step, frame_at_minimiser(step, proof.p), choices, tolerance, proof.p))
         if error(answers[-1]) <= CONIC_ERROR:
             return proof, answers[-1]
-        answers.append(conic_answer(step, frame_at_minimiser(step, proof.p), choices, tolerance))
-    if error(best := min(reversed(answers), key=error)) > CONIC_ERROR:
-        confirm_none_better(proof.step, proof.p, [each.p for each in answers if each.p is not None])
-    return proof, best
+    confirm_none_better(used, proof.p, [each.p for each in answers if each.p is not None])
+    return proof, min(reversed(answers), key=error)

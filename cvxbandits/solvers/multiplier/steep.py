@@ -1,7 +1,7 @@
 """Newton's method on the multiplier of a separable step, in time linear in the arms.
 
 At the minimiser every arm between its bounds has the same slope φ_i(p_i) = c_i + w_i f′(p_i), the
-multiplier λ. This finds witnesses for the bracket certificate. Whatever it does not settle goes to `refine`.
+multiplier λ. Whatever this does not settle goes to the other routes.
 """
 
 from typing import Any, NamedTuple
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb
 
-from cvxbandits.balls import balls, midpoints
+from cvxbandits.balls import EXACT_BITS, ZERO, balls, midpoints, precision
 from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms.base import total
-from cvxbandits.proof.bracket import Tangents
+from cvxbandits.proof.rising import Answers, Tangents
 from cvxbandits.solvers.rough import ceiling, log_derivatives, marginal_arm, rough_costs
 from cvxbandits.validation import Array
 
@@ -40,16 +40,7 @@ class Estimate(NamedTuple):
     free: Array  # the arms that no bound holds back
 
 
-class Bracket(NamedTuple):
-    """A witness: the minimiser is within x(1 ± θ) of the tangents' points, and λ between `below` and `above`."""
-
-    tangents: Tangents
-    theta: float
-    below: arb
-    above: arb
-
-
-def is_steep(step: Step) -> bool:
+def applies(step: Step) -> bool:
     open_ended = isinstance(step.domain, Box) and np.isinf(step.domain.bounds(step.arms)).any()
     return step.is_separable and not open_ended and bool(step.penalty.steep(step.arms).all())
 
@@ -128,10 +119,10 @@ def _slopes(step: Step, log_p: Array) -> tuple[Array, Array, Any]:
     return total(gradients), e, np.where(abs(exponent) < 1e-200, -1e-200, exponent)  # it is a divisor
 
 
-def bracket(step: Step, estimate: Estimate) -> Bracket:
+def claims(step: Step, estimate: Estimate) -> tuple[Tangents, Answers, Answers]:
     """One more Newton step, from slopes in balls, with a margin for its own error. Call it at `BITS` bits."""
-    lower, upper = step.domain.bounds(step.arms)
     log_p, stiffness, free = estimate
+    lower, upper = step.domain.bounds(step.arms)
     p, underflowed = np.exp(log_p), (log_p < UNDERFLOW - 10) & (lower == 0)
     floored, capped = (p <= lower * (1 + ON_BOUND)) & (lower > 0), p >= upper * (1 - ON_BOUND)
     if held := (floored | capped | underflowed).any():
@@ -140,23 +131,39 @@ def bracket(step: Step, estimate: Estimate) -> Bracket:
     if log_p.min() < TINY:
         tiny = (log_p < TINY) & (lower == 0) & ~capped
         x[tiny] = midpoints(np.exp(balls(np.where(underflowed, UNDERFLOW, log_p)[tiny])))
-    compliance = p / stiffness
-    pivot = int((compliance * free).argmax())
-    tangents = Tangents(step, x, underflowed, pivot)
-    slopes, centre, on_simplex = tangents.slopes.astype(float), 0.0, isinstance(step.domain, Simplex)
+    compliance, on_simplex = p / stiffness, isinstance(step.domain, Simplex)
+    pivot, slopes = int((compliance * free).argmax()), Tangents(step, x)
+    origin = (
+        slopes.at_x[pivot].mid() if on_simplex else ZERO
+    )  # the slopes are measured from there, so doubles can hold them
+    gaps, centre, margin = (slopes.at_x - origin).astype(float), 0.0, 0.0
+    with precision(EXACT_BITS):
+        excess = float(x[~underflowed].sum() - step.domain.total) if on_simplex else 0.0  # type: ignore[attr-defined]
     for _ in range(3 if held else 1):  # an arm on a bound is let go if the multiplier would draw it off
         if held:
-            free = ~(underflowed | (floored & (slopes > centre)) | (capped & (slopes < centre)))
+            free = ~(underflowed | (floored & (gaps > centre)) | (capped & (gaps < centre)))
         if on_simplex:
             free[pivot] = True
             weights = compliance * free
-            centre = _crossing(slopes, weights, float(tangents.excess))
-    theta = 4 * float((abs(centre - slopes) / stiffness * free).max()) + DIGITS  # the least covers p's own rounding
-    margin = 0.0
+            centre = _crossing(gaps[free], weights[free], excess)
+    pulls = np.where(free, centre - gaps, 0.0)
+    theta = 2 * abs(pulls / stiffness).max() + DIGITS  # the relative length of the step, and so of its own error
+    slopes.allow(theta)
+    blur = 4 * theta * abs(pulls) + BALL_ROUNDING * (abs(float(origin)) + stiffness)
+    blur += BALL_ROUNDING * abs(slopes.costs.astype(float))
     if on_simplex:
-        rounding = BALL_ROUNDING * (abs(float(tangents.origin)) + abs(step.domain.total) / weights.sum())  # type: ignore[attr-defined]
-        margin = 8 * theta * (abs(centre) + abs(slopes).dot(weights) / weights.sum()) + rounding
-    return Bracket(tangents, theta, arb(centre - margin), arb(centre + margin))
+        margin = 2 * blur[free].dot(weights[free]) / weights.sum() + DIGITS * abs(centre)
+
+    def answers(change: float) -> Answers:
+        shares = (pulls + change + np.array([-blur, blur])) / stiffness
+        if held:
+            shares = np.clip(np.where(free, shares, 0.0), np.where(floored, 0, -1), np.where(capped, 0, 1))
+            shares[0, underflowed] = -1
+        low, high = midpoints(x + x * shares)
+        return Answers(origin + arb(centre) + change, low, high)
+
+    short = answers(-margin)
+    return slopes, short, answers(margin) if on_simplex else short
 
 
 def _crossing(slopes: Array, compliances: Array, excess: Any) -> Any:

@@ -7,24 +7,30 @@ the central path.
 """
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from flint import arb, ctx
 
-from cvxbandits.balls import ZERO, midpoints
-from cvxbandits.errors import InputError, ProofError
+from cvxbandits.balls import ZERO, bits, midpoints
+from cvxbandits.errors import UNBOUNDED, InputError, ProofError
 from cvxbandits.problem.terms.base import Curvature, added
 from cvxbandits.proof.gap import Witness
-from cvxbandits.proof.program import Equation, Program
-from cvxbandits.solvers import steep
-from cvxbandits.solvers.barrier import Barrier
-from cvxbandits.solvers.basis import choose_basis, room
-from cvxbandits.solvers.elimination import Elimination
+from cvxbandits.proof.program import Program, stationary
+from cvxbandits.solvers.interior import steep
+from cvxbandits.solvers.interior.barrier import Barrier
+from cvxbandits.solvers.interior.basis import Equation, Tableau, room
+from cvxbandits.solvers.interior.elimination import Elimination
+from cvxbandits.solvers.interior.feasible import DEEP, NEAR, feasible_near
+from cvxbandits.solvers.rounded import NORMAL
+from cvxbandits.solvers.start import lifted
+from cvxbandits.solvers.witness import Iterate, witness_at
 from cvxbandits.validation import Array
 
-UNDERFLOW = arb(2) ** -1080  # all that is smaller rounds to 0
-TINY = 1e-280  # well above that, and above what barriers leave of an arm that is proved to be smaller
+FIRST_ATTEMPT = 130  # bits of accuracy in the objective, which is about twice those in p
+TINY = 1e-280  # well above what barriers leave of an arm that is proved to round to 0
 UNDERFLOW_BITS = 1800  # an accuracy at which the certificate can tell so
 MOST_BITS = 8000  # of accuracy: four times what underflow takes
 ROUNDING_BITS = 32  # the last bits of the objective, which its rounding may change
@@ -46,8 +52,11 @@ PATIENCE = 60  # steps without a gain of an eighth in accuracy, after which the 
 CAUTIOUS_PATIENCE = 300  # more, since there is no other way left
 LOGARITHM_STEPS = 200  # that are allowed for finding the logarithms of underflowed arms
 COSTLY_BITS = 4096  # each time that the precision holds this many bits, a step costs as much as one more
+MOST_WORK = 5e7  # operations of dense elimination, which take about 15 seconds
+WORK_BITS = 1000  # each time that the precision holds this many bits, an operation costs as much as one more
 RUNAWAY = 1e30  # an iterate that has grown by this factor when Newton's method gives up has no minimiser to go to
-UNBOUNDED = "the problem is unbounded: the objective keeps falling as p grows, as far as doubles go"
+GROWTH = 1000  # if no proof is found, and the iterate has grown by this factor, there is no minimiser
+LOGARITHM_ERROR = 1e-12  # a step this small leaves ln p right to the 13 digits that are promised
 
 
 class Stalled(ProofError):
@@ -72,15 +81,52 @@ class Curves(NamedTuple):
     exponents: Array
 
 
+def iterates(program: Program, start: Array, deepest: Callable[[], Array]) -> Iterator["Refinement"]:
+    """The iterate, each time that it is accurate enough for another attempt at a proof. Call it inside `precision`.
+
+    `deepest` finds a point that is well inside the curved constraints, if that is needed.
+    """
+    first_bits, tableau = ctx.prec, Tableau(program)
+    for cautious in (True,) if program.curved.count else (False, True):  # the quick way would crawl along a curve
+        ctx.prec = first_bits
+        iterate, attempt = Refinement(tableau, _feasible(tableau, start, cautious, deepest), cautious), FIRST_ATTEMPT
+        try:
+            while iterate.accuracy < MOST_BITS:
+                iterate.advance()
+                if iterate.accuracy >= attempt:
+                    attempt = min(iterate.accuracy + iterate.accuracy // 4, UNDERFLOW_BITS)
+                    yield iterate
+        except Stalled as error:
+            if cautious:
+                iterate.refuse_if_unbounded(GROWTH)
+                where = ": the minimiser may be degenerate, lie where an atom is not smooth, or not exist"
+                raise ProofError(f"{error}{where if program.tape.layers else ''}") from None
+
+
+def _feasible(tableau: Tableau, start: Array, deep: bool, deepest: Callable[[], Array]) -> Array:
+    if tableau.program.curved.count:
+        x = feasible_near(tableau, np.zeros(len(start)), DEEP)
+        x = feasible_near(tableau, deepest(), DEEP) if x is None else x
+    else:
+        x = feasible_near(tableau, start, DEEP if deep else NEAR)
+        while x is None and ctx.prec < MOST_BITS:  # the domain is thinner than the precision
+            ctx.prec *= 2
+            x = feasible_near(tableau, start, DEEP)
+    if x is None:
+        raise ProofError(
+            "the problem is degenerate: no point was found strictly inside its constraints and its atoms' domains"
+        )
+    return x
+
+
 class Refinement:
     """The iterate x, and the barrier with its weight μ. `accuracy` is the bits gained so far in the objective."""
 
-    def __init__(self, program: Program, x: Array, cautious: bool = False) -> None:
-        self.program, self.x, self.cautious = program, x, cautious
-        self._can_be_steep = program.free[(program.steep() & (program.form.lower == 0))[program.free]]
-        self.steep = program.free[:0] if cautious else self._can_be_steep
+    def __init__(self, tableau: Tableau, x: Array, cautious: bool = False) -> None:
+        self.tableau, self.x, self.cautious = tableau, x, cautious
+        self.program = program = tableau.program
+        self.steep = program.free[:0] if cautious else np.flatnonzero(program.steep)
         self.barrier = Barrier(program, x, self.steep)
-        self._curved_barriers = [tape.barrier() for tape in program.tapes if tape.curved and cautious]
         self._first_size = max((size for size in [*abs(x), *room(program, x)] if 0 < size < np.inf), default=arb(1))
         self._released = program.free[:0]  # variables that may cross their bound by a negligible amount
         self.steps = self.accuracy = 0
@@ -90,12 +136,13 @@ class Refinement:
         self._balanced = self._doubled = False  # what the last step was
         self._central: tuple[Array, Array, arb] | None = None  # x, the duals and μ when they were last on the path
         self._off_path = 1  # steps since then
-        self._choose_scales(midpoints(program.reduced(program.gradient(x))))
+        self._choose_scales()
 
-    def _choose_scales(self, slopes: Array) -> None:
+    def _choose_scales(self) -> None:
         """The objective's `unit`, the range of its numbers in bits, and the first μ and duals."""
-        x, free, barrier = self.x, self.program.free, self.barrier
-        curvatures = [each for each in (self.program.hessian(x).diagonal * x * x)[free] if each > 0]
+        x, free, barrier, local = self.x, self.program.free, self.barrier, self.program.at(self.x)
+        slopes = midpoints(self.tableau.reduced(local.gradient(nothing := barrier.of_curved(barrier.duals))))
+        curvatures = [each for each in (local.hessian(nothing).diagonal * x * x)[free] if each > 0]
         changes = [abs(each) for each in (slopes * x)[free] if abs(each) > 0]
         self.unit = max(curvatures or changes or [arb(1)]).mid()
         self._range = bits(max([*changes, *abs(slopes[free]), self.unit]) / min(self.unit, arb(1)))
@@ -105,14 +152,16 @@ class Refinement:
         self.mu = max([*changes, self.unit]).mid() if self.cautious else self.unit * FIRST_MU
         barrier.duals = midpoints(self.mu * barrier.share / barrier.distances(x))
         if not self.cautious:
-            barrier.duals = midpoints(np.maximum(barrier.duals, barrier.changes(slopes)))
+            barrier.duals = midpoints(np.maximum(barrier.duals, barrier.changes(local, slopes)))
 
     def witness(self) -> Witness:
-        """The error in x is about the square root of that in the objective, so the box is safely wider."""
-        half_width = (arb(2) ** (-self.accuracy // 4) * max(abs(self.x)).max(self._first_size)).mid()
-        reach, tiny = np.full(len(self.x), half_width), self._can_be_steep
-        reach[tiny] = np.minimum(half_width, np.maximum(self.x[tiny], UNDERFLOW))  # their curvature grows as they fall
-        return Witness(self.x, self.barrier.forces(self.barrier.duals), reach)
+        program, barrier, basis = self.program, self.barrier, self.tableau.basis
+        nu = barrier.of_curved(barrier.duals)
+        y = stationary(program.rows, basis, program.at(self.x).gradient(nu) - barrier.forces(barrier.duals))
+        multipliers = np.append(np.full(len(basis), ZERO) if y is None else midpoints(y), nu)
+        scales = lifted(program, self.x[: program.arms].astype(float))[1]
+        scales = np.maximum(scales, min(float(self._first_size), np.finfo(float).max))
+        return witness_at(program, Iterate(self.x, multipliers, self.accuracy, scales, self.unit), basis)
 
     def refuse_if_unbounded(self, growth: float | arb) -> None:
         """Raise if a variable without a bound has grown by this factor."""
@@ -146,8 +195,8 @@ class Refinement:
             self.mu = (mean_gap * arb(2) ** -self._cut).mid()
         wanted = max(2 * self.accuracy, bits(self.unit / self.mu) if count else 0)  # Newton's step doubles the digits
         ctx.prec = max(ctx.prec, 64 * (2 + (2 * wanted + 2 * self._range) // 64))  # in whole words, with two to spare
-        choose_basis(self.program, self._room(self.x))
-        self.x = midpoints(self.program.completed(self.x))
+        self.tableau.choose_basis(self._room(self.x))
+        self.x = midpoints(self.tableau.completed(self.x))
 
     def _room(self, x: Array) -> Array:
         space = room(self.program, x, self.steep)
@@ -157,11 +206,11 @@ class Refinement:
     def _model(self) -> Model:
         program, barrier, x, mu = self.program, self.barrier, self.x, self.mu
         z = barrier.distances(x)
-        gradient = sum((tape.gradient(x) * mu for tape in self._curved_barriers), program.gradient(x))
-        slopes = midpoints(program.reduced(gradient - barrier.forces(mu * barrier.share / z)))
-        own = added([program.hessian(x), *(tape.hessian(x).times(mu) for tape in self._curved_barriers)])
-        curvature, of_bounds = own.whole_diagonal(), barrier.forces(barrier.sign * barrier.duals / z)
-        return Model(slopes, Curvature(own.diagonal + of_bounds, own.outers), curvature, (curvature + of_bounds) * x)
+        local, pushes = program.at(x), mu * barrier.share / z
+        slopes = midpoints(self.tableau.reduced(local.gradient(barrier.of_curved(pushes)) - barrier.forces(pushes)))
+        own, of_barrier = local.hessian(barrier.of_curved(barrier.duals)), barrier.curvature(local, barrier.duals / z)
+        curvature = own.whole_diagonal()
+        return Model(slopes, added([own, of_barrier]), curvature, (curvature + of_barrier.diagonal) * x)
 
     def _newton_step(self, model: Model) -> None:
         x, free, falling = self.x, self.program.free, self.steep
@@ -170,18 +219,22 @@ class Refinement:
         model.hessian.diagonal[falling] += damping / x[falling]
         direction = self._direction(model)
         undamped = direction[falling] / x[falling] * (1 + damping / model.stiffness[falling])
-        factor = self._lengthening(self.barrier.changes(direction) / self.barrier.distances(x))
+        changes = self.barrier.changes(self.program.at(x), direction)
+        factor = self._lengthening(changes / self.barrier.distances(x))
         move = direction * factor
         move[falling] = np.where(abs(undamped) > STRAIGHT, direction[falling], move[falling])
         length = self._line_search(move, self._curves(move, undamped, model))
-        self._move_duals(x, direction, length * factor)
+        self._move_duals(x, changes, length * factor)
         self._assess(x, length, abs(model.slopes[free].dot(direction[free])))
 
     def _direction(self, model: Model) -> Array:
         free, hessian = self.program.free.tolist(), model.hessian
         least = self.unit * arb(2) ** (-ctx.prec // 3)  # for a slack whose bound was released
         diagonal = midpoints(np.where(hessian.diagonal == 0, least, hessian.diagonal)[free])
-        system = Elimination(dict(zip(free, diagonal, strict=True)), hessian.outers, self.program.rows())
+        system = Elimination(dict(zip(free, diagonal, strict=True)), hessian.outers, self.tableau.rows())
+        self.tableau.work += system.fill * (1 + ctx.prec / WORK_BITS)
+        if self.tableau.work > MOST_WORK:
+            raise ProofError("the problem is degenerate or badly scaled, and too large for the method that serves such")
         direction = np.full(len(self.x), ZERO)
         direction[free] = midpoints(list(system.solve(dict(zip(free, -model.slopes[free], strict=True))).values()))
         if not all(map(arb.is_finite, direction)):
@@ -194,22 +247,22 @@ class Refinement:
         self._doubled = bool(halving) and not self._doubled  # an ordinary step follows, for the other variables
         return 2 - arb(2) ** (-self.accuracy // 8) if self._doubled else arb(1)
 
-    def _move_duals(self, before: Array, direction: Array, length: arb) -> None:
+    def _move_duals(self, before: Array, changes: Array, length: arb) -> None:
         """Newton's step towards the central path, on which each distance times its dual is μ·share."""
         barrier, duals, targets = self.barrier, self.barrier.duals, self.mu * self.barrier.share
-        moved = duals + length * ((targets - duals * barrier.changes(direction)) / barrier.distances(before) - duals)
+        moved = duals + length * ((targets - duals * changes) / barrier.distances(before) - duals)
         lowered = np.minimum(duals, targets / barrier.distances(self.x)) / DUAL_FALL
         barrier.duals = midpoints(np.where(moved > 0, moved, lowered))
 
     def _balance(self, model: Model) -> bool:
         """Try a long step of all the variables together, if one is called for. Returns whether one was found."""
-        program, x = self.program, self.x
-        if not steep.needs_balancing(program, x, self.steep, model.slopes, model.stiffness):
+        x = self.x
+        if not steep.needs_balancing(self.tableau, x, self.steep, model.slopes, model.stiffness):
             return False
-        if (trial := steep.balanced_point(program, x, model.slopes, model.stiffness, self.unit)) is None:
+        if (trial := steep.balanced_point(self.tableau, x, model.slopes, model.stiffness, self.unit)) is None:
             return False
-        choose_basis(program, self._room(trial))
-        trial = midpoints(program.completed(trial))
+        self.tableau.choose_basis(self._room(trial))
+        trial = midpoints(self.tableau.completed(trial))
         if self._improves(trial, self._merit(x)):
             self.x = trial
         return True
@@ -229,7 +282,7 @@ class Refinement:
         If steep variables have far to go, a first try lets them fall without damping.
         """
         x, merit, curved = self.x, self._merit(self.x), bool(curves.variables.size)
-        basics = [row.basic for row in self.program.equations]
+        basics = [row.basic for row in self.tableau.equations]
         overshoot = max(map(bits, abs(move[basics]) / (TO_BOUND * abs(x[basics]))), default=0)
         for halvings in range(-1 if curved else 0, MOST_HALVINGS):
             length = arb(2) ** -(0 if halvings <= 0 else halvings + overshoot)
@@ -246,25 +299,24 @@ class Refinement:
             straight = (not undamped) & (curves.pulls < 0) & (trial[far] > 0)
             trial[far] = np.where(straight, trial[far], steep.along_power_laws(self.x[far], pulls, curves.exponents))
         self._stop_short_of_bounds(trial, pressing=undamped and self._cut > FAST_CUT)
-        return midpoints(self.program.completed(midpoints(trial)))
+        return midpoints(self.tableau.completed(midpoints(trial)))
 
     def _stop_short_of_bounds(self, trial: Array, pressing: bool) -> None:
         """While μ falls fast, a variable that loses nearly all its distance is taken to be `pressing` on the bound."""
-        barrier, z = self.barrier, self.barrier.distances(self.x)
-        nearest = np.minimum(z / TO_BOUND, self.mu * barrier.share / (8 * barrier.duals))  # well inside the path
-        crossed = barrier.distances(trial) < (z / TO_BOUND if pressing else nearest)
+        barrier, z = self.barrier, self.barrier.to_bounds(self.x)
+        inside_the_path = (self.mu * barrier.share / (8 * barrier.duals))[: len(z)]
+        nearest = np.minimum(z / TO_BOUND, inside_the_path)
+        crossed = barrier.to_bounds(trial) < (z / TO_BOUND if pressing else nearest)
         trial[barrier.variable[crossed]] = (barrier.bounds() + barrier.sign * nearest)[crossed]
 
     def _improves(self, trial: Array, merit: arb) -> bool:
-        inside = (self.barrier.distances(trial) > 0).all() and (trial[self.steep] > 0).all()
-        if not (inside and self.program.in_domain(trial)):
+        if not ((self.barrier.to_bounds(trial) > 0).all() and (trial[self.steep] > 0).all()):
             return False
-        change = self._merit(trial) - merit
+        change = self._merit(trial) - merit  # it is not finite beyond a curved constraint
         return change.is_finite() and not change > self.unit * arb(2) ** (ROUNDING_BITS - ctx.prec)
 
     def _merit(self, x: Array) -> arb:
-        curved = sum(tape.value(x) for tape in self._curved_barriers)
-        return self.program.value(x) + self.mu * (curved - self.barrier.share.dot(np.log(self.barrier.distances(x))))
+        return self.program.at(x).value - self.mu * sum(self.barrier.share * np.log(self.barrier.distances(x)))
 
     # After a step
 
@@ -278,7 +330,10 @@ class Refinement:
         if length < 1:  # the model is poor, and so is its estimate
             self.accuracy = min(self.accuracy, self._best)
         self._spend_patience(length)
-        longest = min(self.accuracy + 8, LONGEST_CUT)  # μ may run a little ahead of the accuracy
+        ahead = (
+            self.accuracy // 2 if self.program.curved.count else self.accuracy
+        )  # a step leaves a curve by its square
+        longest = min(ahead + 8, LONGEST_CUT)
         if self.cautious:
             central = smooth and decrement < self.mu / 4  # the usual test of Newton's decrement
             self._follow_path(central, min(longest + bits(self.mu / self.unit), LONGEST_CUT))
@@ -315,14 +370,27 @@ class Refinement:
 
     # The logarithms of underflowed variables
 
-    def release_bounds(self) -> None:
+    def with_true_sizes(self, p: Array) -> Array:
+        """x, once the steep variables at which p has underflowed have stopped moving. Else they are upper bounds."""
+        x = self.x
+        if (self.program.steep[: len(p)] & (p < NORMAL)).any():
+            self._release_bounds()
+            with suppress(Stalled):
+                for _ in range(LOGARITHM_STEPS):
+                    self.accuracy = 0  # the precision is ample already
+                    self.advance()
+                    if self.stride < LOGARITHM_ERROR:
+                        return np.where(self.program.steep & (x < NORMAL), self.x, x)
+        return x
+
+    def _release_bounds(self) -> None:
         """Drop the barriers that alone keep underflowed steep variables from their true size."""
-        self.cautious, self._curved_barriers, self._idle, self.stride = False, [], -LOGARITHM_STEPS, math.inf
-        barrier, self.steep = self.barrier, self._can_be_steep
+        self.cautious, self._idle, self.stride = False, -LOGARITHM_STEPS, math.inf
+        barrier, self.steep = self.barrier, np.flatnonzero(self.program.steep)
         barrier.drop(np.flatnonzero((barrier.sign > 0) & np.isin(barrier.variable, self.steep)).tolist())
-        choose_basis(self.program, space := self._room(self.x))
-        near = np.flatnonzero(barrier.distances(self.x) < TINY).tolist()
-        tiny_rows = [row for row in self.program.equations if space[row.basic] < TINY]
+        self.tableau.choose_basis(space := self._room(self.x))
+        near = np.flatnonzero(barrier.to_bounds(self.x) < TINY).tolist()
+        tiny_rows = [row for row in self.tableau.equations if space[row.basic] < TINY]
         released = [bound for row in tiny_rows for bound in self._weakest_feeder(row, near)]
         self._released = barrier.variable[released]
         self.steep = np.setdiff1d(self.steep, self._released)
@@ -335,11 +403,3 @@ class Refinement:
         in_row = {b: entries[barrier.variable[b]] for b in near if barrier.variable[b] in entries}
         feeding = [b for b, entry in in_row.items() if {barrier.sign[b] * entry < 0} == side]
         return sorted(feeding, key=lambda b: (barrier.duals[b] / abs(arb(in_row[b]))).mid())[:1]
-
-
-def bits(ratio: arb) -> int:
-    """About log₂ of the ratio, and at least 0."""
-    if not ratio.is_finite():
-        return 0
-    mantissa, exponent = ratio.mid().man_exp()
-    return max(int(mantissa.bit_length() + exponent), 0)

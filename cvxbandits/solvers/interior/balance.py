@@ -12,6 +12,8 @@ from cvxbandits.validation import Array
 MOST_ITERATIONS = 40  # in each stage
 MOST_STAGES = 300  # each is up to three times the last, so this covers every size of pull with room for failures
 ON_THE_WAY, AT_THE_END = 0.05, 1e-9  # how nearly each row's two sides must agree; Newton's method does the rest
+CANCELLED = 1e-11  # relative; what a sum leaves below this is its rounding
+STRAIN = 2.0  # a basic variable gives way to one whose logarithm is this much higher
 
 
 def balanced(table: Array, basis: list[int], logs: Array, pulls: Array, compliance: Array) -> Array | None:
@@ -34,10 +36,8 @@ def balanced(table: Array, basis: list[int], logs: Array, pulls: Array, complian
 
 def _settled(table: Array, basis: list[int], logs: Array, compliance: Array, tolerance: float) -> Array | None:
     """Newton's method on the differences between the two sides."""
-    from cvxbandits.solvers.dual.basis import rebase  # loads SciPy
-
     for _ in range(MOST_ITERATIONS):
-        rebase(table, basis, logs[:-1])
+        _rebase(table, basis, logs[:-1])
         excess, shares = _sides(table, logs)
         if not np.isfinite(excess).all():
             return None
@@ -67,3 +67,17 @@ def _sides(table: Array, logs: Array) -> tuple[Array, Array]:
         total = terms.sum(axis=1, keepdims=True)
         excess, shares = excess + sign * (top + np.log(total))[:, 0], shares + sign * terms / total
     return excess, shares
+
+
+def _rebase(table: Array, basis: list[int], logs: Array) -> None:
+    """Pivot the table in place until no row has a variable that is much larger than its basic one."""
+    for _ in range(10 * len(table)):
+        lead = np.where(table[:, :-1] != 0, logs, -np.inf) - logs[basis][:, None]
+        row, column = np.unravel_index(lead.argmax(), lead.shape)
+        if not lead[row, column] > STRAIN:
+            return
+        pivot, others = table[row] / table[row, column], np.flatnonzero(table[:, column])
+        removed = np.outer(table[others, column], pivot)
+        rest = table[others] - removed
+        table[others] = np.where(abs(rest) > CANCELLED * abs(removed), rest, 0.0)
+        table[row], basis[row] = pivot, int(column)

@@ -7,9 +7,10 @@ A `pull` is that step relative to the variable.
 import numpy as np
 from flint import arb, ctx
 
-from cvxbandits.balls import balls, midpoints
+from cvxbandits.balls import ZERO, balls, midpoints
 from cvxbandits.proof.program import Program
-from cvxbandits.solvers.balance import balanced
+from cvxbandits.solvers.interior.balance import balanced
+from cvxbandits.solvers.interior.basis import Tableau
 from cvxbandits.validation import Array
 
 ENTROPY = 1e-13  # an exponent this near 0 is 0, up to the rounding of its measurement
@@ -23,7 +24,11 @@ def exponents(program: Program, x: Array, variables: Array, curvature: Array) ->
         return np.empty(0)
     halved = x.copy()
     halved[variables] /= 2
-    ratios = (2 * curvature[variables] / program.hessian(halved).whole_diagonal()[variables]).astype(float)
+    ratios = (
+        2
+        * curvature[variables]
+        / program.at(halved).hessian(np.full(program.curved.count, ZERO)).whole_diagonal()[variables]
+    ).astype(float)
     return np.clip(np.nan_to_num(np.log2(ratios)), -4, 1)
 
 
@@ -42,10 +47,10 @@ def along_power_laws(x: Array, pulls: Array, powers: Array) -> Array:
     return np.array(moved, dtype=object)
 
 
-def needs_balancing(program: Program, x: Array, steep: Array, slopes: Array, stiffness: Array) -> bool:
+def needs_balancing(tableau: Tableau, x: Array, steep: Array, slopes: Array, stiffness: Array) -> bool:
     """Is the local model entropy in every arm, with a minimiser that is far away and tied by several equations?"""
-    free = program.free
-    if len(program.equations) < 2 or not np.isin(free[free < program.arms], steep).all():
+    program, free = tableau.program, tableau.program.free
+    if len(tableau.equations) < 2 or not np.isin(free[free < program.arms], steep).all():
         return False
     far = steep[abs((slopes / stiffness)[steep].astype(float)) > FAR]
     if not (far.size and np.isfinite((slopes / stiffness)[free].astype(float)).all()):
@@ -53,14 +58,14 @@ def needs_balancing(program: Program, x: Array, steep: Array, slopes: Array, sti
     return bool(abs(exponents(program, x, far, stiffness / x)).max() < NEAR_ENTROPY)
 
 
-def balanced_point(program: Program, x: Array, slopes: Array, stiffness: Array, unit: arb) -> Array | None:
+def balanced_point(tableau: Tableau, x: Array, slopes: Array, stiffness: Array, unit: arb) -> Array | None:
     """The minimiser of that local model, to the accuracy of doubles."""
-    free = program.free
+    program, free = tableau.program, tableau.program.free
     position = dict(zip(free.tolist(), range(len(free)), strict=True))
-    table = np.zeros((len(program.equations), len(free) + 1))
-    for entries, row, equation in zip(table, program.rows(), program.equations, strict=True):
+    table = np.zeros((len(tableau.equations), len(free) + 1))
+    for entries, row, equation in zip(table, tableau.rows(), tableau.equations, strict=True):
         entries[[*map(position.__getitem__, row), -1]] = [*map(float, row.values()), -float(arb(equation.total))]
-    basis = [position[row.basic] for row in program.equations]
+    basis = [position[row.basic] for row in tableau.equations]
     pulls, compliance = ((part / stiffness)[free].astype(float) for part in (-slopes, unit))
     falling = np.flatnonzero((pulls < -FAR) & (free < program.arms))
     powers = exponents(program, x, free[falling], stiffness / x)

@@ -12,6 +12,7 @@ from cvxbandits.balls import ZERO
 from cvxbandits.problem.terms.base import Outer
 
 Row = Mapping[int, arb]
+FEW_LINKS = 8  # with no more than these for each unknown, the work is linear
 
 
 class Elimination:
@@ -33,9 +34,10 @@ class Elimination:
                 if index in diagonal:
                     links[index][node] = entry
         self._variables = list(diagonal)
-        self._factors = []
+        self._factors, self.fill = [], 0  # the operations on entries that the system did not have
         for node, linked in links.items():
             ordered = sorted(linked.items())
+            self.fill += len(ordered) ** 2 // 2 if len(ordered) > FEW_LINKS else 0
             ratios = [(other, entry / pivots[node]) for other, entry in ordered]
             for position, (other, ratio) in enumerate(ratios):
                 pivots[other] -= ratio * ordered[position][1]

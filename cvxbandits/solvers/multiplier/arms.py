@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from flint import arb
 
 from cvxbandits.balls import ZERO
-from cvxbandits.solvers.roots import INFINITY, positive_root
+from cvxbandits.solvers.multiplier.roots import INFINITY, positive_root
 
 ONE = arb(1)
 
