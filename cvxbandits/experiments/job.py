@@ -139,8 +139,8 @@ def fixed_seed(seed: Any) -> int:
 
 
 def engine_name(learner: Learner) -> str:
-    names = {module: name for name, module in ENGINES.items()}
-    return names.get(getattr(learner.engine, "__module__", ""), "custom")
+    home = getattr(learner.engine, "__module__", None) or ""
+    return next((name for name, package in ENGINES.items() if home.startswith(package)), "custom")
 
 
 def state_size(learner: Learner) -> int:
