@@ -51,7 +51,7 @@ def parametrize_with_checks(
 
 def assert_step_function(
     function: Callable[..., Any],
-    regularizer: Regularizer,
+    regularizer: Regularizer | Callable[..., Any],
     *arguments: Any,
     save: PathLike | None = None,
     **options: Any,

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.check.report import Report
-from cvxbandits.check.steps import check_steps
+from cvxbandits.check.steps import answered, as_reference, check_steps, shape_of
 from cvxbandits.check.tolerance import Options
-from cvxbandits.errors import InputError
-from cvxbandits.formats.steps import StepRecord, answer
+from cvxbandits.errors import InputError, ProofError
+from cvxbandits.formats.steps import StepRecord
 from cvxbandits.problem.domains import Domain
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer
@@ -17,10 +17,12 @@ from cvxbandits.validation import Array, integer
 
 SIZES = (2, 3, 5, 10, 30)
 
+Case = tuple[Array, Array | None]  # the losses, and the previous point of a mirror step
+
 
 def check_step_function(
     function: Callable[..., Any],
-    regularizer: Regularizer,
+    regularizer: Regularizer | Callable[..., Any],
     domain: Domain | None = None,
     *,
     mirror: bool = False,
@@ -32,66 +34,98 @@ def check_step_function(
 ) -> Report:
     """Hold `function(losses)`, or with `mirror` `function(losses, previous)`, against the oracle.
 
-    `fixed` terms are added as in a `Step`. It is tried on several numbers of arms unless `arms` is given. The options
-    are `check_step`'s.
+    The reference is the `Step` with this regularizer, domain and `fixed` terms. In place of those you may give a
+    function that takes the same arguments as yours, and returns a cvxpy problem in one variable or a `Step`.
+    It is tried on several numbers of arms unless `arms` is given. The options are `check_step`'s.
     """
-    plain = _plain_steps(regularizer, domain, fixed, SIZES if arms is None else [integer(arms, "arms", 1)])
+    reference, stated = _Reference(regularizer, domain, fixed), Options.of(**options)
+    plain = reference.plain(SIZES if arms is None else [integer(arms, "arms", 1)], mirror)
     raised: list[str] = []
 
-    def record(step: Step) -> StepRecord:
-        raised.clear()
-        try:
-            with np.errstate(all="ignore"):
-                p = function(*(array.copy() for array in (step.losses, step.previous) if array is not None))
-        except (ArithmeticError, ValueError, AssertionError, RuntimeError) as error:
-            raised.append(f"It raised {type(error).__name__}: {error}")
-            p = [np.nan] * step.arms
-        return StepRecord(0, None, step, answer(p, step.arms))
+    def records(wanted: list[Case]) -> Iterator[tuple[Case, StepRecord]]:
+        for case in wanted:
+            if (posed := reference.posed(case)) is None:
+                continue
+            raised.clear()
+            try:
+                with np.errstate(all="ignore"):
+                    p = _called(function, case)
+            except (ArithmeticError, ValueError, AssertionError, RuntimeError) as error:
+                raised.append(f"It raised {type(error).__name__}: {error}")
+                p = np.full(shape_of(posed), np.nan)
+            yield case, answered(posed, p)
 
-    steps = list(_cases(plain, mirror, integer(cases, "cases", 1), np.random.default_rng(seed)))
-    stated = Options.of(**options)
-    report = check_steps(map(record, steps), stated)
+    def alone(case: Case) -> Report:
+        return check_steps([record for _, record in records([case])], stated)
+
+    reference.refusals.clear()
+    tried = list(records(list(_cases(plain, mirror, integer(cases, "cases", 1), np.random.default_rng(seed)))))
+    report = check_steps([record for _, record in tried], stated)
+    if refusals := reference.refusals:
+        report.notes.append(f"{len(refusals)} of {cases} cases have no proved answer. In the first, {refusals[0]}.")
     if report.first_mismatch is None:
         return report
-    failures, step = report.failures, steps[report.first_mismatch - 1]
 
-    def fails(candidate: Step) -> bool:
-        return check_steps([record(candidate)], stated).verdict == "mismatch"
-
-    while smaller := next(filter(fails, _simpler(step, shorter=arms is None)), None):
-        step = smaller
-    shrunk = check_steps([record(step)], stated)
+    case = min((tried[each.position - 1][0] for each in report.mismatches), key=lambda case: len(case[0]))
+    while smaller := next((each for each in _simpler(case, arms is None) if alone(each).mismatches), None):
+        case = smaller
+    shrunk = alone(case)
     if not shrunk.mismatches:  # it fails only beside the others, which show its precision
         return report
     shrunk.precision, shrunk.worst = report.precision, None  # shrinking makes the error small, and not the fault
-    shrunk.evidence += report.evidence  # many answers show the cause better than one
-    before = "" if step.previous is None else f" and previous = {step.previous.tolist()}"
+    if report.evidence is not None:
+        shrunk.evidence += report.evidence  # many answers show the cause better than one
+    losses, previous = case
+    before = "" if previous is None else f" and previous = {previous.tolist()}"
     shrunk.notes += [
         *raised,
-        f"{failures} of {len(steps)} cases failed. This one has losses = {step.losses.tolist()}{before}.",
+        f"{report.failures} of {len(tried)} cases failed. This one has losses = {losses.tolist()}{before}.",
     ]
     return shrunk
 
 
-def _plain_steps(regularizer: Regularizer, domain: Domain | None, fixed: Regularizer | None, wanted: Any) -> list[Step]:
-    """A step without losses for each of the wanted numbers of arms that the terms and the domain allow."""
-    allowed, reason = [], None
-    for size in wanted:
+def _called(function: Callable[..., Any], case: Case) -> Any:
+    return function(*(array.copy() for array in case if array is not None))
+
+
+class _Reference:
+    """What poses each case. `refusals` says why some had no answer."""
+
+    def __init__(self, regularizer: Any, domain: Domain | None, fixed: Regularizer | None) -> None:
+        self.refusals: list[Exception] = []
+        self.pose = lambda losses, previous=None: Step(losses, regularizer, domain, previous, fixed=fixed)
+        if callable(regularizer) and not isinstance(regularizer, type):
+            if domain is not None or fixed is not None:
+                raise InputError("domain, fixed: a function that poses the problem has to say these itself")
+            self.pose = regularizer
+
+    def posed(self, case: Case) -> Any:
+        """None if the case does not fit, or has no unique minimiser, as when losses tie in a linear program."""
         try:
-            allowed.append(Step(np.zeros(size), regularizer, domain, fixed=fixed))
-        except InputError as error:
-            reason = error
-    if not allowed:
-        raise InputError(f"arms: give the number that the regularizer and the domain are for ({reason})")
-    return allowed
+            posed = as_reference(_called(self.pose, case))
+            if not isinstance(posed, Step):
+                posed.solve()
+        except (ValueError, ProofError) as error:  # cvxpy and NumPy raise the first for shapes that do not fit
+            self.refusals.append(error)
+            return None
+        return posed
+
+    def plain(self, wanted: Any, mirror: bool) -> dict[int, Any]:
+        """The reference for small, distinct losses, at each of the wanted numbers of arms that it allows."""
+        cases = {size: (np.linspace(0.1, 0.2, size), np.full(size, 1 / size) if mirror else None) for size in wanted}
+        allowed = {size: posed for size, case in cases.items() if (posed := self.posed(case)) is not None}
+        if not allowed:
+            sizes, error = ", ".join(map(str, wanted)), self.refusals[-1]
+            raise InputError(f"arms: give the number that the reference is for; it has no answer for {sizes} ({error})")
+        return allowed
 
 
-def _cases(plain: list[Step], mirror: bool, count: int, generator: np.random.Generator) -> Iterator[Step]:
+def _cases(plain: dict[int, Any], mirror: bool, count: int, generator: np.random.Generator) -> Iterator[Case]:
     """From easy to hard: the spread grows to 10⁴ times the weight, with ties, offsets and single losses mixed in."""
-    weight = max(float(np.max(term.weight)) for term in plain[0].penalty.terms)
+    sizes, first = list(plain), next(iter(plain.values()))
+    weight = max(float(np.max(term.weight)) for term in first.penalty.terms) if isinstance(first, Step) else 1.0
     for case, spread in enumerate(np.geomspace(0.1, 1e4, count)):
-        step = plain[generator.choice(len(plain))]
-        size = step.arms
+        size = sizes[generator.choice(len(sizes))]
         losses = generator.random(size)
         if case % 4 == 1:
             losses = losses.round()
@@ -100,23 +134,20 @@ def _cases(plain: list[Step], mirror: bool, count: int, generator: np.random.Gen
         elif case % 4 == 3:
             losses += generator.choice([-1, 1])
         previous = generator.dirichlet(np.ones(size)) * 0.999 + 0.001 / size if mirror else None
-        if (signed := step.bounds()[0] < 0).any():
+        if (signed := np.resize(plain[size].bounds()[0] < 0, size)).any():
             losses *= np.where(signed, generator.choice([-1, 1], size), 1)
             previous = None if previous is None else previous * np.where(signed, generator.choice([-1, 1], size), 1)
-        yield Step(weight * spread * losses, step.regularizer, step.domain, previous, fixed=step.fixed)
+        yield weight * spread * losses, previous
 
 
-def _simpler(step: Step, shorter: bool) -> Iterator[Step]:
-    """Steps with fewer arms, or with losses or a previous point that take fewer digits to write."""
-    for losses, previous in _variations(step.losses, step.previous):
-        if _length(losses, previous) < _length(step.losses, step.previous) and (shorter or len(losses) == step.arms):
-            try:
-                yield Step(losses + 0.0, step.regularizer, step.domain, previous, fixed=step.fixed)
-            except InputError:
-                continue
+def _simpler(case: Case, shorter: bool) -> Iterator[Case]:
+    """Cases with fewer arms, or with losses or a previous point that take fewer digits to write."""
+    for losses, previous in _variations(*case):
+        if _length(losses, previous) < _length(*case) and (shorter or len(losses) == len(case[0])):
+            yield losses + 0.0, previous
 
 
-def _variations(losses: Array, previous: Array | None) -> Iterator[tuple[Array, Array | None]]:
+def _variations(losses: Array, previous: Array | None) -> Iterator[Case]:
     arms = len(losses)
     for arm in range(arms if arms > 2 else 0):
         rest = None if previous is None else np.delete(previous, arm)

@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cvxbandits import validation
 from cvxbandits.check.comparison import MOST_ERROR, Comparison, faults, infeasibilities
 from cvxbandits.check.report import Report
 from cvxbandits.check.sensitivity import step_sensitivity
 from cvxbandits.check.tolerance import Options, Rounding, Shown
 from cvxbandits.check.verdict import Block, Judgement, joined, judge
-from cvxbandits.engines import solve
+from cvxbandits.engines import is_problem, solve
 from cvxbandits.errors import InputError, located
 from cvxbandits.export import certificate
 from cvxbandits.formats.files import PathLike, replacing
@@ -26,6 +27,11 @@ from cvxbandits.problem.domains import Ball, Box
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import TERMS
 from cvxbandits.validation import Array
+
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+    from cvxbandits.check.problems import OneVariable
 
 MISMATCHES_KEPT, NOTES_KEPT = 10, 3
 STEPS_READ = 200  # the first so many are explained, and the first so many mismatches
@@ -43,16 +49,38 @@ class Answer(NamedTuple):
     failed: bool
 
 
-def check_step(step: Step, p: Any, precision: str | int | None = None, tolerance: float | None = None) -> Report:
-    """Check your answer `p` to one step against the oracle, and return a `Report`. The options are `check_file`'s.
+def check_step(
+    step: Step | cp.Problem, p: Any, precision: str | int | None = None, tolerance: float | None = None
+) -> Report:
+    """Check your answer `p` to a step, or to a cvxpy problem in one variable, and return a `Report`.
+
+    The options are `check_file`'s. The problem and its variable stay as they are.
 
     >>> import cvxbandits as cb
     >>> check_step(cb.Step([0, 1], cb.Shannon()), [0.731059, 0.268941]).verdict
     'match'
     """
+    return check_steps([answered(as_reference(step), p)], Options.of(precision, tolerance))
+
+
+def as_reference(step: Any) -> Step | OneVariable:
+    if is_problem(step):
+        from cvxbandits.check.problems import OneVariable  # which loads cvxpy
+
+        return OneVariable(step)
+    if not isinstance(step, Step):
+        raise InputError(f"expected a Step or a cvxpy Problem, got {validation.shown(step)}")
     if step.batch:
         raise InputError("expected one step and not a batch; check each of step.rows()")
-    return check_steps([StepRecord(0, None, step, answer(p, step.arms))], Options.of(precision, tolerance))
+    return step
+
+
+def shape_of(reference: Step | OneVariable) -> tuple[int, ...]:
+    return (reference.arms,) if isinstance(reference, Step) else reference.variable.shape
+
+
+def answered(reference: Step | OneVariable, p: Any) -> StepRecord:
+    return StepRecord(0, None, reference, answer(p, *shape_of(reference)).ravel())  # type: ignore[arg-type]
 
 
 def check_steps(records: Iterable[StepRecord], options: Options) -> Report:
@@ -67,7 +95,8 @@ def check_steps(records: Iterable[StepRecord], options: Options) -> Report:
             )
         report, rounding = _completed(judged, record), judged.rounding
         whole = report if whole is None else joined(whole, report, MISMATCHES_KEPT)
-        if judged.around and (len(kept) < STEPS_READ or (report.mismatches and whole.failures <= STEPS_READ)):
+        is_wanted = len(kept) < STEPS_READ or (report.mismatches and whole.failures <= STEPS_READ)
+        if judged.around and is_wanted and isinstance(record.step, Step):
             comparison = judged.around[0].comparison.row(0)
             kept.append(Answer(position, record.step.row(), comparison, rounding, bool(report.mismatches)))
         if not report.blind and len(alike := notes.setdefault(report.verdict, [])) < NOTES_KEPT:
@@ -78,7 +107,7 @@ def check_steps(records: Iterable[StepRecord], options: Options) -> Report:
     if whole is None:
         return Report("inconclusive", "step", 0, "none")
     if whole.mismatches:
-        whole.evidence = kept
+        whole.evidence = kept or None
     elif not whole.blind:
         whole.notes, whole.precision = notes[whole.verdict], str(coarsest)
     return whole
@@ -107,7 +136,8 @@ def _completed(judged: Judgement, record: StepRecord) -> Report:
     report = judged.report
     if report.mismatches:
         report.mismatches[0] = report.mismatches[0]._replace(id=record.id)
-        report.reproduce = partial(save_record, record.step, report.mismatches[0].comparison.given, record.id)
+        if isinstance(record.step, Step):  # no file can hold a cvxpy problem
+            report.reproduce = partial(save_record, record.step, report.mismatches[0].comparison.given, record.id)
         alone = Precision().including(report.mismatches[0].comparison.given)  # may be rounder than its file
         options = judged.options
         if not options.stated and alone.digits < USUAL_DIGITS:
@@ -143,6 +173,8 @@ def _subject(record: StepRecord, shown: Shown, offset: int, options: Options, ve
     step, solved = record.step, cache(lambda: solve(record.step).p)
     assert record.p is not None
     given = record.p
+    if not isinstance(step, Step):
+        return OneAnswer(shown, partial(step.block, given, offset + 1, options), offset)
 
     def block(rounding: Rounding) -> Block:
         truth, slack = solved(), rounding.one_step("p", given)

@@ -33,13 +33,14 @@ def step_records(records: Iterable[tuple[int, Record]]) -> Iterator[StepRecord]:
         yield StepRecord(line, label, step, p)
 
 
-def answer(values: Any, arms: int) -> Array:
+def answer(values: Any, *shape: int) -> Array:
     """Someone's answer. NaN, and the null or text that other languages write for it, is their fault to report."""
     if isinstance(values, list) and not set(map(type, values)) <= {float, int}:
         values = [_not_finite(value) for value in values]
     p = numbers(values, "p", finite=False)
-    if p.shape != (arms,):
-        raise InputError(f"p: expected a list of {arms} numbers, got {shown(p.tolist())}")
+    if p.shape != shape:
+        wanted = f"a list of {shape[0]} numbers" if len(shape) == 1 else f"the shape {shape}"
+        raise InputError(f"p: expected {wanted}, got {shown(p.tolist())}")
     return p
 
 

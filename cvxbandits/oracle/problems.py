@@ -105,6 +105,11 @@ def _attempt(whole: WholeProblem, start: Array | None, left_out: tuple[int, ...]
     return system, proof.x[: system.variables], proof
 
 
+def program_of(whole: WholeProblem) -> Program:
+    """The problem for evaluating its slopes, with its rows as they were given."""
+    return _program(whole, whole.system(), None)
+
+
 def _program(whole: WholeProblem, system: System, inside: Array | None) -> Program:
     return Program(whole.lifting.region(reduced_form(system, inside), system))
 

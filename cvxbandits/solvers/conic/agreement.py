@@ -40,21 +40,21 @@ def confirm_custom_terms(step: Step, p: Array) -> None:
     for term in custom_terms(step):
         reading = term.reading(step.arms)
         for limit in _limits(reading):
-            excess, largest = _by_cvxpy(limit, {id(reading.p): p})
+            excess, largest = by_cvxpy(limit, {id(reading.p): p})
             if (outside := excess.max() / (largest or 1)) > ROUNDING:
                 raise ProofError(f"the proved point is outside the custom term's domain, by {outside:.3g}; {FAULT}")
         points = [p]
         if not p.all():  # the term may be singular there, or an arm may add nothing to it
             points.append((p + region_of(step).form.inside[: step.arms].astype(float)) / 2)
         for x in points:
-            _confirm_value("the custom term", reading.tape, x, *_by_cvxpy(reading.written, {id(reading.p): x}))
+            _confirm_value("the custom term", reading.tape, x, *by_cvxpy(reading.written, {id(reading.p): x}))
 
 
 def confirm_power_laws(step: Step, p: Array) -> None:
     """A second solve rescales these terms around p, where a wrong expression would no longer move the answer."""
     for term in (term for term in step.penalty.terms if isinstance(term, Separable)):
         variable = cp.Variable(step.arms)
-        theirs, largest = _by_cvxpy(term.expression(variable), {id(variable): p})
+        theirs, largest = by_cvxpy(term.expression(variable), {id(variable): p})
         if abs((ours := term.value(p)) - theirs.item()) > ROUNDING * max(largest, np.max(term.weight) * largest):
             raise ProofError(f"{term.name} has the value {ours!r}, where cvxpy has {theirs.item()!r}; {FAULT}")
 
@@ -63,15 +63,20 @@ def confirm_problem(whole: WholeProblem, p: Array) -> None:
     """p must meet each constraint by cvxpy's account, and our value of the objective must be cvxpy's."""
     problem, known = whole.problem, dict(zip(map(id, whole.variables), whole.split(p), strict=True))
     for number, constraint in enumerate(problem.constraints):
-        values, largest = _by_cvxpy(constraint.expr, known)
-        if isinstance(constraint, cp.constraints.Equality | cp.constraints.Zero):
-            values = abs(values)
-        excess = np.max(-values if isinstance(constraint, cp.constraints.NonNeg) else values)
+        excess, largest = violation(constraint, known)
         if excess > ROUNDING * largest * len(p) and constraint.expr.is_pwl():  # rounding p can move a steep atom far
             raise ProofError(f"the proved point misses constraints[{number}] by {excess:.3g}; {FAULT}")
-    value, largest = _by_cvxpy(problem.objective.expr, known)
+    value, largest = by_cvxpy(problem.objective.expr, known)
     sign = -1 if isinstance(problem.objective, cp.Maximize) else 1
     _confirm_value("the objective", whole.lifting.read, p, sign * value, largest)
+
+
+def violation(constraint: cp.Constraint, known: dict[int, Any]) -> tuple[float, float]:
+    """By how much a point misses a constraint, and the largest number on the way to that."""
+    values, largest = by_cvxpy(constraint.expr, known)
+    if isinstance(constraint, cp.constraints.Equality | cp.constraints.Zero):
+        values = abs(values)
+    return float(np.max(-values if isinstance(constraint, cp.constraints.NonNeg) else values)), largest
 
 
 def _confirm_value(what: str, tape: Tape, p: Array, theirs: Array, largest: float) -> None:
@@ -85,7 +90,7 @@ def _confirm_value(what: str, tape: Tape, p: Array, theirs: Array, largest: floa
             raise ProofError(f"{what} was read as having the value {float(ours)!r}, where cvxpy has {value!r}; {FAULT}")
 
 
-def _by_cvxpy(expression: cp.Expression, known: dict[int, Any]) -> tuple[Array, float]:
+def by_cvxpy(expression: cp.Expression, known: dict[int, Any]) -> tuple[Array, float]:
     """The value by cvxpy's own formulas, and the largest number on the way to it. `known` has the variables, by id."""
 
     def visit(node: Any, arguments: list[Any]) -> Any:
