@@ -64,7 +64,7 @@ class Lifting:
         smooth = [layer for layer in tape.layers if not isinstance(layer.atom, Largest)]
         pieces = [_below_result(layer) for layer in tape.layers if isinstance(layer.atom, Largest)]
         limits = Forms.stacked([tape.outputs[np.arange(parts, tape.outputs.count)], -tape.margins, *pieces])
-        names = [*names, *["the domain of an atom"] * (limits.count - len(names))]
+        names = [*names, *["an atom's domain or pieces"] * (limits.count - len(names))]
 
         is_curved, unbounded = tape.is_curved(limits), np.full(len(self.kinks), np.inf)
         is_bound = ~is_curved & (np.diff(limits.linear.starts) == 1)
@@ -103,7 +103,7 @@ def tightened(lower: Array, upper: Array, limits: Forms) -> tuple[Array, Array]:
     """The bounds with limits that hold one variable each. A bound that is no double is a fraction."""
     floors, caps, linear = lower.tolist(), upper.tolist(), limits.linear
     edges = -rationals(limits.constants) / linear.entries
-    for j, is_cap, edge in zip(linear.columns.tolist(), linear.entries > 0, map(_plain, edges), strict=True):
+    for j, is_cap, edge in zip(linear.columns.tolist(), linear.entries > 0, map(plain, edges), strict=True):
         if is_cap:
             caps[j] = min(caps[j], edge)
         else:
@@ -113,10 +113,11 @@ def tightened(lower: Array, upper: Array, limits: Forms) -> tuple[Array, Array]:
     return np.array(floors), np.array(caps)
 
 
-def _plain(value: fmpq) -> float | Fraction:
+def plain(value: fmpq | Fraction) -> float | Fraction:
+    """The number as a double, if it is one."""
     if not value:
         return 0.0
-    exact = fraction(value)
+    exact = fraction(value) if isinstance(value, fmpq) else value
     return float(exact) if abs(exact) <= sys.float_info.max and float(exact) == exact else exact
 
 

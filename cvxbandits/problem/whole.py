@@ -12,8 +12,9 @@ from scipy import sparse
 from cvxbandits.errors import InputError, UnsupportedError, located
 from cvxbandits.limits import MAX_PROBLEM_VARIABLES
 from cvxbandits.linear.forms import Forms
+from cvxbandits.linear.meant import as_meant
 from cvxbandits.linear.system import System
-from cvxbandits.problem.region import Lifting, Rows, tightened
+from cvxbandits.problem.region import Lifting, Rows, plain, tightened
 from cvxbandits.problem.tape.reader import Reader
 from cvxbandits.validation import Array, shown
 
@@ -36,13 +37,15 @@ class WholeProblem:
         for number, constraint in enumerate(problem.constraints):
             name, expression = f"constraints[{number}]", constraint.expr
             with located(name):
-                forms = reader.forms(expression, as_meant=expression.is_affine())
+                forms = reader.forms(expression, as_meant=expression.is_pwl())
             forms = -forms if isinstance(constraint, NonNeg) else forms
             own_names = [f"{name}[{entry}]" for entry in range(forms.count)] if forms.count > 1 else [name]
-            if expression.is_affine():
+            if not (forms.columns >= reader.size).any():  # it holds no atom
                 rows.append(forms)
                 unequal += [not isinstance(constraint, Equality | Zero)] * forms.count
                 names += own_names
+            elif expression.is_affine():
+                raise UnsupportedError(f"{name}: cvxpy takes it for linear, although it holds a curved atom")
             else:
                 outputs.append(forms)
                 limit_names += own_names
@@ -103,7 +106,6 @@ def _check(problem: cp.Problem, variables: list[cp.Variable]) -> None:
 
 
 def _bounds(variable: cp.Variable) -> tuple[Array, Array]:
-    """As in a box, they are the doubles that they are."""
     given = variable.bounds or (None, None)
     lower, upper = (_bound(each, absent, variable) for each, absent in zip(given, (-np.inf, np.inf), strict=True))
     if any(variable.attributes[sign] for sign in FLOORED):
@@ -114,7 +116,10 @@ def _bounds(variable: cp.Variable) -> tuple[Array, Array]:
 
 
 def _bound(given: Any, absent: float, variable: cp.Variable) -> Array:
+    """It is read as the same bound would be in a constraint."""
     value: Any = absent if given is None else given.value if isinstance(given, cp.Expression) else given
     if value is None:
         raise InputError(f"a bound of {variable.name()} has no value")
-    return np.broadcast_to(value.toarray() if sparse.issparse(value) else value, variable.shape).astype(float).ravel()
+    doubles = np.broadcast_to(value.toarray() if sparse.issparse(value) else value, variable.shape).astype(float)
+    distinct, places = np.unique(doubles.ravel(), return_inverse=True)
+    return np.array([plain(as_meant(each)) if np.isfinite(each) else each for each in distinct.tolist()])[places]

@@ -68,10 +68,10 @@ def test_the_lasso_and_the_l1_ball_with_their_zeros_and_exact_ties(seed, tenths)
     rng = np.random.default_rng(seed)
     y, x = rng.integers(-9, 10, 5) / 10 if tenths else rng.normal(size=5), cp.Variable(5)
     assert solved(cp.sum_squares(x - y) / 2 + 0.3 * cp.norm1(x)) == list(map(float, soft_threshold(y, Fraction(0.3))))
-    radius = rng.choice([0.7, 2.5, 9.0])
+    radius = str(rng.choice(["0.7", "2.5", "9"]))  # a piecewise-linear constraint is read as it was typed
     sizes = sorted(map(Fraction, abs(y)), reverse=True)
     shift = max(0, *((sum(sizes[:k]) - Fraction(radius)) / k for k in range(1, 6)))
-    assert solved(cp.sum_squares(x - y), cp.norm1(x) <= radius) == list(map(float, soft_threshold(y, shift)))
+    assert solved(cp.sum_squares(x - y), cp.norm1(x) <= float(radius)) == list(map(float, soft_threshold(y, shift)))
 
 
 A, Y = np.array([[1.0, 0.5], [-0.25, 2], [3, -1]]), np.array([0.5, -2, 4])
@@ -124,6 +124,10 @@ EXACT = {
     "redundant equalities": (cp.sum_squares(X), [cp.sum(X) == 1, 0.1 * cp.sum(X) == 0.1, X[0] == X[1]], [1 / 3] * 3),
     "inequalities that are an equality": (-cp.sum(cp.entr(X)), [cp.sum(X) <= 1, cp.sum(X) >= 1], [1 / 3] * 3),
     "decimals that add up": (cp.sum_squares(X), [X >= [0.1, 0.3, 0.6], cp.sum(X) == 1], [0.1, 0.3, 0.6]),
+    "decimals under a kink": (cp.sum_squares(X - TARGET), [cp.norm1(X) <= 0.3, X[2] >= 0.3], [0, 0, 0.3]),
+    "a sixth power, which cvxpy poses for x ≥ 0": (cp.sum(X**6 + 6 * X), [], [0, 0, 0]),
+    "a fourth power, which it poses everywhere": (cp.sum(X**4 + 4 * X), [], [-1, -1, -1]),
+    "a convolution with decimals": (cp.sum_squares(cp.convolve(np.array([0.1, 0.2]), X - TARGET)), [], [3, -1, 2]),
     "a prior with a zero": (cp.sum(cp.rel_entr(X, [0.25, 0, 0.25])), [cp.sum(X) == 1], [0.5, 0, 0.5]),
     "a ball that is only touched": (cp.sum_squares(X - [3, 4, 0]), [cp.norm(X) <= 5], [3, 4, 0]),
     "huge losses": (1e12 * TARGET @ X - cp.sum(cp.entr(X)), [cp.sum(X) == 1], [0, 1, 0]),
@@ -141,6 +145,11 @@ def test_signs_and_bounds_of_variables():
         cp.Variable(3, **given) for given in ({"nonneg": True}, {"nonpos": True}, {"bounds": [-0.5, TARGET + 0.5]})
     ]
     assert [solved(cp.sum_squares(x - 2 * TARGET)) for x in variables] == [[6, 0, 4], [0, -2, 0], [3.5, -0.5, 2.5]]
+
+
+def test_bounds_are_read_as_rows_are():
+    x = cp.Variable(10, bounds=[0.1, 1])
+    assert solved(cp.sum_squares(x - np.arange(10)), cp.sum(x) == 1) == [0.1] * 10
 
 
 M = cp.Variable((3, 3))
@@ -185,6 +194,11 @@ REFUSED = {
     "infeasible: at best": (cp.sum_squares(X), [cp.norm(X) <= 1, cp.sum(X) == 3]),
     "unbounded": (cp.sum(X), [X[0] == 1]),
     "is unbounded": (-cp.sum(cp.log(X)), []),
+    "levels off": (cp.sum(cp.logistic(-np.array([[1, 2, 0], [2, 1, 1], [1, 1, 3]]) @ X)), []),
+    "never reached": (cp.sum(cp.inv_pos(X)), []),
+    "all along a ray": (cp.sum(cp.pos(X)), []),
+    "both convex and concave": (-cp.quad_form(X, 1e-11 * np.eye(3)), [X >= 1, X <= 2]),
+    "the sign that it is declared": (cp.Parameter(nonneg=True, value=-1e-11) * cp.sum_squares(X), [X >= 1, X <= 2]),
     "objective: it is not convex": (cp.sum(cp.entr(X)), []),
     r"constraints\[0\]: it is not convex": (cp.sum(X), [cp.sum_squares(X) == 1]),
     "approx=False": (cp.sum(X**0.99999), [cp.sum(X) == 1]),

@@ -22,7 +22,6 @@ from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
 from flint import fmpq
 from scipy import sparse
 
-from cvxbandits.balls import rationals
 from cvxbandits.errors import UnsupportedError
 from cvxbandits.linear.forms import CONSTANT, Forms
 from cvxbandits.validation import Array
@@ -112,21 +111,20 @@ def _picked(node: Any, arguments: list[Forms]) -> Forms:
 
 
 def _by_unit_vectors(node: Any, arguments: list[Forms]) -> Forms:
-    """An atom that is linear in each argument. At a unit vector, doubles work out its coefficients without rounding."""
+    """An atom whose coefficients are 1, or single entries of its other argument.
+
+    It is applied to each unit vector and to the numbers of those entries, counted from 1.
+    """
     varying = max(range(len(arguments)), key=lambda position: arguments[position].linear.entries.size)
-    given: list[Any] = []
-    for position, (forms, part) in enumerate(zip(arguments, node.args, strict=True)):
-        exact = np.full(forms.count, fmpq(0)) if position == varying else _values(forms)
-        given.append(exact.astype(float).reshape(part.shape))
-        if (rationals(given[-1].ravel()) != exact).any():
-            raise UnsupportedError(f"the constant in {type(node).__name__} must be an array of doubles")
-    columns = []
+    factors = _values(arguments[1 - varying]) if len(arguments) > 1 else np.array([fmpq(1)])
+    given = [1.0 + np.arange(part.size).reshape(part.shape) for part in node.args]
+    given[varying], columns = np.zeros(node.args[varying].shape), []
     for entry in range(arguments[varying].count):
         given[varying].flat[entry] = 1
         columns.append(sparse.csc_array(_dense(node.numeric(given)).reshape(-1, 1)))
         given[varying].flat[entry] = 0
     matrix = sparse.hstack(columns, format="coo")
-    return Forms.summed(node.size, matrix.row, matrix.col, rationals(matrix.data)) @ arguments[varying]
+    return Forms.summed(node.size, matrix.row, matrix.col, factors[matrix.data.astype(int) - 1]) @ arguments[varying]
 
 
 def _promised(node: Any, arguments: list[Forms]) -> Forms:

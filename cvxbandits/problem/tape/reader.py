@@ -158,6 +158,8 @@ def _constant(node: Any, read: Callable[[Array], Array]) -> Forms:
         rows, values = np.flatnonzero(value), np.ravel(value)[np.flatnonzero(value)]
     if values.dtype.kind == "c" or not np.isfinite(values).all():
         raise InputError("the expression holds a constant that is not a finite real number")
+    if (node.is_nonneg() and (values < 0).any()) or (node.is_nonpos() and (values > 0).any()):
+        raise InputError(f"{node.name()} does not quite have the sign that it is declared to have")  # cvxpy lets it by
     return Forms.summed(node.size, rows, np.full(len(rows), CONSTANT), read(values.astype(float))).without_zeros()
 
 
@@ -176,6 +178,8 @@ def _power(reader: Reader, node: Power, base: Forms) -> Forms:
     exponent = _exponent(node, node.p_used)
     if exponent in (0, 1):
         return base if exponent else constants(np.full(node.size, fmpq(1)))
+    if isinstance(node, PowerApprox) and exponent % 2 == 0 and node._domain() and node.args[0].is_concave():
+        reader.margins.append(base)  # by default cvxpy poses x⁶ for x ≥ 0 only, although not x⁴
     return reader.each(atoms.Power(exponent), node, base)
 
 
@@ -199,6 +203,11 @@ def _quad_form(reader: Reader, node: QuadForm, x: Forms) -> Forms:
         raise UnsupportedError("the atom quad_form needs a matrix of plain numbers")
     sign = 1 if node.is_atom_convex() else -1
     matrix = sparse.coo_array(node.args[1].value).astype(float) * sign
+    if node.is_atom_affine() and matrix.data.any():
+        raise UnsupportedError(
+            "quad_form: its matrix is so small that cvxpy takes it for both convex and concave; "
+            "write it as a small number times the quad_form of a larger matrix"
+        )
     if np.array_equal(*matrix.coords) and (matrix.data >= 0).all():  # it is diagonal
         result = Forms.summed(1, 0 * matrix.row, matrix.row, rationals(matrix.data)) @ reader.squares(x)
     elif x.count > MAX_ORACLE_MATRIX_ARMS:

@@ -56,6 +56,12 @@ MOST_WORK = 5e7  # operations of dense elimination, which take about 15 seconds
 WORK_BITS = 1000  # each time that the precision holds this many bits, an operation costs as much as one more
 RUNAWAY = 1e30  # an iterate that has grown by this factor when Newton's method gives up has no minimiser to go to
 GROWTH = 1000  # if no proof is found, and the iterate has grown by this factor, there is no minimiser
+FAR = 1e300  # times a drift: about as far as doubles go
+SLIGHT = 1e-6  # of its scale: the objective, or a variable, that changes by less has settled
+LEVELS_OFF = (
+    "the problem has no unique minimiser: the objective levels off as the variables grow without limit, "
+    "so its best value is never reached, or is reached all along a ray"
+)
 LOGARITHM_ERROR = 1e-12  # a step this small leaves ln p right to the 13 digits that are promised
 
 
@@ -96,10 +102,11 @@ def iterates(program: Program, start: Array, deepest: Callable[[], Array]) -> It
                 if iterate.accuracy >= attempt:
                     attempt = min(iterate.accuracy + iterate.accuracy // 4, UNDERFLOW_BITS)
                     yield iterate
+                    iterate.refuse_if_receding()
         except Stalled as error:
             if cautious:
                 iterate.refuse_if_unbounded(GROWTH)
-                where = ": the minimiser may be degenerate, lie where an atom is not smooth, or not exist"
+                where = ": the minimiser may be degenerate or not unique, lie where an atom is not smooth, or not exist"
                 raise ProofError(f"{error}{where if program.tape.layers else ''}") from None
 
 
@@ -125,6 +132,7 @@ class Refinement:
     def __init__(self, tableau: Tableau, x: Array, cautious: bool = False) -> None:
         self.tableau, self.x, self.cautious = tableau, x, cautious
         self.program = program = tableau.program
+        self._first = self._earlier = x
         self.steep = program.free[:0] if cautious else np.flatnonzero(program.steep)
         self.barrier = Barrier(program, x, self.steep)
         self._first_size = max((size for size in [*abs(x), *room(program, x)] if 0 < size < np.inf), default=arb(1))
@@ -167,7 +175,20 @@ class Refinement:
         """Raise if a variable without a bound has grown by this factor."""
         form, far = self.program.form, self._first_size * growth
         if (self.x > far)[form.upper == np.inf].any() or (self.x < -far)[form.lower == -np.inf].any():
-            raise InputError(UNBOUNDED)
+            halfway, now = (self.program.at(x).value for x in ((self._first + self.x) / 2, self.x))
+            raise InputError(LEVELS_OFF if halfway - now < self.unit * SLIGHT else UNBOUNDED)
+
+    def refuse_if_receding(self) -> None:
+        """Raise if the objective is no worse very far along the way that the iterate went since the last call.
+
+        Newton's method follows e⁻ˣ by steps of 1, so that it would take long to see x grow.
+        """
+        drift, self._earlier = midpoints(self.x - self._earlier), self.x
+        drift[abs(drift) < self._first_size * SLIGHT] = ZERO
+        far = midpoints(self.tableau.completed(self.x + drift * FAR))
+        is_inside = not (drift == 0).all() and (self.barrier.distances(far) > 0).all() and (far[self.steep] > 0).all()
+        if is_inside and self.program.at(far).value <= self.program.at(self.x).value:
+            raise InputError(LEVELS_OFF)
 
     def _stalled(self, reason: str) -> Stalled:
         self.refuse_if_unbounded(RUNAWAY)
