@@ -91,11 +91,11 @@ def custom_steps(rng, folder):
     for arms in (10, 100):
         terms = {name: (cb.CustomRegularizer(function, WEIGHT), function) for name, function in CUSTOM.items()}
         for name, term in terms.items():
-            add(rng, name, arms, *term, target=1)
-        add(rng, "entropy, mirror step", arms, *terms["entropy"], target=1, previous=rng.dirichlet(np.ones(arms)))
-        add(rng, "entropy with a floor", arms, *terms["entropy"], cb.Simplex(lower=0.1 / arms), 1)
-        add(rng, "entropy on the box", arms, *terms["entropy"], cb.Box(), 1)
-        add(rng, "hybrid on sets of 3", arms, *terms["hybrid"], cb.Simplex(upper=1, total=3), 1)
+            add(rng, name, arms, *term, target=3)
+        add(rng, "entropy, mirror step", arms, *terms["entropy"], target=3, previous=rng.dirichlet(np.ones(arms)))
+        add(rng, "entropy with a floor", arms, *terms["entropy"], cb.Simplex(lower=0.1 / arms), 3)
+        add(rng, "entropy on the box", arms, *terms["entropy"], cb.Box(), 3)
+        add(rng, "hybrid on sets of 3", arms, *terms["hybrid"], cb.Simplex(upper=1, total=3), 3)
 
 
 def polytope_steps(rng, folder):
@@ -110,9 +110,9 @@ def polytope_steps(rng, folder):
     for work, rows in polytopes:
         domain = cb.Polytope(**rows)
         for name, term in (TERMS | {"Euclidean": cb.Euclidean()}).items():
-            add(rng, f"{name} on {work}", domain.arms, WEIGHT * term, alternatives.EXPRESSIONS[name], domain, 2)
+            add(rng, f"{name} on {work}", domain.arms, WEIGHT * term, alternatives.EXPRESSIONS[name], domain, 3)
         previous = cb.solve(cb.Step(rng.random(domain.arms), cb.Shannon(), domain)).p
         entropy = cb.Shannon(WEIGHT), alternatives.EXPRESSIONS["Shannon"]
-        add(rng, f"Shannon mirror step on {work}", domain.arms, *entropy, domain, 2, previous)
+        add(rng, f"Shannon mirror step on {work}", domain.arms, *entropy, domain, 3, previous)
     domain = cb.Polytope(dense, dense @ rng.dirichlet(np.ones(1000)))
     add(rng, "Shannon on 100 dense rows", 1000, *entropy, domain)

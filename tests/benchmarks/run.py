@@ -20,6 +20,7 @@ import explaining
 import fast_steps
 import numpy as np
 from oracle_steps import custom_steps, fives, loss_table, polytope_steps, solving, steps
+from problems import problems
 from timing import command, compared, duration, heading, process, ratio_row, row, seconds
 
 import cvxbandits as cb
@@ -242,6 +243,7 @@ SECTIONS = {
         steps,
         custom_steps,
         polytope_steps,
+        problems,
         certificates,
         checks,
         simulations,
