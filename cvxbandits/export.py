@@ -118,7 +118,7 @@ def _from_steep(step: Step, p: Array) -> Iterator[Record]:
 
 
 def _from_nested(step: Step, p: Array) -> Iterator[Record]:
-    for short, over, _ in nested.witnesses(step, p, ctx.prec) if nested.applies(step) else []:
+    for short, over, _ in nested.witnesses(step, p, ctx.prec):
         if rising.enclose(rising.Slopes(step), short, over) is None:
             continue
         wanted = ctx.prec + nested.NEGLIGIBLE_BITS * any(term.cap < np.inf for term in step.penalty.terms)

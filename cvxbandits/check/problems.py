@@ -24,7 +24,7 @@ from cvxbandits.solvers.conic.agreement import by_cvxpy, violation
 from cvxbandits.solvers.start import lifted
 from cvxbandits.validation import Array
 
-HOPELESS = 1000  # times the tolerance; further copies widen that by far less
+HOPELESS = 1000  # times the tolerance; more perturbed copies would widen that by far less
 
 
 class OneVariable:
@@ -49,7 +49,7 @@ class OneVariable:
         return lifting.lower[:size].astype(float), lifting.upper[:size].astype(float)
 
     def block(self, given: Array, position: int, options: Options, rounding: Rounding) -> Block:
-        """The answer beside the truth."""
+        """The comparison of the answer `given` with the true minimiser."""
         truth = self.solve()
         largest = 0.0 if self._steep.all() else abs(truth).max()
         comparison = rounding.compare("p", given[None], truth[None], 0.0, largest)
@@ -69,29 +69,32 @@ class OneVariable:
         return {id(self.variable): entries.reshape(self.variable.shape)}
 
     def _sensitivities(self, rounding: Rounding) -> Iterator[Array]:
-        """As for a step, copies of the problem get errors in their slopes, in opposite pairs. Yields after each."""
+        """How far rounding can move each entry, as estimated after each further pair of perturbed copies.
+
+        As for a step, the copies of the problem get errors in their slopes, in opposite pairs.
+        """
         truth, noise, unit = self.solve(), Perturbations(exact=0), ROUNDINGS * rounding.arithmetic.roundoff
         with np.errstate(all="ignore"):
-            sizes, compliance = self._slope_sizes_and_compliance()
+            sizes, inverse_curvature = self._slope_sizes_and_inverse_curvature()
         shared = sizes @ abs(truth) / (abs(truth).sum() or 1.0)  # about the size of a multiplier
         from_sums = unit * np.where(self._steep, abs(truth), abs(truth).max()) * len(truth) ** 0.5
         copies = [truth]
-        for tilt in noise.normal(unit, (noise.rows // 2, len(truth))) * (sizes + shared):
-            copies += [self._solved_with(tilt, unit), self._solved_with(-tilt, 0.0)]
-            yield SAFETY * (spread(np.array([copies]))[0] + unit * shared * compliance) + from_sums
+        for slope_errors in noise.normal(unit, (noise.rows // 2, len(truth))) * (sizes + shared):
+            copies += [self._solved_with(slope_errors, unit), self._solved_with(-slope_errors, 0.0)]
+            yield SAFETY * (spread(np.array([copies]))[0] + unit * shared * inverse_curvature) + from_sums
 
-    def _solved_with(self, tilt: Array, rounding: float) -> Array:
-        """The minimiser if `tilt` is added to the slopes, and each curved constraint is looser by a `rounding`."""
+    def _solved_with(self, slope_errors: Array, rounding: float) -> Array:
+        """The minimiser with these errors in the slopes, and with each curved constraint looser by a `rounding`."""
         objective, constraints = self.problem.objective, []
         for constraint in self.problem.constraints:
             if not constraint.expr.is_affine():
                 room = rounding * violation(constraint, self._known(self.solve()))[1]
                 constraint = constraint.expr <= room if constraint.expr.is_convex() else constraint.expr >= -room
             constraints.append(constraint)
-        tilted = type(objective)(objective.expr + tilt @ cp.vec(self.variable, order="C"))
-        return solve_problem(cp.Problem(tilted, constraints)).p.ravel()
+        perturbed = type(objective)(objective.expr + slope_errors @ cp.vec(self.variable, order="C"))
+        return solve_problem(cp.Problem(perturbed, constraints)).p.ravel()
 
-    def _slope_sizes_and_compliance(self) -> tuple[Array, Array]:
+    def _slope_sizes_and_inverse_curvature(self) -> tuple[Array, Array]:
         """The size of the numbers that each slope of the objective is added up from, and its inverse curvature.
 
         Ball arithmetic at the precision of doubles keeps account of their roundings.
@@ -102,8 +105,8 @@ class OneVariable:
             local = program.at(np.array([arb(x, abs(x) * DOUBLE.roundoff) for x in point.tolist()]))
             no_multipliers = np.full(program.curved.count, arb(0))
             sizes = [float(abs(slope) + slope.rad() / DOUBLE.roundoff) for slope in local.gradient(no_multipliers)]
-            compliance = 1 / local.hessian(no_multipliers).whole_diagonal().astype(float)
-        return np.nan_to_num(sizes[:size], posinf=0.0), np.nan_to_num(compliance[:size], posinf=0.0)
+            inverse_curvature = 1 / local.hessian(no_multipliers).whole_diagonal().astype(float)
+        return np.nan_to_num(sizes[:size], posinf=0.0), np.nan_to_num(inverse_curvature[:size], posinf=0.0)
 
     def _remarks(self, given: Array, rounding: Rounding) -> tuple[str, ...]:
         """Whether a wrong answer is infeasible, or else how much worse it is."""

@@ -22,20 +22,23 @@ def enclosures(step: Step, p: Array, log_p: Array) -> tuple[Array, Array]:
     x = np.where(zero, NEGLIGIBLE, p)
     at_x, curvature = slopes.at(x), total(term.hessian(x).diagonal for term in slopes.terms)
     # Each arm's answer is about x + (λ − slope)/curvature. An end must clear the error of two slopes, and its own.
-    blur = 3 * at_x.radius + 4 * ROUNDOFF * (abs(at_x.mid) + abs(x) * curvature)
+    slope_error = 3 * at_x.radius + 4 * ROUNDOFF * (abs(at_x.mid) + abs(x) * curvature)
     multiplier = margin = np.zeros((len(p), 1))
     if isinstance(step.domain, Simplex):
-        compliance = np.where(~zero & (lower < x) & (x < upper), 1 / curvature, 0.0)
+        inverse_curvature = np.where(~zero & (lower < x) & (x < upper), 1 / curvature, 0.0)
 
         def summed(values: Array) -> Array:
             return values.sum(axis=-1, keepdims=True)
 
-        multiplier = (summed(compliance * at_x.mid) - (summed(p) - step.domain.total)) / summed(compliance)
-        margin = (2 * summed(compliance * blur) + 4 * (step.arms + 2) * ROUNDOFF * summed(abs(x))) / summed(compliance)
+        sum_per_multiplier = summed(inverse_curvature)
+        multiplier = (summed(inverse_curvature * at_x.mid) - (summed(p) - step.domain.total)) / sum_per_multiplier
+        sum_error = 2 * summed(inverse_curvature * slope_error) + 4 * (step.arms + 2) * ROUNDOFF * summed(abs(x))
+        margin = sum_error / sum_per_multiplier
 
     def claim(multiplier: Array) -> Claim:
         ends = (
-            np.where(zero, side * NEGLIGIBLE, x + (multiplier - at_x.mid + side * blur) / curvature) for side in (-1, 1)
+            np.where(zero, side * NEGLIGIBLE, x + (multiplier - at_x.mid + side * slope_error) / curvature)
+            for side in (-1, 1)
         )
         return Claim(multiplier, *(np.clip(end, lower, upper) for end in ends))
 

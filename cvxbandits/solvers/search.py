@@ -73,7 +73,7 @@ def enclosures(step: Step, start: Array) -> Iterator[Array]:
     from cvxbandits.solvers import general
 
     bits = ctx.prec
-    for claims in multiplier.nested.witnesses(step, start, bits) if multiplier.nested.applies(step) else []:
+    for claims in multiplier.nested.witnesses(step, start, bits):
         if (ends := rising.enclose(rising.Slopes(step), claims.short, claims.over)) is not None:
             yield _within_floors(step, np.array(list(map(arb.union, *ends))))
     ctx.prec = bits

@@ -18,7 +18,7 @@ from cvxbandits.validation import Array
 SMALLEST = 1e-150  # stands in for a p of 0, where a slope is needed
 LARGEST = 1e300  # of a cost that is fitted, so that sums of them do not overflow
 WIDEST_COST = 1e7  # in units; from about 1e9 on, Clarabel gives no answer
-ON_BOUND = 1e-9  # relative
+ACTIVE = 1e-9  # relative: a cap or a row that the minimiser is this near to is taken to hold with equality
 
 
 class Frame(NamedTuple):
@@ -59,15 +59,15 @@ def frame_at_minimiser(step: Step, p: Array) -> Frame:
     slopes = np.nan_to_num(costs + step.penalty.gradient(inward), posinf=LARGEST, neginf=-LARGEST)
     room = np.minimum(np.minimum(p - lower, upper - p), abs(p).max())
     if isinstance(domain, Polytope):
-        rows = np.concatenate([domain.A_eq, domain.A_ub[np.isclose(domain.A_ub @ p, domain.b_ub, ON_BOUND, 0)]])
+        rows = np.concatenate([domain.A_eq, domain.A_ub[np.isclose(domain.A_ub @ p, domain.b_ub, ACTIVE, 0)]])
         costs = costs - np.linalg.lstsq((rows * p).T, slopes * p)[0][: len(domain.A_eq)] @ domain.A_eq
     elif isinstance(domain, Simplex):
-        capped = p > upper * (1 - ON_BOUND)
-        is_vertex = capped.any() and room.max() < ON_BOUND * p.max()
+        capped = p > upper * (1 - ACTIVE)
+        is_vertex = capped.any() and room.max() < ACTIVE * p.max()
         costs = costs - (slopes[capped].max() if is_vertex else slopes[room.argmax()])
     energies = np.nan_to_num(step.penalty.hessian(inward).whole_diagonal() * room * room, posinf=0.0)
     unit = float(energies.max() or abs(costs * room).max() or first_frame(step).unit)
     base = np.where(p == upper, upper, np.where(p == lower, lower, 0.0))
     size = np.where(step.penalty.steep(step.arms), np.maximum(p, SMALLEST), abs(p).max() or 1.0)
-    pushes = abs(np.nan_to_num(costs + step.penalty.gradient(inward)))
-    return Frame(costs, unit, base, np.where(room == 0, np.fmin(size, unit / pushes), size), size)
+    bound_multipliers = abs(np.nan_to_num(costs + step.penalty.gradient(inward)))
+    return Frame(costs, unit, base, np.where(room == 0, np.fmin(size, unit / bound_multipliers), size), size)

@@ -1,7 +1,7 @@
 """A long step for entropy on a polytope, whose variables may have to fall by thousands of orders of magnitude.
 
 A straight step cannot: variables that an equation ties together must fall together. So the local model
-ln x = ln x₀ + pull + (Aᵀy)/stiffness is solved for y in doubles, with each equation written as
+ln x = ln x₀ + step + (Aᵀy)/(x₀·f″) is solved for y in doubles, with each equation written as
 ln(its positive side) = ln(its negative side). It only proposes a point, and is not trusted.
 """
 
@@ -10,21 +10,26 @@ import numpy as np
 from cvxbandits.validation import Array
 
 MOST_ITERATIONS = 40  # in each stage
-MOST_STAGES = 300  # each is up to three times the last, so this covers every size of pull with room for failures
+MOST_STAGES = 300  # each is up to three times the last, so this covers every size of step with room for failures
 ON_THE_WAY, AT_THE_END = 0.05, 1e-9  # how nearly each row's two sides must agree; Newton's method does the rest
 CANCELLED = 1e-11  # relative; what a sum leaves below this is its rounding
-STRAIN = 2.0  # a basic variable gives way to one whose logarithm is this much higher
+EXCHANGE_LEAD = 2.0  # a basic variable gives way to one whose logarithm is this much higher
 
 
-def balanced(table: Array, basis: list[int], logs: Array, pulls: Array, compliance: Array) -> Array | None:
-    """The new logarithms, or None. `table` is [A | −b], reduced on `basis`, and `compliance` is 1/stiffness."""
-    logs, pulls, compliance = (np.append(vector, 0.0) for vector in (logs, pulls, compliance))  # the constant is e⁰
-    # The pulls are applied in growing stages, each starting along the line of the last.
-    done, stage, slope = 0.0, 1 / max(np.abs(pulls).max(), 1.0), pulls
+def balanced(table: Array, basis: list[int], logs: Array, steps: Array, inverse_curvature: Array) -> Array | None:
+    """The new logarithms, or None.
+
+    `table` is [A | −b], reduced on `basis`. `steps` are Newton's in ln x without the equations, and `inverse_curvature`
+    is 1/(x·f″).
+    """
+    # The constant is one more variable, which stays at e⁰.
+    logs, steps, inverse_curvature = (np.append(vector, 0.0) for vector in (logs, steps, inverse_curvature))
+    # The steps are applied in growing stages, each starting along the line of the last.
+    done, stage, slope = 0.0, 1 / max(np.abs(steps).max(), 1.0), steps
     for _ in range(MOST_STAGES):
         stage = min(stage, 1 - done)
         last = done + stage >= 1
-        moved = _settled(table, basis, logs + stage * slope, compliance, AT_THE_END if last else ON_THE_WAY)
+        moved = _settled(table, basis, logs + stage * slope, inverse_curvature, AT_THE_END if last else ON_THE_WAY)
         if moved is None:
             stage /= 4
         elif last:
@@ -34,7 +39,7 @@ def balanced(table: Array, basis: list[int], logs: Array, pulls: Array, complian
     return None
 
 
-def _settled(table: Array, basis: list[int], logs: Array, compliance: Array, tolerance: float) -> Array | None:
+def _settled(table: Array, basis: list[int], logs: Array, inverse_curvature: Array, tolerance: float) -> Array | None:
     """Newton's method on the differences between the two sides."""
     for _ in range(MOST_ITERATIONS):
         _rebase(table, basis, logs[:-1])
@@ -43,7 +48,7 @@ def _settled(table: Array, basis: list[int], logs: Array, compliance: Array, tol
             return None
         if np.abs(excess).max() < tolerance + 1e-14 * np.abs(logs).max():
             return logs
-        directions = table * compliance
+        directions = table * inverse_curvature
         try:
             change = np.linalg.solve(shares @ directions.T, -excess) @ directions
         except np.linalg.LinAlgError:
@@ -74,7 +79,7 @@ def _rebase(table: Array, basis: list[int], logs: Array) -> None:
     for _ in range(10 * len(table)):
         lead = np.where(table[:, :-1] != 0, logs, -np.inf) - logs[basis][:, None]
         row, column = np.unravel_index(lead.argmax(), lead.shape)
-        if not lead[row, column] > STRAIN:
+        if not lead[row, column] > EXCHANGE_LEAD:
             return
         pivot, others = table[row] / table[row, column], np.flatnonzero(table[:, column])
         removed = np.outer(table[others, column], pivot)

@@ -9,14 +9,14 @@ from cvxbandits.problem.terms.base import Curvature, Outer
 from cvxbandits.proof.program import Local, Program
 from cvxbandits.validation import Array
 
-TINY_CAP = 1e-12  # of the largest variable. A full barrier on a smaller cap would push a steep variable out of sight.
+SMALL_CAP = 1e-12  # of the largest variable. A full barrier on a smaller cap would make a steep variable far too small.
 
 
 class Barrier:
-    """−Σ share_b ln z_b over distances z, each of which has a dual.
+    """The barrier −Σ share_b ln z_b over distances z, each of which has a dual.
 
-    Bound b keeps z_b = sign_b (x[variable_b] − bound_b) positive. The slacks of the curved constraints follow those.
-    A `steep` variable stays off its floor by itself, and gets no barrier there.
+    Bound b keeps z_b = sign_b (x[variable_b] − bound_b) positive. The slacks of the curved constraints follow those. A
+    `steep` variable stays off its floor by itself, and gets no barrier there.
     """
 
     def __init__(self, program: Program, x: Array, steep: Array) -> None:
@@ -24,7 +24,7 @@ class Barrier:
         floors, caps = np.setdiff1d(free[form.lower[free] > -np.inf], steep), free[form.upper[free] < np.inf]
         self.variable = np.concatenate([floors, caps])
         self.sign = np.repeat([1, -1], [len(floors), len(caps)]).astype(object)
-        bound, least = self.bounds(), max(x) * TINY_CAP
+        bound, least = self.bounds(), max(x) * SMALL_CAP
         tiny = (self.sign < 0) & np.isin(self.variable, steep) & (bound < least)
         self.share = np.append(midpoints(np.where(tiny, bound / least, arb(1))), [arb(1)] * program.curved.count)
         self.duals = np.full(len(self.share), ZERO)
@@ -39,24 +39,24 @@ class Barrier:
         return np.append(self.to_bounds(x), -self.program.at(x).constraints)
 
     def changes(self, local: Local, direction: Array) -> Array:
-        """Of the distances, along a direction of x."""
+        """How fast each distance changes along a direction of x."""
         return np.append(self.sign * direction[self.variable], -_normals(local).at(direction))
 
     def of_curved(self, values: Array) -> Array:
         """Those of the values that belong to the curved constraints."""
         return values[len(self.variable) :]
 
-    def forces(self, sizes: Array) -> Array:
-        """The vector that pushes each variable off each of its bounds by the given amounts."""
+    def on_variables(self, sizes: Array) -> Array:
+        """The gradient of Σ size_b z_b over the bounds, with one entry for each variable."""
         result = np.full(self.program.size, ZERO)
         np.add.at(result, self.variable, self.sign * sizes[: len(self.variable)])
         return result
 
-    def curvature(self, local: Local, stiffness: Array) -> Curvature:
-        """For this curvature along each distance."""
-        normals = zip(self.of_curved(stiffness), _normals(local).dicts(), strict=True)
+    def curvature(self, local: Local, sizes: Array) -> Curvature:
+        """The Hessian in x, given the curvature along each distance."""
+        normals = zip(self.of_curved(sizes), _normals(local).dicts(), strict=True)
         outers = [Outer(size, list(normal), list(normal.values())) for size, normal in normals]
-        return Curvature(self.forces(self.sign * stiffness[: len(self.variable)]), outers)
+        return Curvature(self.on_variables(self.sign * sizes[: len(self.variable)]), outers)
 
     def drop(self, bounds: list[int]) -> None:
         for name in ("variable", "sign", "share", "duals"):

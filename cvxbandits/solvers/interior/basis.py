@@ -17,7 +17,7 @@ from cvxbandits.proof.program import Program
 from cvxbandits.validation import Array
 
 STEEP_ROOM = 64  # in the basis a steep variable can follow the bounds' slack down, so its room counts for more
-STRAIN = 16  # a basis is kept until another variable could move a basic one by this many times its room
+EXCHANGE_RATIO = 16  # a basis is kept until another variable could move a basic one by this many times its room
 
 
 class Equation(NamedTuple):
@@ -38,6 +38,8 @@ def room(program: Program, x: Array, steep: Array | None = None) -> Array:
 
 
 class Tableau:
+    """The program's equations, solved exactly for a basis that `choose_basis` keeps roomy."""
+
     def __init__(self, program: Program) -> None:
         if (entries := program.rows.count * program.size) > MAX_TABLEAU_ENTRIES:
             raise ProofError(
@@ -56,17 +58,17 @@ class Tableau:
         return np.array([row.basic for row in self.equations], dtype=int)
 
     def choose_basis(self, space: Array) -> None:
-        """`space` is each variable's room."""
+        """Exchange basic variables until each has room for the others' moves. `space` is each variable's room."""
         free = self.program.free.tolist()
         if not self.equations:
             self._solve_for(sorted(free, key=space.__getitem__, reverse=True))
         rows = dict(zip((row.basic for row in self.equations), self.rows(), strict=True))
         waiting, changed = set(rows), False
-        while waiting:  # each exchange multiplies the scaled determinant by more than STRAIN, so this ends
+        while waiting:  # each exchange multiplies the scaled determinant by more than that ratio, so this ends
             basic = waiting.pop()
             row = rows[basic]
-            strain, entering = max(((abs(entry) * space[j]).mid(), j) for j, entry in row.items())
-            if not strain > STRAIN * space[basic] or entering == basic:
+            largest_move, entering = max(((abs(entry) * space[j]).mid(), j) for j, entry in row.items())
+            if not largest_move > EXCHANGE_RATIO * space[basic] or entering == basic:
                 continue
             pivot = {j: entry / row[entering] for j, entry in rows.pop(basic).items()}
             for other in [other for other, entries in rows.items() if entering in entries]:

@@ -1,4 +1,4 @@
-"""Refine any step to any accuracy, by a primal-dual interior-point method at a rising precision.
+"""Refine any program to any accuracy, by a primal-dual interior-point method at a rising precision.
 
 Every iterate is feasible. Bounds are kept off by a barrier of weight μ, which shrinks as the iterates close in. The
 quick way lets μ fall in every step. It puts no barrier on steep variables, whose slope falls to −∞ at 0, and moves
@@ -30,7 +30,7 @@ from cvxbandits.solvers.witness import Iterate, witness_at
 from cvxbandits.validation import Array
 
 FIRST_ATTEMPT = 130  # bits of accuracy in the objective, which is about twice those in p
-TINY = 1e-280  # well above what barriers leave of an arm that is proved to round to 0
+VANISHED = 1e-280  # well above what barriers leave of an arm that is proved to round to 0
 UNDERFLOW_BITS = 1800  # an accuracy at which the certificate can tell so
 MOST_BITS = 8000  # of accuracy: four times what underflow takes
 ROUNDING_BITS = 32  # the last bits of the objective, which its rounding may change
@@ -39,13 +39,14 @@ FIRST_MU = 2.0**-20  # of the objective's scale: about where a conic solver stop
 FIRST_CUT = 4  # the bits by which μ falls in the first step
 LONGEST_CUT = 256  # bits by which μ may fall at once; more can drag an arm that caps feed far below its true size
 FAST_CUT = 16  # μ falls by more than these bits only after steps that went well
+SHORT_STEP = 0.1  # of Newton's; after a shorter one μ is only halved
 LOST = 12  # steps off the central path, after which the cautious way returns to it and lets μ fall by less
 
 TO_BOUND = 64  # a step leaves at least this fraction, 1/64, of the distance to a bound, unless μ says that less is due
 DUAL_FALL = 16  # a dual that Newton's step would make negative is divided by this instead
 STRAIGHT = 1e-3  # below this relative change a straight step is as good as a curved one
 DEGENERATE_BITS = 30  # from this accuracy on, a distance that only halves is no accident of the start
-NEGLIGIBLE = 1024  # a variable that adds this many times less than μ to the objective does not matter yet
+BELOW_MU = 1024  # a variable that adds this many times less than μ to the objective does not matter yet
 MOST_HALVINGS = 200  # of a step's length; one that is 1e-60 of Newton's is no progress
 
 PATIENCE = 60  # steps without a gain of an eighth in accuracy, after which the quick way gives up
@@ -56,13 +57,13 @@ MOST_WORK = 5e7  # operations of dense elimination, which take about 15 seconds
 WORK_BITS = 1000  # each time that the precision holds this many bits, an operation costs as much as one more
 RUNAWAY = 1e30  # an iterate that has grown by this factor when Newton's method gives up has no minimiser to go to
 GROWTH = 1000  # if no proof is found, and the iterate has grown by this factor, there is no minimiser
-FAR = 1e300  # times a drift: about as far as doubles go
+RAY_LENGTH = 1e300  # times a drift: about as far as doubles go
 SLIGHT = 1e-6  # of its scale: the objective, or a variable, that changes by less has settled
 LEVELS_OFF = (
     "the problem has no unique minimiser: the objective levels off as the variables grow without limit, "
     "so its best value is never reached, or is reached all along a ray"
 )
-LOGARITHM_ERROR = 1e-12  # a step this small leaves ln p right to the 13 digits that are promised
+LAST_STRIDE = 1e-12  # a step this small leaves ln p right to the 13 digits that are promised
 
 
 class Stalled(ProofError):
@@ -70,20 +71,20 @@ class Stalled(ProofError):
 
 
 class Model(NamedTuple):
-    """The barrier objective to second order. `stiffness` is each variable's curvature times its value."""
+    """The barrier objective to second order. `scaled_curvature` is each variable's curvature times its value."""
 
     slopes: Array
     hessian: Curvature
     own_curvature: Array  # along each variable, without the bounds' barrier
-    stiffness: Array
+    scaled_curvature: Array
 
 
 class Curves(NamedTuple):
     """The steep variables that have far to go, with their relative steps and the exponents of their power laws."""
 
     variables: Array
-    pulls: Array
-    longest_pulls: Array
+    relative_steps: Array
+    longest_steps: Array
     exponents: Array
 
 
@@ -93,7 +94,8 @@ def iterates(program: Program, start: Array, deepest: Callable[[], Array]) -> It
     `deepest` finds a point that is well inside the curved constraints, if that is needed.
     """
     first_bits, tableau = ctx.prec, Tableau(program)
-    for cautious in (True,) if program.curved.count else (False, True):  # the quick way would crawl along a curve
+    ways = [True] if program.curved.count else [False, True]  # the quick way would crawl along a curve
+    for cautious in ways:
         ctx.prec = first_bits
         iterate, attempt = Refinement(tableau, _feasible(tableau, start, cautious, deepest), cautious), FIRST_ATTEMPT
         try:
@@ -111,6 +113,7 @@ def iterates(program: Program, start: Array, deepest: Callable[[], Array]) -> It
 
 
 def _feasible(tableau: Tableau, start: Array, deep: bool, deepest: Callable[[], Array]) -> Array:
+    """A strictly feasible start. It is near `start`, unless it is to be `deep` or there are curved constraints."""
     if tableau.program.curved.count:
         x = feasible_near(tableau, np.zeros(len(start)), DEEP)
         x = feasible_near(tableau, deepest(), DEEP) if x is None else x
@@ -165,7 +168,7 @@ class Refinement:
     def witness(self) -> Witness:
         program, barrier, basis = self.program, self.barrier, self.tableau.basis
         nu = barrier.of_curved(barrier.duals)
-        y = stationary(program.rows, basis, program.at(self.x).gradient(nu) - barrier.forces(barrier.duals))
+        y = stationary(program.rows, basis, program.at(self.x).gradient(nu) - barrier.on_variables(barrier.duals))
         multipliers = np.append(np.full(len(basis), ZERO) if y is None else midpoints(y), nu)
         scales = lifted(program, self.x[: program.arms].astype(float))[1]
         scales = np.maximum(scales, min(float(self._first_size), np.finfo(float).max))
@@ -185,7 +188,7 @@ class Refinement:
         """
         drift, self._earlier = midpoints(self.x - self._earlier), self.x
         drift[abs(drift) < self._first_size * SLIGHT] = ZERO
-        far = midpoints(self.tableau.completed(self.x + drift * FAR))
+        far = midpoints(self.tableau.completed(self.x + drift * RAY_LENGTH))
         is_inside = not (drift == 0).all() and (self.barrier.distances(far) > 0).all() and (far[self.steep] > 0).all()
         if is_inside and self.program.at(far).value <= self.program.at(self.x).value:
             raise InputError(LEVELS_OFF)
@@ -227,19 +230,20 @@ class Refinement:
     def _model(self) -> Model:
         program, barrier, x, mu = self.program, self.barrier, self.x, self.mu
         z = barrier.distances(x)
-        local, pushes = program.at(x), mu * barrier.share / z
-        slopes = midpoints(self.tableau.reduced(local.gradient(barrier.of_curved(pushes)) - barrier.forces(pushes)))
+        local, central_duals = program.at(x), mu * barrier.share / z
+        gradient = local.gradient(barrier.of_curved(central_duals)) - barrier.on_variables(central_duals)
+        slopes = midpoints(self.tableau.reduced(gradient))
         own, of_barrier = local.hessian(barrier.of_curved(barrier.duals)), barrier.curvature(local, barrier.duals / z)
         curvature = own.whole_diagonal()
         return Model(slopes, added([own, of_barrier]), curvature, (curvature + of_barrier.diagonal) * x)
 
     def _newton_step(self, model: Model) -> None:
         x, free, falling = self.x, self.program.free, self.steep
-        # A steep variable can give up no more than it holds, however hard it is pushed.
-        damping = np.where(model.slopes[falling] > model.stiffness[falling], model.slopes[falling], ZERO)
+        # A steep variable can give up no more than it holds, however steep its slope.
+        damping = np.where(model.slopes[falling] > model.scaled_curvature[falling], model.slopes[falling], ZERO)
         model.hessian.diagonal[falling] += damping / x[falling]
         direction = self._direction(model)
-        undamped = direction[falling] / x[falling] * (1 + damping / model.stiffness[falling])
+        undamped = direction[falling] / x[falling] * (1 + damping / model.scaled_curvature[falling])
         changes = self.barrier.changes(self.program.at(x), direction)
         factor = self._lengthening(changes / self.barrier.distances(x))
         move = direction * factor
@@ -263,7 +267,7 @@ class Refinement:
         return direction
 
     def _lengthening(self, changes: Array) -> arb:
-        """If a bound is met with a dual of 0, Newton's step only halves the distance. So nearly double the step."""
+        """The factor on Newton's step: nearly 2 if that only halves the distance to a bound whose dual is 0, or 1."""
         halving = self.accuracy > DEGENERATE_BITS and not self.cautious and (abs(changes + 0.5) < STRAIGHT).any()
         self._doubled = bool(halving) and not self._doubled  # an ordinary step follows, for the other variables
         return 2 - arb(2) ** (-self.accuracy // 8) if self._doubled else arb(1)
@@ -278,9 +282,9 @@ class Refinement:
     def _balance(self, model: Model) -> bool:
         """Try a long step of all the variables together, if one is called for. Returns whether one was found."""
         x = self.x
-        if not steep.needs_balancing(self.tableau, x, self.steep, model.slopes, model.stiffness):
+        if not steep.needs_balancing(self.tableau, x, self.steep, model.slopes, model.scaled_curvature):
             return False
-        if (trial := steep.balanced_point(self.tableau, x, model.slopes, model.stiffness, self.unit)) is None:
+        if (trial := steep.balanced_point(self.tableau, x, model.slopes, model.scaled_curvature, self.unit)) is None:
             return False
         self.tableau.choose_basis(self._room(trial))
         trial = midpoints(self.tableau.completed(trial))
@@ -291,11 +295,11 @@ class Refinement:
     # The line search
 
     def _curves(self, move: Array, undamped: Array, model: Model) -> Curves:
-        pulls = move[self.steep] / self.x[self.steep]
-        longest = np.minimum(undamped, pulls)
+        relative_steps = move[self.steep] / self.x[self.steep]
+        longest = np.minimum(undamped, relative_steps)
         far = abs(longest.astype(float)) > STRAIGHT
         exponents = steep.exponents(self.program, self.x, self.steep[far], model.own_curvature)
-        return Curves(self.steep[far], pulls[far], longest[far], exponents)
+        return Curves(self.steep[far], relative_steps[far], longest[far], exponents)
 
     def _line_search(self, move: Array, curves: Curves) -> arb:
         """Move as far along the step as lowers the barrier objective, and return that fraction.
@@ -305,9 +309,11 @@ class Refinement:
         x, merit, curved = self.x, self._merit(self.x), bool(curves.variables.size)
         basics = [row.basic for row in self.tableau.equations]
         overshoot = max(map(bits, abs(move[basics]) / (TO_BOUND * abs(x[basics]))), default=0)
-        for halvings in range(-1 if curved else 0, MOST_HALVINGS):
-            length = arb(2) ** -(0 if halvings <= 0 else halvings + overshoot)
-            if self._improves(trial := self._trial(move, length, curves, undamped=halvings < 0), merit):
+        tries = [(0, True)] if curved else []  # how often the step is halved, and whether it is undamped
+        tries += [(0, False), *((halvings + overshoot, False) for halvings in range(1, MOST_HALVINGS))]
+        for halvings, undamped in tries:
+            length = arb(2) ** -halvings
+            if self._improves(trial := self._trial(move, length, curves, undamped), merit):
                 relative = np.log(trial[self.steep] / x[self.steep]) if curved else move[self.steep] / x[self.steep]
                 self.x, self.stride = trial, float(abs(relative.astype(float)).max(initial=0.0))
                 return length
@@ -316,14 +322,19 @@ class Refinement:
     def _trial(self, move: Array, length: arb, curves: Curves, undamped: bool) -> Array:
         trial, far = self.x + move * length, curves.variables
         if far.size:
-            pulls = curves.longest_pulls if undamped else length * curves.pulls
-            straight = (not undamped) & (curves.pulls < 0) & (trial[far] > 0)
-            trial[far] = np.where(straight, trial[far], steep.along_power_laws(self.x[far], pulls, curves.exponents))
+            relative_steps = curves.longest_steps if undamped else length * curves.relative_steps
+            straight = (not undamped) & (curves.relative_steps < 0) & (trial[far] > 0)
+            trial[far] = np.where(
+                straight, trial[far], steep.along_power_laws(self.x[far], relative_steps, curves.exponents)
+            )
         self._stop_short_of_bounds(trial, pressing=undamped and self._cut > FAST_CUT)
         return midpoints(self.tableau.completed(midpoints(trial)))
 
     def _stop_short_of_bounds(self, trial: Array, pressing: bool) -> None:
-        """While μ falls fast, a variable that loses nearly all its distance is taken to be `pressing` on the bound."""
+        """Move the variables of `trial` that are too near a bound back inside, in place.
+
+        While μ falls fast, a variable that loses nearly all its distance is taken to be `pressing` on the bound.
+        """
         barrier, z = self.barrier, self.barrier.to_bounds(self.x)
         inside_the_path = (self.mu * barrier.share / (8 * barrier.duals))[: len(z)]
         nearest = np.minimum(z / TO_BOUND, inside_the_path)
@@ -344,25 +355,28 @@ class Refinement:
     def _assess(self, before: Array, length: arb, decrement: arb) -> None:
         """Estimate the accuracy, give up if it is hopeless, and decide how far μ may fall next."""
         now = self.x[self.steep]
-        rising = (now > 2 * before[self.steep]) & (now * self.unit > self.mu / NEGLIGIBLE)
+        rising = (now > 2 * before[self.steep]) & (now * self.unit > self.mu / BELOW_MU)
         smooth = length == 1 and not rising.any()
         self.refuse_if_unbounded(np.finfo(float).max / self._first_size)
         self.accuracy = self._accuracy(decrement * (min(self.stride, 1.0) ** 2 if smooth and now.size else 1))
         if length < 1:  # the model is poor, and so is its estimate
             self.accuracy = min(self.accuracy, self._best)
         self._spend_patience(length)
-        ahead = (
-            self.accuracy // 2 if self.program.curved.count else self.accuracy
-        )  # a step leaves a curve by its square
+        # A straight step leaves a curved constraint by its square.
+        ahead = self.accuracy // 2 if self.program.curved.count else self.accuracy
         longest = min(ahead + 8, LONGEST_CUT)
         if self.cautious:
             central = smooth and decrement < self.mu / 4  # the usual test of Newton's decrement
             self._follow_path(central, min(longest + bits(self.mu / self.unit), LONGEST_CUT))
+        elif smooth:
+            self._cut = min(4 * self._cut, longest)
+        elif length > SHORT_STEP:
+            self._cut = max(self._cut // 2, 1)
         else:
-            self._cut = min(4 * self._cut, longest) if smooth else max(self._cut // 2 * (length > 0.1), 1)
+            self._cut = 1
 
     def _accuracy(self, decrement: arb) -> int:
-        """The error in the objective is about what is left of Newton's decrement, plus the duality gap."""
+        """The bits that are right in the objective. Its error is about Newton's decrement plus the duality gap."""
         error = decrement + (self.barrier.distances(self.x) * self.barrier.duals).sum()
         accuracy = min(bits(self.unit / error) if error > 0 else MOST_BITS, ctx.prec // 2, MOST_BITS)
         if self.stride:  # the objective does not feel underflowed variables, which must catch up
@@ -370,7 +384,10 @@ class Refinement:
         return accuracy
 
     def _spend_patience(self, length: arb) -> None:
-        """A much shortened step counts as several, and so does a very precise one while there is another way to try."""
+        """Count the steps without a gain, and raise `Stalled` after too many.
+
+        A much shortened step counts as several, and so does a very precise one while there is another way to try.
+        """
         cost = 1 + bits(1 / length) // 8 + (0 if self.cautious else ctx.prec // COSTLY_BITS)
         gained = self.accuracy > self._best + self._best // 8
         self._best, self._idle = (self.accuracy, 0) if gained else (self._best, self._idle + cost)
@@ -378,11 +395,12 @@ class Refinement:
             raise self._stalled("Newton's method does not converge")
 
     def _follow_path(self, central: bool, longest_cut: int) -> None:
-        """The quicker the iterate is back on the central path, the further μ may fall next."""
+        """Choose μ's next fall, or go back to the central path. The sooner that was reached, the further μ falls."""
         if central:
             self._cut = min(2 * self._cut, longest_cut) if self._off_path < LOST // 3 else self._cut
             self._central, self._off_path = (self.x, self.barrier.duals, self.mu), 0
-            self._idle *= self.mu < self.unit  # until μ is that small, its fall is all the progress there can be
+            if not self.mu < self.unit:  # until μ is that small, its fall is all the progress there can be
+                self._idle = 0
         elif self._off_path >= LOST and self._central is not None and self._cut > 1:
             self.x, self.barrier.duals, self.mu = self._central
             self._cut, self._off_path = max(self._cut // 3, 1), 0
@@ -400,7 +418,7 @@ class Refinement:
                 for _ in range(LOGARITHM_STEPS):
                     self.accuracy = 0  # the precision is ample already
                     self.advance()
-                    if self.stride < LOGARITHM_ERROR:
+                    if self.stride < LAST_STRIDE:
                         return np.where(self.program.steep & (x < NORMAL), self.x, x)
         return x
 
@@ -410,8 +428,8 @@ class Refinement:
         barrier, self.steep = self.barrier, np.flatnonzero(self.program.steep)
         barrier.drop(np.flatnonzero((barrier.sign > 0) & np.isin(barrier.variable, self.steep)).tolist())
         self.tableau.choose_basis(space := self._room(self.x))
-        near = np.flatnonzero(barrier.to_bounds(self.x) < TINY).tolist()
-        tiny_rows = [row for row in self.tableau.equations if space[row.basic] < TINY]
+        near = np.flatnonzero(barrier.to_bounds(self.x) < VANISHED).tolist()
+        tiny_rows = [row for row in self.tableau.equations if space[row.basic] < VANISHED]
         released = [bound for row in tiny_rows for bound in self._weakest_feeder(row, near)]
         self._released = barrier.variable[released]
         self.steep = np.setdiff1d(self.steep, self._released)

@@ -2,7 +2,7 @@
 
 It first follows a barrier of weight μ far enough to see which bounds hold their variables. Then it keeps those in
 place, and corrects the rest from residuals in balls. One factorisation in doubles gains about 40 bits each time. It
-gives up on anything awkward.
+gives up on anything awkward. A bound's multiplier is called its dual.
 """
 
 from __future__ import annotations
@@ -27,33 +27,36 @@ from cvxbandits.validation import Array
 FIRST_MU, LAST_MU = 1e-6, 1e-15  # about where a conic solver stops, and where the rounding of doubles begins to show
 FIRST_DISTANCE = 1e-5  # a conic solver cannot tell a smaller one from 0
 SETTLED = 1e-6  # after a step this small, the error is its square
-HELD = 1e-6  # a bound that is met with no push on it keeps its variable √μ away, and holds it too
+HELD = 1e-6  # a bound that is met with a dual of 0 keeps its variable √μ away, and holds it too
 LEAST_FALL = 1e-3  # of a distance or of μ in one step
 STRAIGHT = 0.1  # up to this relative change, the exponent of a steep variable's power law hardly matters
-MOST_STEPS = 25
+MOST_STEPS = 25  # along the barrier, after which the other routes take over
 FIRST_FALL = 50  # in ln x: how far a variable with several terms may fall at first
-ENTROPY = 1e-9  # an exponent this near 0 is 0, up to the rounding of its measurement
+ZERO_EXPONENT = 1e-9  # an exponent this near 0 is 0, up to the rounding of its measurement
 OFF_BOUNDS = 1e-2  # if all variables are this far from their bounds, the barrier is not needed
-PUSH_SHARE = 0.1  # of the hardest push on a bound: the least unit of the objective
-MOST_REBALANCINGS = 2
+DUAL_SHARE = 0.1  # of the largest dual: the least unit of the objective
+MOST_REBALANCINGS = 2  # after one long step; they reuse its factors, so more gain little
 MOST_FAILURES = 6  # corrections that gain too little
 MOST_SWAPS = 6  # of the set of held variables
 
-ROUNDING_BITS = 150  # of accuracy in the objective, beyond the smallest steep variable: 2 · 53, and room to spare
+FIRST_ACCURACY = 150  # of accuracy in the objective, beyond the smallest steep variable: 2 · 53, and room to spare
 LATER_ACCURACIES = (400, 1250, 2400)  # enough to guess a fraction; to round a pressed variable to 0; and any other
-UNDERFLOW_BITS = 1000  # a smaller steep variable is only shown to round to 0
+DEEPEST_BITS = 1000  # a smaller steep variable is only shown to round to 0
 MARGIN_BITS = 30  # by which the errors must be smaller than the distances that keep the point feasible
 GOOD_GAIN = 2.0**-16  # if a correction does not gain this much, the matrix is factorised again
 
 
 def witnesses(program: Program, start: Array) -> Iterator[Witness]:
     """Ever more accurate witnesses. This sets the precision, so call it inside `precision`."""
-    spare = ctx.prec - 128
+    spare = ctx.prec - 128  # the bits that the range of the data takes, and a word more
     try:
-        if (newton := next(filter(Newton.approach, _beginnings(program, start)), None)) is None:
+        for newton in _beginnings(program, start):
+            if newton.approach():
+                break
+        else:
             return
         smallest = min([*(newton.x / newton.scales)[newton.steep], arb(1)])
-        first = ROUNDING_BITS + min(bits(1 / smallest), UNDERFLOW_BITS)
+        first = FIRST_ACCURACY + min(bits(1 / smallest), DEEPEST_BITS)
         for accuracy in [first, *(later for later in LATER_ACCURACIES if later > first)]:
             ctx.prec = accuracy + MARGIN_BITS + spare
             if not newton.refine(accuracy):
@@ -65,16 +68,20 @@ def witnesses(program: Program, start: Array) -> Iterator[Witness]:
 
 
 def _beginnings(program: Program, start: Array) -> Iterator[Newton]:
-    """A conic solver's tiny entries are noise. If that leads astray, a point inside at least meets the equations."""
+    """The iterates to try: at `start`, and then at a point inside.
+
+    A conic solver's tiny entries are noise. If that leads astray, a point inside at least meets the equations.
+    """
     yield Newton(program, start, FIRST_DISTANCE)
     if program.form.inside is not None and program.steep.any():
         yield Newton(program, program.form.inside[: program.arms].astype(float), 0.0)
 
 
 class Newton:
-    """Only a variable's nearer bound counts: `sides` is 1 for its floor, −1 for its cap, and 0 if neither does.
+    """The iterate x, whose last entries are the slacks of the curved constraints, with its multipliers.
 
-    A steep variable stays off its floor by itself, and moves along a power law.
+    Only a variable's nearer bound counts: `sides` is 1 for its floor, −1 for its cap, and 0 if neither does. A steep
+    variable stays off its floor by itself, and moves along a power law.
     """
 
     def __init__(self, program: Program, start: Array, least_distance: float) -> None:
@@ -111,7 +118,7 @@ class Newton:
         return np.where(sides < 0, self.upper, self.lower)
 
     def _take_bounds(self) -> None:
-        """In balls, at the precision in force."""
+        """Set `lower` and `upper`, as balls at the precision in force."""
         program, count = self.program, self.program.curved.count
         self.lower, self.upper = np.append(program.lower, [ZERO] * count), np.append(program.upper, [INFINITY] * count)
 
@@ -119,16 +126,18 @@ class Newton:
         """The sides, and the distances to them. A distance is at most 1, and negative past the bound."""
         above, below = (x - self.lower).astype(float), (self.upper - x).astype(float)
         distances = np.minimum(np.minimum(above, below) / self.scales, 1.0)
-        sides = np.where(below < above, -1, ~self.steep) * (distances < 1) * ~self.fixed
+        nearer = np.where(below < above, -1, np.where(self.steep, 0, 1))
+        sides = np.where((distances < 1) & ~self.fixed, nearer, 0)
         return sides, np.where(sides != 0, distances, 1.0)
 
     def _sizes(self) -> Array:
+        """The unit of each variable's step: its own value if it is steep, and else the distance to its bound."""
         return np.where(self.steep & (self.sides == 0), self.x, balls(self.scales * abs(self.distances)))
 
     # Following the barrier
 
     def approach(self) -> bool:
-        """Returns whether the barrier's weight came down, and the point settled."""
+        """Follow the barrier. Returns whether its weight came down, and the point settled."""
         with suppress(Singular):
             return self._approach()
         return False
@@ -136,45 +145,45 @@ class Newton:
     def _approach(self) -> bool:
         is_balance = balances(self.program)
         if self.distances.min() < OFF_BOUNDS:
-            self._estimate_pushes(is_balance)
+            self._estimate_duals(is_balance)
         stride = 0.0
         for _ in range(MOST_STEPS):
             mu = max(self.mu * LEAST_FALL, LAST_MU) if stride < STRAIGHT else self.mu
             if self.distances.min() > OFF_BOUNDS and stride < STRAIGHT:
                 mu = LAST_MU
-            if (
-                stride := self._barrier_step(mu, is_balance & (stride == 0 or stride > STRAIGHT))
-            ) < SETTLED and mu == LAST_MU:
+            in_logarithms = is_balance & (stride == 0 or stride > STRAIGHT)  # in the first step, and after long ones
+            stride = self._barrier_step(mu, in_logarithms)
+            if stride < SETTLED and mu == LAST_MU:
                 self.held = self.fixed | (self.distances < HELD)
                 return True
         return False
 
-    def _estimate_pushes(self, is_balance: Array) -> None:
-        """A first step gives the multipliers, and so how hard the near bounds push. The point itself stays."""
+    def _estimate_duals(self, is_balance: Array) -> None:
+        """Estimate the multipliers, and so the duals of the near bounds, by a first step that x does not take."""
         self._move_multipliers(*self._linearised(self.mu, is_balance)[:3])
         slopes = midpoints(Conditions(self.program, self.x).slopes(self.multipliers) * self.scales * self.sides)
         is_near = self.distances < OFF_BOUNDS
-        hardest = [abs(slope) * PUSH_SHARE for slope in slopes[is_near] if slope.is_finite()]
-        self.unit = max([self.unit, *hardest]).mid()
+        least_units = [abs(slope) * DUAL_SHARE for slope in slopes[is_near] if slope.is_finite()]
+        self.unit = max([self.unit, *least_units]).mid()
         self.slope_units = midpoints(self.unit / balls(self.scales))
-        pushes = np.where(is_near, (slopes / self.unit).astype(float), 0.0)
-        self._centre(self.x, np.fmax(pushes, self.mu / self.distances), self.mu)
+        duals = np.where(is_near, (slopes / self.unit).astype(float), 0.0)
+        self._centre(self.x, np.fmax(duals, self.mu / self.distances), self.mu)
 
     def _linearised(self, mu: float, is_balance: Array) -> tuple[LinearSystem, Array, Array, Curvature]:
         """Newton's equations for the weight μ, their slopes and residuals, and the Hessian without the barrier."""
         at, sides, distances = Conditions(self.program, self.x), self.sides, self.distances
-        own, stiffness = self._hessian(at), abs(sides) * self.mu / distances**2 / self.scales
-        hessian = own._replace(diagonal=own.diagonal + self.slope_units * stiffness)
+        own, of_barrier = self._hessian(at), abs(sides) * self.mu / distances**2 / self.scales
+        hessian = own._replace(diagonal=own.diagonal + self.slope_units * of_barrier)
         rewritten, residuals = at.in_logarithms(is_balance)
         system = LinearSystem(hessian, at.jacobian, rewritten, self._sizes(), self.slope_units, self.fixed)
         return system, at.slopes(self.multipliers) - self.slope_units * (sides * mu / distances), residuals, own
 
     def _hessian(self, at: Conditions) -> Curvature:
-        """A curved constraint counts with the push on its slack, which is never negative."""
+        """The Lagrangian's Hessian. A curved constraint counts with its slack's dual, which is never negative."""
         return at.hessian((self.slope_units * (self.mu / self.distances))[self.program.size :])
 
     def _move_multipliers(self, system: LinearSystem, slopes: Array, residuals: Array) -> Array:
-        """Returns the variables' part of the step, as shares of their sizes."""
+        """Take the multipliers' part of Newton's step. Returns the variables' part, as shares of their sizes."""
         shares, changes, norm = system.solve(slopes, residuals)
         self.multipliers = midpoints(self.multipliers + changes * norm)
         return shares * float(norm)
@@ -194,13 +203,14 @@ class Newton:
         """Mend the rows alone. A long step leaves their two sides far apart, and spoils slopes such as x/y."""
 
         def imbalance(x: Array) -> tuple[Array, float]:
-            residuals = np.where(
-                is_balance, Conditions(self.program, x).in_logarithms(is_balance)[1][: len(is_balance)], ZERO
-            )
+            of_rows = Conditions(self.program, x).in_logarithms(is_balance)[1][: len(is_balance)]
+            residuals = np.where(is_balance, of_rows, ZERO)
             return np.append(residuals, [ZERO] * self.program.curved.count), abs(residuals.astype(float)).max()
 
         residuals, worst = imbalance(x)
-        for _ in range(MOST_REBALANCINGS if worst > STRAIGHT else 0):
+        if not worst > STRAIGHT:
+            return x
+        for _ in range(MOST_REBALANCINGS):
             shares, changes, norm = system.solve(np.full(len(x), ZERO), residuals)
             trial = np.where(falling, x * np.exp(balls(shares) * norm), x)
             residuals, now = imbalance(trial)
@@ -209,23 +219,26 @@ class Newton:
             x, worst, self.multipliers = trial, now, midpoints(self.multipliers + changes * norm)
         return x
 
-    def _along_power_laws(self, falling: Array, pulls: Array, own: Curvature) -> Array:
+    def _along_power_laws(self, falling: Array, steps: Array, own: Curvature) -> Array:
         """The changes in ln x, if the local law x·f″ ∝ x^a holds all the way. a is measured by halving x."""
-        if abs(pulls).max(initial=0) < STRAIGHT:
-            return pulls
+        if abs(steps).max(initial=0) < STRAIGHT:
+            return steps
         halved = self._hessian(Conditions(self.program, np.where(falling, self.x / 2, self.x))).whole_diagonal()
         exponents = np.clip(np.nan_to_num(np.log2((2 * own.whole_diagonal() / halved)[falling].astype(float))), -4, 1)
         depths = np.log(self.scales[falling] / self.x[falling]).astype(float)
-        bent = np.log(np.maximum(1 + exponents * pulls, LEAST_FALL**2)) / exponents
+        bent = np.log(np.maximum(1 + exponents * steps, LEAST_FALL**2)) / exponents
         in_stages = np.maximum(bent, -FIRST_FALL - 2 * depths)  # another term may take over on the way
-        return np.where(abs(exponents) < ENTROPY, pulls, np.minimum(in_stages, np.maximum(depths, 1)))  # type: ignore[no-any-return]
+        return np.where(abs(exponents) < ZERO_EXPONENT, steps, np.minimum(in_stages, np.maximum(depths, 1)))  # type: ignore[no-any-return]
 
-    def _centre(self, x: Array, pushes: Array, mu: float) -> None:
-        """Make each distance times its push μ, keeping their difference. So a step may cross a bound, or pull on it."""
+    def _centre(self, x: Array, duals: Array, mu: float) -> None:
+        """Move to x, with each distance times its dual made μ and their difference kept.
+
+        So a step may cross a bound, or make its dual negative.
+        """
         x = np.where(self.steep & ~(x > 0), self.x * LEAST_FALL, x)
         sides, distances = self._nearer_bounds(x)
         is_same = sides == self.sides
-        difference = distances - np.where(is_same, pushes, 0.0)
+        difference = distances - np.where(is_same, duals, 0.0)
         larger = (abs(difference) + np.sqrt(difference**2 + 4 * mu)) / 2
         distances = np.where(difference > 0, larger, mu / larger)
         distances = np.maximum(distances, np.where(is_same, self.distances, 1.0) * LEAST_FALL / 10)
@@ -237,23 +250,25 @@ class Newton:
     # Correcting
 
     def refine(self, accuracy: int) -> bool:
-        """Returns whether the point became that accurate, within its bounds and with every held variable pressed."""
+        """Correct x to that accuracy. Returns whether that worked, within the bounds and with no dual negative."""
         self._take_bounds()
         for _ in range(MOST_SWAPS):
             if (slopes := self._correct(accuracy)) is None:
                 return False
-            pulled = self.held & ~self.fixed & (self.sides * slopes < self.slope_units * -(arb(2) ** (-accuracy // 2)))
+            least_dual = self.slope_units * -(arb(2) ** (-accuracy // 2))  # 0, less the error of a slope
+            released = self.held & ~self.fixed & (self.sides * slopes < least_dual)
             crossed = ~self.held & ~((self.lower < self.x) & (self.x < self.upper))
-            if not (pulled.any() or crossed.any()):
+            if not (released.any() or crossed.any()):
                 return True
             self.sides = np.where(crossed, np.where(self.x < self.upper, 1, -1), self.sides)
-            self.held, self.system = (self.held & ~pulled) | crossed, None
+            self.held, self.system = (self.held & ~released) | crossed, None
         return False
 
     def _correct(self, accuracy: int) -> Array | None:
-        """Held variables are put just off their bounds, as they are on the way to a point inside, if one is known.
+        """Correct the variables that are not held. Returns the Lagrangian's slopes, or None if that stalls.
 
-        Where the equations need some of them as basic variables, that leaves room for the errors of the others.
+        Held variables are put just off their bounds, on the way to a point inside if one is known. Where the equations
+        need some of them as basic variables, that leaves room for the errors of the others.
         """
         is_pressed, bounds, inside = self.held & ~self.fixed, self._bounds(self.sides), self.program.form.inside
         offsets = balls(self.sides * self.scales)
@@ -275,9 +290,8 @@ class Newton:
             self.multipliers = midpoints(self.multipliers + changes * norm)
             gain = stride / last if last < INFINITY else arb(1)
             # The gap is about the square of the error if every variable is free and curved, and else the error itself.
-            goal = arb(2) ** -(
-                (accuracy // 2 if self._is_curved and not is_pressed.any() else accuracy) + MARGIN_BITS // 2
-            )
+            wanted_bits = accuracy // 2 if self._is_curved and not is_pressed.any() else accuracy
+            goal = arb(2) ** -(wanted_bits + MARGIN_BITS // 2)
             if stride * gain.min(1) < goal:
                 return slopes
             if last < INFINITY and not gain < GOOD_GAIN:

@@ -36,7 +36,7 @@ class Conditions:
         return np.append(self.program.rows.at(self.local.x), self.local.constraints + self.slacks)
 
     def slopes(self, multipliers: Array) -> Array:
-        """Of the Lagrangian, without the bounds."""
+        """The gradient of the Lagrangian, without the bounds."""
         y, nu = multipliers[: self.program.rows.count], multipliers[self.program.rows.count :]
         return np.append(self.program.rows.add_gradient(y, self.local.gradient(nu)), nu)
 
@@ -70,8 +70,8 @@ def balances(program: Program) -> Array:
     def having(marked: Array) -> Array:
         return np.bincount(rows.rows[marked], minlength=rows.count) > 0
 
-    steep, signed, nonzero = (
-        np.append(*each)[rows.columns]
-        for each in [(program.steep, False), (program.form.lower < 0, False), (program.form.upper > 0, True)]
-    )
+    # The last entry of each is for the rows' constants.
+    steep = np.append(program.steep, False)[rows.columns]
+    signed = np.append(program.form.lower < 0, False)[rows.columns]
+    nonzero = np.append(program.form.upper > 0, True)[rows.columns]
     return having(steep) & ~having(signed) & having(nonzero & (rows.entries > 0)) & having(nonzero & (rows.entries < 0))

@@ -15,7 +15,7 @@ from cvxbandits.problem.terms.base import Curvature, directions
 from cvxbandits.validation import Array
 
 REGULARISATION = 1e-14  # on the diagonal, so that what nothing determines stays where it is; well above the rounding
-PIVOT_SHARE = 1e-3  # of a column's largest entry: a diagonal that large is the pivot, which keeps the factors sparse
+DIAGONAL_SHARE = 1e-3  # of a column's largest entry: a diagonal that large is the pivot, which keeps the factors sparse
 
 
 class Singular(Exception):
@@ -70,7 +70,7 @@ class LinearSystem:
         starts = np.searchsorted(columns[order], np.arange(len(each) + 1)).astype(np.int32)
         matrix = csc_array((entries[order], rows[order].astype(np.int32), starts), (len(each), len(each)))
         try:
-            self._factors = splu(matrix, "MMD_AT_PLUS_A", PIVOT_SHARE, options={"SymmetricMode": True})
+            self._factors = splu(matrix, "MMD_AT_PLUS_A", DIAGONAL_SHARE, options={"SymmetricMode": True})
         except RuntimeError:
             raise Singular from None
         self._count, self._padding = count, np.zeros(len(outers))

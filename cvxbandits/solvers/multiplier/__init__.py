@@ -13,23 +13,21 @@ from cvxbandits.validation import Array
 
 
 def in_doubles(step: Step, start: Array) -> Proof | None:
-    """For the usual steps, whose terms keep every arm above 0."""
+    """The proof from Newton's method in doubles, or None. It serves terms that keep every arm above 0."""
     estimate = steep.newton(step, start) if steep.applies(step) else None
     return None if estimate is None else _from_estimate(step, estimate)
 
 
 def from_logarithms(step: Step, log_p: Array) -> Proof | None:
-    """The same from a point that needs no refining. Logarithms of underflowed arms would be passed on unchecked."""
-    return (
-        _from_estimate(step, steep.estimate_at(step, log_p))
-        if steep.applies(step) and log_p.min() >= steep.TINY
-        else None
-    )
+    """The proof from a point that needs no refining, or None."""
+    if steep.applies(step) and log_p.min() >= steep.LOG_NORMAL:  # an underflowed arm's logarithm would go unchecked
+        return _from_estimate(step, steep.estimate_at(step, log_p))
+    return None
 
 
 def in_balls(step: Step, start: Array) -> Proof | None:
-    """For any such terms and numbers, also where a term is flat. Call it inside `precision`."""
-    for short, over, answers in nested.witnesses(step, start, ctx.prec) if nested.applies(step) else []:
+    """The proof from root-finding in balls, or None. It also serves flat terms. Call it inside `precision`."""
+    for short, over, answers in nested.witnesses(step, start, ctx.prec):
         if (ends := rising.enclose(rising.Slopes(step), short, over)) is None:
             continue
         low, p = (end.astype(float) + 0.0 for end in ends)
@@ -38,9 +36,10 @@ def in_balls(step: Step, start: Array) -> Proof | None:
         log_p = np.log(p)
         for j in np.flatnonzero((p >= 0) & ((p < NORMAL) | (abs(p - 1) < 0.5))):
             origin, offset, _ = answers[j]
-            log_p[j] = (
-                float(offset.log1p() if origin == 1 else (origin + offset).log()) if answers[j].p > 0 else -np.inf
-            )
+            if answers[j].p > 0:
+                log_p[j] = float(offset.log1p() if origin == 1 else (origin + offset).log())
+            else:
+                log_p[j] = -np.inf
         return Proof(p, _beside_the_others(step, p, log_p), p)
     return None
 
@@ -52,14 +51,14 @@ def _from_estimate(step: Step, estimate: steep.Estimate) -> Proof | None:
     low, p = (end.astype(float) for end in ends)
     if not (low == p).all():
         return None
-    log_p = np.where(estimate.log_p < steep.TINY, estimate.log_p, np.log(p))
+    log_p = np.where(estimate.log_p < steep.LOG_NORMAL, estimate.log_p, np.log(p))
     for j in np.flatnonzero(abs(p - 1) < steep.NEARLY):
         log_p[j] = float(ends[1][j].log())
     return Proof(p, _beside_the_others(step, p, log_p), p)
 
 
 def _beside_the_others(step: Step, p: Array, log_p: Array) -> Array:
-    """If one probability is next to 1, the others tell how far from it."""
+    """`log_p`, with the logarithm of a probability next to 1 worked out from the sum of the others."""
     if isinstance(step.domain, Simplex) and step.domain.total == 1 and p[top := p.argmax()] > 0.5 and p.min() >= 0:
         log_p[top] = np.log1p(-(p[:top].sum() + p[top + 1 :].sum())) + 0.0
     return log_p

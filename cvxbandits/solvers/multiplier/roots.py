@@ -7,7 +7,7 @@ from flint import arb, ctx
 
 INFINITY = arb.pos_inf()
 STRAIGHT = 1e-6  # below this relative change a straight step is as good as one along a power law
-MOST_ITERATIONS = 500
+MOST_ITERATIONS = 500  # only a safeguard: a root that is not yet accurate is refused by the proof
 
 
 def positive_root(f: Callable[[arb], tuple[arb, arb, Any]], low: arb, high: arb, t: arb) -> arb:
@@ -25,16 +25,21 @@ def positive_root(f: Callable[[arb], tuple[arb, arb, Any]], low: arb, high: arb,
         if not (value < 0 or value > 0):
             break
         low, high = (t, high) if value < 0 else (low, t)
-        pull = (-value / (derivative * t)).mid()
-        if abs(pull) < tolerance:
-            return (t + t * pull).mid()
+        relative_step = (-value / (derivative * t)).mid()
+        if abs(relative_step) < tolerance:
+            return (t + t * relative_step).mid()
         if not high - low > t * tolerance * tolerance * 16:
             break
-        move = pull if abs(pull) < STRAIGHT or not exponent else ((exponent * pull).log1p() / exponent).mid()
-        t = t + t * pull if abs(pull) < STRAIGHT else t * move.exp()
-        t, last = t.mid() if abs(move) < last / 2 else arb.nan(), abs(move)
+        is_straight = abs(relative_step) < STRAIGHT
+        move = relative_step if is_straight or not exponent else ((exponent * relative_step).log1p() / exponent).mid()
+        t = t + t * relative_step if is_straight else t * move.exp()
+        t = t.mid() if abs(move) < last / 2 else arb.nan()  # NaN is outside the bracket, which is then halved
+        last = abs(move)
     return t
 
 
 def _outwards(low: arb, high: arb, stride: arb) -> arb:
-    return low * stride.exp() if low > 0 else high / stride.exp() if high < INFINITY else arb(1)
+    """The next trial in a bracket that is open towards 0 or ∞."""
+    if low > 0:
+        return low * stride.exp()
+    return high / stride.exp() if high < INFINITY else arb(1)

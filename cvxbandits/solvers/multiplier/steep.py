@@ -18,8 +18,8 @@ from cvxbandits.solvers.rough import ceiling, log_derivatives, marginal_arm, rou
 from cvxbandits.validation import Array
 
 BITS = 128  # a point that is right to 13 digits gives an enclosure of 26
-TINY = -690.0  # below e^TINY a double starts to lose digits
-UNDERFLOW = -780.0  # e^UNDERFLOW rounds to 0, so well below it an upper bound on p is enough
+LOG_NORMAL = -690.0  # ln 1e-300: a little below that, a double starts to lose digits
+LOG_UNDERFLOW = -780.0  # its exponential rounds to 0, so well below it an upper bound on p is enough
 ON_BOUND = 1e-12  # relative; exp(ln p) is within this of p
 MOST_ITERATIONS = 80  # enough for bisection to reach the last digit of a double
 NEARLY = 1e-3  # once the arms move by less than this in ln p, the multiplier may move too
@@ -29,6 +29,8 @@ DIGITS = 1e-13  # relative: what doubles make of p, after a logarithm and an exp
 BALL_ROUNDING = 1e-30  # relative: well above what `BITS` bits leave after a long sum
 SUM_ROUNDING = 1e-15  # of the total
 NO_FREE_MASS = 1e-9  # of the total; with less on the free arms, the bounds alone make it up
+LEAST_EXPONENT = 1e-200  # stands in for 0, since the exponent is a divisor
+RELEASE_PASSES = 3  # of deciding which arms stay on a bound; if that is too few, the proof refuses the claims
 FIRST_FALL = 50  # in ln p: how far an arm with several terms may fall at first, since another may take over on the way
 
 
@@ -36,17 +38,18 @@ class Estimate(NamedTuple):
     """A point near the minimiser."""
 
     log_p: Array
-    stiffness: Array  # e = dφ/d(ln p)
+    scaled_curvature: Array  # e = dφ/d(ln p), which is p times the curvature
     free: Array  # the arms that no bound holds back
 
 
 def applies(step: Step) -> bool:
+    """Is the step separable and bounded, with a slope that falls to −∞ at 0 in every arm?"""
     open_ended = isinstance(step.domain, Box) and np.isinf(step.domain.bounds(step.arms)).any()
     return step.is_separable and not open_ended and bool(step.penalty.steep(step.arms).all())
 
 
 def estimate_at(step: Step, log_p: Array) -> Estimate:
-    """For a point so good that it needs no refining."""
+    """The estimate at a point so good that it needs no refining."""
     lower, upper = step.domain.bounds(step.arms)
     p = np.exp(log_p)
     return Estimate(log_p, _slopes(step, log_p)[1], (p >= lower * (1 + ON_BOUND)) & (p < upper))
@@ -93,11 +96,11 @@ def _first_multiplier(step: Step, top: Array, gradient: Array, off_floor: Array)
     return costs, min(costs[marginal] + gradient[marginal], 0.0) if off_floor[marginal] else 0.0
 
 
-def _moves(log_p: Array, pulls: Array, exponent: Any) -> Array:
-    """The changes in ln p that make φ = λ under the local law e ∝ p^exponent. `pulls` are Newton's."""
+def _moves(log_p: Array, newton_moves: Array, exponent: Any) -> Array:
+    """The changes in ln p that make φ = λ under the local law e ∝ p^exponent."""
     if exponent is None:
-        return pulls
-    moves = np.log1p(np.maximum(exponent * pulls, ON_BOUND - 1)) / exponent
+        return newton_moves
+    moves = np.log1p(np.maximum(exponent * newton_moves, ON_BOUND - 1)) / exponent
     return np.maximum(moves, -FIRST_FALL - 2 * abs(log_p)) if isinstance(exponent, np.ndarray) else moves
 
 
@@ -113,49 +116,52 @@ def _slopes(step: Step, log_p: Array) -> tuple[Array, Array, Any]:
     terms: Any = step.penalty.terms
     if len(terms) == 1:
         return *log_derivatives(terms[0], log_p), (terms[0].q - 1) or None
-    gradients, stiffnesses = zip(*(log_derivatives(term, log_p) for term in terms), strict=True)
-    e = total(stiffnesses)
-    exponent = total((term.q - 1) * part for term, part in zip(terms, stiffnesses, strict=True)) / e
-    return total(gradients), e, np.where(abs(exponent) < 1e-200, -1e-200, exponent)  # it is a divisor
+    gradients, parts = zip(*(log_derivatives(term, log_p) for term in terms), strict=True)
+    e = total(parts)
+    exponent = total((term.q - 1) * part for term, part in zip(terms, parts, strict=True)) / e
+    return total(gradients), e, np.where(abs(exponent) < LEAST_EXPONENT, -LEAST_EXPONENT, exponent)
 
 
 def claims(step: Step, estimate: Estimate) -> tuple[Tangents, Answers, Answers]:
-    """One more Newton step, from slopes in balls, with a margin for its own error. Call it at `BITS` bits."""
-    log_p, stiffness, free = estimate
+    """The arguments of `rising.enclose`. Call it at `BITS` bits.
+
+    They come from one more Newton step, from slopes in balls, with a margin for that step's own error.
+    """
+    log_p, scaled_curvature, free = estimate
     lower, upper = step.domain.bounds(step.arms)
-    p, underflowed = np.exp(log_p), (log_p < UNDERFLOW - 10) & (lower == 0)
+    p, underflowed = np.exp(log_p), (log_p < LOG_UNDERFLOW - 10) & (lower == 0)
     floored, capped = (p <= lower * (1 + ON_BOUND)) & (lower > 0), p >= upper * (1 - ON_BOUND)
     if held := (floored | capped | underflowed).any():
         p, free = np.where(capped, upper, np.where(floored, lower, p)), free & ~underflowed
     x = balls(p)
-    if log_p.min() < TINY:
-        tiny = (log_p < TINY) & (lower == 0) & ~capped
-        x[tiny] = midpoints(np.exp(balls(np.where(underflowed, UNDERFLOW, log_p)[tiny])))
-    compliance, on_simplex = p / stiffness, isinstance(step.domain, Simplex)
-    pivot, slopes = int((compliance * free).argmax()), Tangents(step, x)
-    origin = (
-        slopes.at_x[pivot].mid() if on_simplex else ZERO
-    )  # the slopes are measured from there, so doubles can hold them
+    if log_p.min() < LOG_NORMAL:
+        tiny = (log_p < LOG_NORMAL) & (lower == 0) & ~capped
+        x[tiny] = midpoints(np.exp(balls(np.where(underflowed, LOG_UNDERFLOW, log_p)[tiny])))
+    inverse_curvature, on_simplex = p / scaled_curvature, isinstance(step.domain, Simplex)
+    pivot, slopes = int((inverse_curvature * free).argmax()), Tangents(step, x)
+    # The slopes are measured from an origin, so that doubles can hold them.
+    origin = slopes.at_x[pivot].mid() if on_simplex else ZERO
     gaps, centre, margin = (slopes.at_x - origin).astype(float), 0.0, 0.0
     with precision(EXACT_BITS):
         excess = float(x[~underflowed].sum() - step.domain.total) if on_simplex else 0.0  # type: ignore[attr-defined]
-    for _ in range(3 if held else 1):  # an arm on a bound is let go if the multiplier would draw it off
+    for _ in range(RELEASE_PASSES if held else 1):  # an arm leaves its bound if the multiplier would draw it off
         if held:
             free = ~(underflowed | (floored & (gaps > centre)) | (capped & (gaps < centre)))
         if on_simplex:
             free[pivot] = True
-            weights = compliance * free
+            weights = inverse_curvature * free
             centre = _crossing(gaps[free], weights[free], excess)
-    pulls = np.where(free, centre - gaps, 0.0)
-    theta = 2 * abs(pulls / stiffness).max() + DIGITS  # the relative length of the step, and so of its own error
+    residuals = np.where(free, centre - gaps, 0.0)
+    # θ is the relative length of the step, and so of its own error.
+    theta = 2 * abs(residuals / scaled_curvature).max() + DIGITS
     slopes.allow(theta)
-    blur = 4 * theta * abs(pulls) + BALL_ROUNDING * (abs(float(origin)) + stiffness)
-    blur += BALL_ROUNDING * abs(slopes.costs.astype(float))
+    slope_error = 4 * theta * abs(residuals) + BALL_ROUNDING * (abs(float(origin)) + scaled_curvature)
+    slope_error += BALL_ROUNDING * abs(slopes.costs.astype(float))
     if on_simplex:
-        margin = 2 * blur[free].dot(weights[free]) / weights.sum() + DIGITS * abs(centre)
+        margin = 2 * slope_error[free].dot(weights[free]) / weights.sum() + DIGITS * abs(centre)
 
     def answers(change: float) -> Answers:
-        shares = (pulls + change + np.array([-blur, blur])) / stiffness
+        shares = (residuals + change + np.array([-slope_error, slope_error])) / scaled_curvature
         if held:
             shares = np.clip(np.where(free, shares, 0.0), np.where(floored, 0, -1), np.where(capped, 0, 1))
             shares[0, underflowed] = -1
@@ -166,6 +172,6 @@ def claims(step: Step, estimate: Estimate) -> tuple[Tangents, Answers, Answers]:
     return slopes, short, answers(margin) if on_simplex else short
 
 
-def _crossing(slopes: Array, compliances: Array, excess: Any) -> Any:
+def _crossing(slopes: Array, inverse_curvatures: Array, excess: Any) -> Any:
     """The λ at which the tangents of the free arms take up the excess of Σ p."""
-    return (slopes.dot(compliances) - excess) / compliances.sum()
+    return (slopes.dot(inverse_curvatures) - excess) / inverse_curvatures.sum()
