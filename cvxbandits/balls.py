@@ -18,7 +18,11 @@ balls = np.frompyfunc(arb, 1, 1)
 midpoints = np.frompyfunc(arb.mid, 1, 1)
 lower_ends = np.frompyfunc(arb.lower, 1, 1)
 upper_ends = np.frompyfunc(arb.upper, 1, 1)
+least_sizes = np.frompyfunc(arb.abs_lower, 1, 1)
+greatest_sizes = np.frompyfunc(arb.abs_upper, 1, 1)
+unions = np.frompyfunc(arb.union, 2, 1)
 ZERO = arb(0)
+INFINITY = arb.pos_inf()
 EXACT_BITS = 2200  # enough to add any doubles without rounding
 
 MOST_FACTORS = 4  # up to this exponent a power is a product, which is quicker and keeps exact numbers exact
@@ -56,7 +60,7 @@ def rational(value: float | Fraction | fmpq | arb) -> fmpq:
 
 
 def fraction(value: float | Fraction | fmpq | arb) -> Fraction:
-    """`rational` as Python's own fraction, which is slower but can be compared with doubles."""
+    """The value that `rational` gives, as Python's own fraction. That is slower, but can be compared with doubles."""
     exact = rational(value)
     return Fraction(int(exact.p), int(exact.q))
 

@@ -55,6 +55,11 @@ def solve(forms: Forms, right: Array) -> dict[int, Any]:
                     del rows[other][k]
                     holders[k].remove(other)
             heapq.heappush(waiting, (len(rows[other]), other))
+    return _substituted_back(pivots, right, values)
+
+
+def _substituted_back(pivots: list[tuple[int, Any, Row, int]], right: Array, values: dict[int, Any]) -> dict[int, Any]:
+    """`values` with each pivot that they determine. A pivot is its variable, its entry, its row's rest and number."""
     for j, lead, row, number in reversed(pivots):
         if row.keys() <= values.keys():
             values[j] = (right[number] - sum(values[k] * entry for k, entry in row.items())) / lead

@@ -91,7 +91,7 @@ class Forms:
         return Forms(self.count, self.rows[kept], self.columns[kept], self.entries[kept])
 
     def without_zeros(self) -> Forms:
-        """For exact entries."""
+        """The forms without their entries of 0. The entries must be exact numbers."""
         return self.where(self.entries.astype(bool))
 
     def with_entries(self, entries: Array) -> Forms:
@@ -120,7 +120,7 @@ class Forms:
         return Forms.summed(self.count, self.rows[parts.rows], parts.columns, parts.entries * self.entries[parts.rows])
 
     def substituted(self, inner: Forms) -> Forms:
-        """The same, for forms that may have constants."""
+        """The forms with form j of `inner` in place of variable j. Unlike with `@`, they may have constants."""
         return self.linear @ inner + self.where(self.columns == CONSTANT)
 
     def transposed(self, size: int) -> Forms:
@@ -148,7 +148,7 @@ class Forms:
         return self.add_gradient(weights, np.full(size, _kind(weights)(0)))
 
     def add_gradient(self, weights: Array, total: Array) -> Array:
-        """Add those coefficients to `total`, in place."""
+        """Add the coefficients of the weighted sum of the forms to `total`, in place, and return it."""
         linear = self.linear.like(total)
         np.add.at(total.T, linear.columns, (weights[..., linear.rows] * linear.entries).T)
         return total

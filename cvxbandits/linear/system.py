@@ -110,7 +110,7 @@ class System:
         self.rows = rows.with_entries(entries)
 
     def broken(self, p: Array) -> Array:
-        """The rows as given that the doubles p miss by more than rounding. Only those that were changed can be."""
+        """The rows as given that the doubles p miss by more than rounding. Only changed rows can be among them."""
         changed = np.flatnonzero(~self.kept | self.loosened)
         if not changed.size:
             return changed
@@ -124,15 +124,18 @@ class System:
         return [*rows, *(other for row in rows for other in np.flatnonzero(self.sources.get(row, 0)).tolist())]
 
     def named(self, rows: Iterable[int]) -> str:
+        """The rows' names, for a message."""
         names = sorted({self.names[row] for row in rows}, key=lambda name: (name[:4], len(name), name))
         more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
         return ", ".join(names[:NAMES_SHOWN]) + more
 
     def empty(self, rows: Iterable[int], miss: float) -> InputError:
+        """The error for rows that contradict each other, by the share `miss` of their totals."""
         hint = f" (they miss by {miss:.1e} of their totals; if that is rounding, give more digits)"
         return InputError(f"{self.no_point} {self.named(rows)}{hint if miss < CLOSE_MISS else ''}")
 
     def in_doubt(self, rows: Iterable[int]) -> InputError:
+        """The error for rows that nearly follow from one another, when the answer depends on which is left out."""
         return InputError(
             f"the rows {self.named(rows)} nearly follow from one another, and the answer depends on whether the "
             "difference is rounding. If it is, leave one row out or give more digits. If it is meant, write the "

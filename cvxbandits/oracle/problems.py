@@ -79,7 +79,10 @@ def _conic(problem: cp.Problem, first: str | None) -> tuple[str | None, list[Sol
 
 
 def _raise_the_verdict(failures: list[SolverFailure]) -> None:
-    """Bad scaling can mislead a conic solver, so its word counts only when no proof was found either."""
+    """Raise if a conic solver found the problem infeasible or unbounded.
+
+    Bad scaling can mislead it, so call this only when no proof was found either.
+    """
     for failure in failures:
         if failure.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
             raise InputError(f"{INFEASIBLE} ({failure})") from None
@@ -88,7 +91,10 @@ def _raise_the_verdict(failures: list[SolverFailure]) -> None:
 
 
 def _attempt(whole: WholeProblem, start: Array | None, left_out: tuple[int, ...]) -> tuple[System, Array, Proof]:
-    """Most problems need no search for a point inside, which takes a linear program. So that waits."""
+    """The system without the rows `left_out`, its proved point, and the proof.
+
+    Newton's method goes first without a point inside, since finding one takes a linear program and is seldom needed.
+    """
     system = whole.system()
     for row in left_out:
         system.leave_out(row)
@@ -123,9 +129,8 @@ def _first_precision(program: Program) -> int:
     """Enough bits to tell the bounds apart from the points between them, and the costs from each other."""
     bounds = np.append(program.form.lower, program.form.upper).astype(float)
     costs = program.tape.outputs.linear.like(bounds).entries
-    return LEAST_BITS + int(
-        np.ptp(np.frexp(np.concatenate([[1.0], bounds[np.isfinite(bounds)], costs[abs(costs) > 1]]))[1])
-    )
+    exponents = np.frexp(np.concatenate([[1.0], bounds[np.isfinite(bounds)], costs[abs(costs) > 1]]))[1]
+    return LEAST_BITS + int(np.ptp(exponents))
 
 
 def _deepest(whole: WholeProblem) -> Array:

@@ -83,6 +83,7 @@ def _unproved(step: Step, solvers: list[str]) -> tuple[Proof, ConicAnswer]:
 
 
 def _proved(step: Step, solvers: list[str]) -> tuple[Proof, ConicAnswer]:
+    """The proved minimiser, and the conic answer nearest to it. One that is far off is solved again, better scaled."""
     frame = first_frame(step)
     answer = conic_answer(step, frame, solvers[:1], first_tolerance(step))
     used, proof = prove_as_used(step, middle(step) if answer.p is None else answer.p)

@@ -27,10 +27,11 @@ from cvxbandits.validation import Array
 
 
 class Region(NamedTuple):
-    """The tape's first `parts` outputs make up the objective, and the others may not be positive.
+    """A problem's feasible set, as a `form` of equations and bounds, and its functions, as a `tape` of smooth atoms.
 
-    `system` is what the form was reduced from, if anything. The variables from `first_kink` on stand for the slots
-    `kinks` of the tape as it was `read`.
+    The tape's first `parts` outputs make up the objective, and the others may not be positive. `system` is what the
+    form was reduced from, if anything. The variables from `first_kink` on stand for the maxima in the slots `kinks` of
+    the tape as it was `read`.
     """
 
     form: StandardForm
@@ -51,9 +52,10 @@ class Rows(NamedTuple):
 
 
 class Lifting:
-    """The tape `read`, for variables between `lower` and `upper`, of which it may hold only the first.
+    """Rewrites a tape with extra variables, so that its atoms are smooth and its linear limits are rows or bounds.
 
-    Its outputs are the `parts` of the objective, and then limits, which have `names`.
+    The tape is `read`. Its outputs are the `parts` of the objective, and then limits, which have `names`. `lower` and
+    `upper` bound its variables, and may go on to others that it does not hold.
     """
 
     def __init__(self, read: Tape, parts: int, names: Sequence[str], lower: Array, upper: Array) -> None:
@@ -89,7 +91,7 @@ class Lifting:
         return System(forms, unequal, self.lower, self.upper, [*rows.names, *self.rows.names], no_point)
 
     def region(self, form: StandardForm, system: System | None = None) -> Region:
-        """The variables that the form holds on a bound are put into the tape, since they may have no slope there."""
+        """The region of this form. Fixed variables become constants in the tape, since they may have no slope there."""
         tape = _with_variables(self.tape, len(form.lower) - self.tape.size)
         if (fixed := np.flatnonzero(form.lower == form.upper)).size and tape.layers:
             columns, entries = np.arange(tape.slots), _ones(tape.slots)
@@ -153,7 +155,7 @@ def _keys(forms: Forms) -> list[Hashable]:
 
 
 def _with_slacks(layer: Layer, stand_ins: dict[Hashable, int]) -> Layer:
-    """An argument that may not be negative is replaced by its slack, which keeps its digits however small it is."""
+    """The layer with a slack in place of each argument that has one. That keeps its digits however small it is."""
     restricted = layer.places[layer.atom.restricted].ravel()
     if not (stand_ins and restricted.size):
         return layer

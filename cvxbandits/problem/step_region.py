@@ -39,7 +39,7 @@ def kinked_arms(step: Step) -> Array:
 
 
 def region_of(step: Step) -> Region:
-    """Its objective has a part for each custom term, and then the part |p| for each of the `kinked_arms`."""
+    """The step's region. Its objective has a part for each custom term, then a part |p| for each of `kinked_arms`."""
     floors, caps = (tuple(bound.tolist()) for bound in step.bounds())
     readings = tuple(term.reading(step.arms) for term in custom_terms(step))
     return _region(step.domain, floors, caps, readings, tuple(kinked_arms(step).tolist()))
@@ -95,6 +95,7 @@ def _region(
 
 
 def _reduced(domain: Domain, given: StandardForm, lifting: Lifting) -> Region:
+    """The region with its rows reduced. The domain's own form, a simplex or a box needs no presolve."""
     if np.array_equal(lifting.lower, given.lower) and np.array_equal(lifting.upper, given.upper):
         return lifting.region(given)
     if not lifting.rows.forms.count and not isinstance(domain, Polytope):
@@ -108,7 +109,7 @@ def _reduced(domain: Domain, given: StandardForm, lifting: Lifting) -> Region:
 
 
 def is_finite_somewhere(region: Region) -> bool:
-    """An atom of affine arguments that is infinite at a point inside the region is so at all of them."""
+    """Is each atom of affine arguments finite at a point inside? If it is not at one, it is at none."""
     tape = region.tape
     plain = [layer.slots[~tape.is_curved(layer.arguments)[layer.places].any(axis=0)] for layer in tape.layers]
     for bits in (64, EXACT_BITS):  # a few are enough, unless the domain is very thin

@@ -23,11 +23,15 @@ FLOORED, CAPPED = ("nonneg", "pos"), ("nonpos", "neg")  # cvxpy does not tell > 
 
 
 class WholeProblem:
-    """The unknowns are the entries of the problem's variables, one variable after another, each in row-major order."""
+    """A cvxpy problem, checked and read into linear `rows` and a `lifting` of all the rest.
+
+    The unknowns are the entries of the problem's variables, one variable after another, each in row-major order.
+    """
 
     def __init__(self, problem: cp.Problem) -> None:
         self.problem, self.variables = problem, problem.variables()
-        _check(problem, self.variables)
+        _check_variables(self.variables)
+        _check_expressions(problem)
         lower, upper = map(np.concatenate, zip(*map(_bounds, self.variables), strict=True))
         reader = Reader(self.variables)
         with located("objective"):
@@ -78,7 +82,7 @@ class WholeProblem:
         return [part.reshape(variable.shape) for part, variable in zip(parts, self.variables, strict=True)]
 
 
-def _check(problem: cp.Problem, variables: list[cp.Variable]) -> None:
+def _check_variables(variables: list[cp.Variable]) -> None:
     if not variables:
         raise InputError("the problem has no variable")
     if (size := sum(variable.size for variable in variables)) > MAX_PROBLEM_VARIABLES:
@@ -90,6 +94,9 @@ def _check(problem: cp.Problem, variables: list[cp.Variable]) -> None:
             if attribute in ("integer", "boolean"):
                 raise UnsupportedError(f"{variable.name()} is {attribute}, and an integer problem is not convex")
             raise UnsupportedError(f"{variable.name()} is declared {attribute}, which cannot be certified")
+
+
+def _check_expressions(problem: cp.Problem) -> None:
     for parameter in problem.parameters():
         if parameter.value is None:
             raise InputError(f"the parameter {parameter.name()} has no value")
@@ -116,8 +123,10 @@ def _bounds(variable: cp.Variable) -> tuple[Array, Array]:
 
 
 def _bound(given: Any, absent: float, variable: cp.Variable) -> Array:
-    """It is read as the same bound would be in a constraint."""
-    value: Any = absent if given is None else given.value if isinstance(given, cp.Expression) else given
+    """One bound for each entry of the variable, read as the same bound would be in a constraint."""
+    if given is None:
+        given = absent
+    value: Any = given.value if isinstance(given, cp.Expression) else given
     if value is None:
         raise InputError(f"a bound of {variable.name()} has no value")
     doubles = np.broadcast_to(value.toarray() if sparse.issparse(value) else value, variable.shape).astype(float)

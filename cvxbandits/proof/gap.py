@@ -9,14 +9,24 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb
 
-from cvxbandits.balls import ZERO, balls, greatest, is_finite, least, lower_ends, rounded_ends, upper_ends
+from cvxbandits.balls import (
+    INFINITY,
+    ZERO,
+    balls,
+    greatest,
+    is_finite,
+    least,
+    lower_ends,
+    rounded_ends,
+    unions,
+    upper_ends,
+)
 from cvxbandits.linear.elimination import solve
 from cvxbandits.linear.forms import Forms
 from cvxbandits.problem.terms.base import Outer, directions
 from cvxbandits.proof.program import Program
 from cvxbandits.validation import Array
 
-INFINITY = arb.pos_inf()
 _within = np.frompyfunc(lambda radius: arb(0, radius), 1, 1)
 
 
@@ -24,6 +34,7 @@ class Witness(NamedTuple):
     """A claim about the minimiser, in exact numbers. Nothing about it is assumed.
 
     point        near the minimiser, once the equations are solved for the variables in `basis`
+    basis        one variable for each equation
     multipliers  of the equations, and then of the curved constraints
     reach        the box's half-widths. A variable that was not asked for may have an infinite one.
     followers    one more variable for each curved constraint whose multiplier is positive, which it can be solved for
@@ -44,6 +55,7 @@ class Enclosure(NamedTuple):
 
 
 def enclose(program: Program, witness: Witness) -> Enclosure:
+    """Balls that hold every minimiser, if the witness proves any. The steps are numbered as in docs/proofs.md."""
     lower, upper, reach = program.lower, program.upper, np.where(program.fixed, ZERO, witness.reach)
     y, nu = np.split(witness.multipliers, [program.rows.count])
     is_limited = is_finite(reach)
@@ -60,7 +72,7 @@ def enclose(program: Program, witness: Witness) -> Enclosure:
         return Enclosure(None, [])
 
     # 2. With g and m the Lagrangian's slopes and least curvature, and s the slacks, a feasible x + d in the box has
-    #    f(x + d) − f(x) ≥ Σ (g d + ¼ m d²) + Σ ν (s(x + d) − s(x)) + Σ ¼ m d² + Σ ½ c (v·d)².
+    #    f(x + d) − f(x) ≥ Σ (g d + ¼ m d²) + Σ ν (s(x + d) − s(x)) + Σ ¼ m d² + Σ ½ k (v·d)².
     low, high = lower_ends(x - reach), upper_ends(x + reach)
     low, high = np.where(low > lower, low, lower), np.where(high < upper, high, upper)
     diagonal, outers = program.hessian_floor(low, high, nu)
@@ -84,7 +96,7 @@ def enclose(program: Program, witness: Witness) -> Enclosure:
     is_open = is_limited & ~program.fixed & ~(radii < reach)
     found: dict[int, arb] = {}
     if is_open.any():
-        box = np.frompyfunc(arb.union, 2, 1)(low, high)
+        box = unions(low, high)
         bands = _bands(program, gap, outers, box, nu, slacks)
         found = _through(*bands, np.where(is_open | ~is_limited, ZERO, _within(radii)), is_open, is_limited)
         radii[list(found)] = [ball.abs_upper() for ball in found.values()]
@@ -92,9 +104,8 @@ def enclose(program: Program, witness: Witness) -> Enclosure:
 
     # 5. Those limits are inside the box.
     if not (radii < reach)[is_limited & ~program.fixed].all():
-        return Enclosure(
-            None, [j for j in np.flatnonzero(is_open & ~is_curved & ~(radii < reach)).tolist() if j not in found]
-        )
+        unlimited = np.flatnonzero(is_open & ~is_curved & ~(radii < reach)).tolist()
+        return Enclosure(None, [j for j in unlimited if j not in found])
     return Enclosure(x + _within(np.where(is_limited, radii, INFINITY)), [])
 
 
@@ -121,9 +132,9 @@ def _through(bands: Forms, widths: Array, known: Array, is_open: Array, is_limit
 
 
 def _by_floors(rows: Forms, radii: Array, heights: Array) -> Array:
-    """If a row's variables without a radius all have one sign, each rises by no more than the others can give up.
+    """The radii, with those that follow from the floors. `heights` are the distances to the floors.
 
-    `heights` are the distances to the floors.
+    If a row's variables without a radius all have one sign, each rises by no more than the others can give up.
     """
     sizes, is_positive = abs(rows.entries), rows.entries > 0
     while (is_open := ~is_finite(radii)[rows.columns]).any():

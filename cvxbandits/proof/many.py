@@ -34,7 +34,7 @@ class Slopes:
             self.costs = self.costs - step.regularizer.gradient(step.anchor(DoubleBalls))  # type: ignore[arg-type]
 
     def at(self, x: Array) -> DoubleBalls:
-        """At a kink, the middle of the slopes on its two sides."""
+        """Each arm's slope at x. At a kink it is the middle of the slopes on the two sides."""
         return self._at(DoubleBalls(x), np.sign(x))
 
     def at_logarithm(self, log_x: Array) -> DoubleBalls:
@@ -73,7 +73,7 @@ def encloses_logarithms(slopes: Slopes, short: Claim, over: Claim, log_low: Arra
 
 
 def _has_common_bounds(slopes: Slopes) -> Array:
-    """A batch's bounds leave out those of a term that has no weight in some row, so are wrong for the others."""
+    """For each row, whether the batch's bounds are its own. They leave out a term with no weight in some row."""
     common = np.full(len(slopes.step.losses), True)
     for term in slopes.terms:
         weighted = np.broadcast_to(term.weight, slopes.step.losses.shape) > 0

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb, ctx
 
-from cvxbandits.balls import ZERO, around, balls, is_finite, rational
+from cvxbandits.balls import ZERO, around, balls, is_finite, rational, unions
 from cvxbandits.errors import InputError
 from cvxbandits.linear.elimination import solve
 from cvxbandits.linear.forms import Forms
@@ -19,8 +19,6 @@ from cvxbandits.problem.step_region import custom_terms, kinked_arms, region_of
 from cvxbandits.problem.terms import CustomRegularizer, Quadratic
 from cvxbandits.problem.terms.base import Curvature, like, total
 from cvxbandits.validation import Array
-
-_unions = np.frompyfunc(arb.union, 2, 1)
 
 
 class Objective(NamedTuple):
@@ -54,7 +52,7 @@ class Program:
         return Program(region_of(step), step)
 
     def at(self, x: Array, convert: Callable[[Any], Array] | None = None) -> Local:
-        """For numbers other than balls, `convert` turns the step's doubles into their kind."""
+        """The program at the point x. For numbers other than balls, `convert` turns doubles into their kind."""
         return Local(self, x, self._in_balls()[0] if convert is None else self._objective(convert))
 
     @cached_property
@@ -85,9 +83,9 @@ class Program:
         return x if len(values) == len(basis) == self.rows.count else None
 
     def hessian_floor(self, lower: Array, upper: Array, multipliers: Array) -> Curvature:
-        """Of f + Σ ν c for these multipliers ν ≥ 0, at all feasible points between `lower` and `upper`."""
+        """A lower bound on the Hessian of f + Σ ν c, for ν ≥ 0, at all feasible points between `lower` and `upper`."""
         parts = [term.hessian_floor(lower[: self.arms], upper[: self.arms]) for term in self.terms]
-        return self.at(_unions(lower, upper)).with_tape(parts, multipliers, floor=True)
+        return self.at(unions(lower, upper)).with_tape(parts, multipliers, floor=True)
 
     @cached_property
     def convex(self) -> bool:
@@ -100,7 +98,7 @@ class Program:
                 for j, entry in row.items():
                     upper[j] = min(upper[j], arb(-constant / rational(entry)).upper())
         parts = [term.hessian_floor(lower[: self.arms], upper[: self.arms]).diagonal for term in self.terms]
-        whole = self.at(_unions(lower, upper))
+        whole = self.at(unions(lower, upper))
         parts.append(whole.with_tape([], np.full(self.curved.count, ZERO), floor=True).diagonal[: self.arms])
         least = total(np.where((part > 0) | (part < 0), part, ZERO) for part in parts)  # no floor is a floor of 0
         return bool(((least >= 0) | self.fixed[: self.arms]).all())
@@ -135,14 +133,17 @@ class Local:
 
     @cached_property
     def value(self) -> arb:
-        """Of f."""
+        """The objective f."""
         program, (costs, weights) = self.program, self.objective
         parts: Any = self.tape.values(program.tape.outputs)[: len(weights)] * weights if len(weights) else []
         return costs.dot(self.x) + sum(term.value(self.p) for term in program.terms) + sum(parts)
 
     @property
     def is_feasible(self) -> bool:
-        """As far as the tape goes. An atom of fixed variables may be infinite, although no slope shows it."""
+        """Do the curved constraints hold, with every atom finite? The bounds and the equations are not tested.
+
+        An atom of fixed variables may be infinite, although no slope shows it.
+        """
         tape = self.program.tape
         return not tape.layers or bool(
             is_finite(self.tape.values(tape.outputs)).all() and (self.constraints <= 0).all()

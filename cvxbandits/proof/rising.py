@@ -16,7 +16,7 @@ from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms.base import total
 from cvxbandits.validation import Array
 
-WIDEST = 1e-6  # of θ; up to here (1 ± θ)⁻² is within 1 ± 3θ
+LARGEST_THETA = 1e-6  # of θ; up to here (1 ± θ)⁻² is within 1 ± 3θ
 
 
 class Answers(NamedTuple):
@@ -58,12 +58,12 @@ class Tangents(Slopes):
 
     def allow(self, theta: float) -> None:
         """Set how far from x the slopes will be asked for. Further away they are unknown."""
-        self._reach = self.x * arb(min(theta, WIDEST))
-        self._bends = self._curvatures * arb(1, 3 * min(theta, WIDEST))
+        self._reach = self.x * arb(min(theta, LARGEST_THETA))
+        self._curvature_balls = self._curvatures * arb(1, 3 * min(theta, LARGEST_THETA))
 
     def beyond(self, x: Array, side: int) -> Array:
         moves = x - self.x
-        return np.where(abs(moves) <= self._reach, self.at_x + moves * self._bends, arb.nan())
+        return np.where(abs(moves) <= self._reach, self.at_x + moves * self._curvature_balls, arb.nan())
 
 
 def enclose(slopes: Slopes, short: Answers, over: Answers) -> tuple[Array, Array] | None:
@@ -74,6 +74,7 @@ def enclose(slopes: Slopes, short: Answers, over: Answers) -> tuple[Array, Array
 
 
 def _brackets(domain: Any, short: Answers, over: Answers) -> bool:
+    """Does `short` use at most the total or the radius, and `over` at least? A box needs multipliers of 0."""
     with precision(ctx.prec + EXACT_BITS):
         if isinstance(domain, Simplex):
             return bool(short.high.sum() <= domain.total <= over.low.sum())
@@ -86,7 +87,7 @@ def _brackets(domain: Any, short: Answers, over: Answers) -> bool:
 
 
 def _hold(slopes: Slopes, claims: list[Answers]) -> bool:
-    """Is each end on its bound, or else is the slope just beyond it uphill?"""
+    """Is each end on its bound, or else is the slope just beyond it past the multiplier's?"""
     lower, upper = map(balls, slopes.step.bounds())
     for multiplier, low, high in claims:
         if not ((lower <= low) & (low <= high) & (high <= upper)).all():

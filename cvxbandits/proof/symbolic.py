@@ -13,6 +13,9 @@ from cvxbandits.errors import ProofError
 
 Monomial = frozenset[tuple[Hashable, int]]
 ONE: Monomial = frozenset()
+# Both only limit the work. What is past them stays a symbol, which can lose a proof but not make a wrong one.
+LARGEST_POWER = 64  # of a fraction that is multiplied out
+FACTOR_BITS = 28  # of the primes that are looked for in the argument of a logarithm
 
 
 class Symbolic:
@@ -68,7 +71,7 @@ class Symbolic:
 
     def __pow__(self, exponent: Any) -> Symbolic:
         value, power = self.rational, Symbolic(exponent).rational
-        if value and power is not None and power.denominator == 1 and abs(power) <= 64:
+        if value and power is not None and power.denominator == 1 and abs(power) <= LARGEST_POWER:
             return Symbolic(value ** int(power))
         if value == 1 or (value == 0 and power is not None and power > 0):
             return self
@@ -80,7 +83,7 @@ class Symbolic:
             return Symbolic.symbol("log", self)
         result = Symbolic(0)
         for whole, sign in [(value.numerator, 1), (value.denominator, -1)]:
-            for factor, count in fmpz(whole).factor_smooth(bits=28):
+            for factor, count in fmpz(whole).factor_smooth(bits=FACTOR_BITS):
                 result += Symbolic.symbol("log", int(factor)) * (sign * count)
         return result
 

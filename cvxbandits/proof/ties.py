@@ -46,6 +46,7 @@ def by_equations(
 def _by_row(
     program: Program, row: dict[int, fmpq], enclosure: Array, is_twin: Array, pinned: Array, low: float, high: float
 ) -> float | None:
+    """The double that the twins round to, if this equation puts them halfway between `low` and `high`, or None."""
     weight, rest, leanings = fmpq(0), -row.pop(CONSTANT, fmpq(0)), set()
     for j, coefficient in row.items():
         if is_twin[j]:
@@ -60,7 +61,9 @@ def _by_row(
     halfway = (rational(low) + rational(high)) / 2
     if rest != weight * halfway or len(leanings) > 1 or np.nextafter(low, np.inf) != high:
         return None
-    return (high if leanings.pop() else low) if leanings else nearest_double(halfway)
+    if not leanings:
+        return nearest_double(halfway)
+    return high if leanings.pop() else low
 
 
 def _twins(program: Program) -> Array:
@@ -74,12 +77,12 @@ def _twins(program: Program) -> Array:
     return np.unique(columns, axis=1, return_inverse=True)[1].ravel()
 
 
-def by_exact_point(program: Program, basis: Array, enclosure: Array, guess: list[fmpq | None], pushes: Array) -> Array:
+def by_exact_point(program: Program, basis: Array, enclosure: Array, guess: list[fmpq | None], duals: Array) -> Array:
     """Each arm's double if a `guess` at some variables meets their optimality conditions exactly, and else NaN.
 
     A variable without a guess is a symbol, which stands for its value in a minimiser. If the conditions hold whatever
-    that is, then putting the guesses into that minimiser gives another. `pushes` are exact numbers that say how hard
-    the bounds push on the basic variables.
+    that is, then putting the guesses into that minimiser gives another. `duals` are exact numbers, which are
+    taken as the multipliers of the basic variables' bounds.
     """
     nothing, form = np.full(program.arms, np.nan), program.form
     guess = [
@@ -98,7 +101,7 @@ def by_exact_point(program: Program, basis: Array, enclosure: Array, guess: list
     if not (inside | ((program.lower < near) & (near < program.upper))).all() or not local.is_feasible:
         return nothing
 
-    slopes = _reduced(program, basis, local.gradient(no_multipliers), pushes)
+    slopes = _reduced(program, basis, local.gradient(no_multipliers), duals)
     is_held = is_exact & (((point == form.lower) & (slopes > 0)) | ((point == form.upper) & (slopes < 0)))
     others = (is_exact | is_basic) & ~is_held & ~program.fixed
     # A symbol stands for a number only where the gradient exists. The test also spares most symbolic work.
@@ -108,13 +111,13 @@ def by_exact_point(program: Program, basis: Array, enclosure: Array, guess: list
         gradient = program.at(x, symbolic).gradient(symbolic(no_multipliers))
     except ProofError:  # the sign of a symbol is needed
         return nothing
-    if not (_reduced(program, basis, gradient, symbolic(pushes))[others] == 0).all():
+    if not (_reduced(program, basis, gradient, symbolic(duals))[others] == 0).all():
         return nothing
     return np.where(is_exact, point.astype(float) + 0.0, np.nan)[: program.arms]
 
 
-def _reduced(program: Program, basis: Array, gradient: Array, pushes: Array) -> Array:
-    """The gradient plus the multiples of the equations that make it the `pushes` at the basic variables."""
-    slopes = program.rows.add_gradient(stationary(program.rows, basis, gradient - pushes), gradient)  # type: ignore[arg-type]
-    slopes[basis] = pushes[basis]
+def _reduced(program: Program, basis: Array, gradient: Array, duals: Array) -> Array:
+    """The gradient plus the multiples of the equations that make it the `duals` at the basic variables."""
+    slopes = program.rows.add_gradient(stationary(program.rows, basis, gradient - duals), gradient)  # type: ignore[arg-type]
+    slopes[basis] = duals[basis]
     return slopes

@@ -17,7 +17,7 @@ from cvxbandits.solvers.rounded import Proof
 from cvxbandits.solvers.witness import LEAST_ROOM
 from cvxbandits.validation import Array
 
-FLAT_BITS = 2000  # at this accuracy even a push or a curvature of 5e-324 would show
+FLAT_BITS = 2000  # at this accuracy even a slope or a curvature of 5e-324 would show
 FLAT_STEPS = 100  # without curvature Newton's method gains only a bit or two a step, and would take too long
 TIE_BITS = 4000  # an entry that this accuracy cannot round is taken for a tie
 ZERO_BITS = 1200  # an enclosure at less precision is too wide to round to 0
@@ -28,7 +28,7 @@ Deepest = Callable[[], Array]  # a point that is well inside the curved constrai
 
 
 def by_newton(program: Program, start: Array, names: Names) -> Proof | None:
-    """Call this and the next inside `precision`."""
+    """The proof from Newton's method, or None if it finds none. Call it inside `precision`."""
     if (proof := _without_choice(program)) is not None:
         return proof
     flat: list[int] = []
@@ -42,7 +42,7 @@ def by_newton(program: Program, start: Array, names: Names) -> Proof | None:
 
 
 def by_interior_point(program: Program, start: Array, names: Names, deepest: Deepest) -> Proof:
-    """Offer the iterates to the gap argument. If it rounds none, raise with the last reason."""
+    """The proof from the interior-point method, or an error with the last reason. Call it inside `precision`."""
     if (proof := _without_choice(program)) is not None:
         return proof
     reason, flat_since = "the problem is degenerate, and the proof accepts no point", np.inf
@@ -84,7 +84,7 @@ def _not_unique(where: str) -> str:
 
 
 def _without_choice(program: Program) -> Proof | None:
-    """The domain's only point, if it has just one."""
+    """The domain's only point, if it has just one. It raises first if the program is not convex."""
     if not program.convex:
         raise InputError(
             "matrix: its rounded entries make it slightly indefinite, and no other term makes up for that on every "
@@ -106,6 +106,7 @@ def _proof(program: Program, witness: gap.Witness, enclosure: Array, p: Array) -
 
 
 def _rounded(program: Program, enclosure: Array, witness: gap.Witness) -> Array | None:
+    """The correctly rounded arms, or None. It tries the enclosure, then pinning, then the two arguments for ties."""
     low, high = gap.rounded(program, enclosure)
     if (low == high).all():
         return high
@@ -122,6 +123,7 @@ def _rounded(program: Program, enclosure: Array, witness: gap.Witness) -> Array 
 
 
 def _by_guessing(program: Program, witness: gap.Witness, enclosure: Array, undecided: Array) -> Array:
+    """Each arm's double if fractions guessed from the enclosure are shown to be optimal, and else NaN."""
     lower, upper, is_limited = program.form.lower, program.form.upper, is_finite(enclosure)
     if any(_simplest(enclosure[j], lower[j], upper[j]) is None for j in undecided):
         return np.full(program.arms, np.nan)
@@ -130,7 +132,7 @@ def _by_guessing(program: Program, witness: gap.Witness, enclosure: Array, undec
     slopes = program.rows.add_gradient(y, program.at(witness.point).gradient(nu))
     on_bound = is_limited & is_finite(slopes) & ~((program.lower < enclosure) & (enclosure < program.upper))
     is_pressed = on_bound & (abs(slopes) > witness.reach)
-    # A push is only known roughly, so as few of the pressed variables as can be are basic.
+    # A bound's multiplier is only known roughly, so as few of the pressed variables as can be are basic.
     room = np.where(program.fixed, 0.0, np.where(is_pressed, LEAST_ROOM, np.where(on_bound, np.sqrt(LEAST_ROOM), 1.0)))
     basis = roomy_basis(program.rows.matrix(program.size), room)
     return ties.by_exact_point(

@@ -1,7 +1,7 @@
 """From a point near the minimiser to the correctly rounded minimiser.
 
 The routes propose witnesses, from the quickest to the most general, until a proof accepts one. Every answer that leaves
-this module was returned by `cvxbandits.proof`.
+this module is the domain's only point, or the rounding of an enclosure from `cvxbandits.proof`.
 """
 
 from collections.abc import Callable, Iterator
@@ -28,7 +28,7 @@ UNPROVED = "for the unproved conic answer, solve with certify=False"
 def check_size(step: Step) -> None:
     dense = any(isinstance(term, Quadratic) for term in step.penalty.terms)
     if step.arms > (most := MAX_ORACLE_MATRIX_ARMS if dense else MAX_ORACLE_ARMS):
-        beside = " with a quadratic term" * dense
+        beside = " with a quadratic term" if dense else ""
         raise UnsupportedError(f"losses: the oracle takes up to {most:,} arms{beside}, got {step.arms:,}")
 
 
@@ -41,7 +41,7 @@ def prove(step: Step, start: Array) -> Proof:
 
 
 def prove_as_used(step: Step, start: Array) -> tuple[Step, Proof]:
-    """The same, with the step that the proof is about. That may lack some of a polytope's rows."""
+    """The step that the proof is about, which may lack some of a polytope's rows, and the proof as from `prove`."""
     if not isinstance(polytope := step.domain, Polytope):
         return step, _by_first_route(step, start)
 
@@ -86,7 +86,7 @@ def enclosures(step: Step, start: Array) -> Iterator[Array]:
 
 
 def _within_floors(step: Step, enclosure: Array) -> Array:
-    """An arm that cannot be negative gets a ball that is not, so that roots and powers of it are defined."""
+    """The enclosure without its negative part in arms that cannot be negative, so that roots of it are defined."""
     return np.where(step.bounds()[0] >= 0, [ball.nonnegative_part() for ball in enclosure], enclosure)
 
 
@@ -100,6 +100,7 @@ def first_precision(step: Step) -> int:
 
 
 def deepest(step: Step) -> Array:
+    """A point of the step's domain that is well inside its curved constraints."""
     from cvxbandits.problem.step_region import EMPTY
     from cvxbandits.problem.textbook import restrictions
     from cvxbandits.solvers.conic.deepest import deepest_point
@@ -108,6 +109,7 @@ def deepest(step: Step) -> Array:
 
 
 def _by_first_route(step: Step, start: Array) -> Proof:
+    """The first proof that is found. The one multiplier is tried first in doubles, and is among `ROUTES` in balls."""
     with np.errstate(all="ignore"):
         if (proof := multiplier.in_doubles(step, start)) is not None:
             return proof

@@ -7,7 +7,7 @@ from cvxbandits.validation import Array
 
 
 def lifted(program: Program, p: Array) -> tuple[Array, Array]:
-    """The point, within its bounds, and a typical size for each variable."""
+    """The point p with its maxima and slacks filled in, within its bounds, and a typical size for each variable."""
     region, form = program.region, program.form
     lower, upper = form.lower.astype(float), form.upper.astype(float)
     x, kinks = np.zeros(program.size), region.first_kink + np.arange(len(region.kinks))

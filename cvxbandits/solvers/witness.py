@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb
 
-from cvxbandits.balls import ZERO, balls, is_finite, midpoints
+from cvxbandits.balls import INFINITY, ZERO, balls, is_finite, midpoints
 from cvxbandits.linear.forms import Forms
 from cvxbandits.linear.presolve.basis import roomy_basis
-from cvxbandits.proof.gap import INFINITY, Witness
+from cvxbandits.proof.gap import Witness
 from cvxbandits.proof.program import Program
 from cvxbandits.validation import Array
 
-UNDERFLOW = arb(2) ** -1080  # all that is smaller rounds to 0
+ROUNDS_TO_ZERO = arb(2) ** -1080  # as does all that is smaller
 STEEP_REACH = 2.0**-20  # of a steep variable's value, over which its curvature hardly changes
 LEAST_ROOM = 1e-8  # of the scale. Smaller rooms keep their order, but stay above the rounding of doubles.
 
@@ -28,7 +28,7 @@ class Iterate(NamedTuple):
 
 
 def witness_at(program: Program, iterate: Iterate, basis: Array | None = None) -> Witness:
-    """The error in x is about the square root of that in the objective, so the box is safely wider."""
+    """The witness at an iterate. Its box is safely wider than the error in x, which is about √(that in f)."""
     x, accuracy, scales = iterate.x, iterate.accuracy, iterate.scales
     local = program.at(x)
     normals = local.normals.map(lambda entries: np.where(is_finite(entries), entries, ZERO))
@@ -43,7 +43,7 @@ def witness_at(program: Program, iterate: Iterate, basis: Array | None = None) -
 
     reach, steep = balls(scales) * arb(2) ** (-accuracy // 4), program.steep
     reach[steep] = np.minimum(
-        reach[steep], np.where(x[steep] > UNDERFLOW, midpoints(x[steep] * STEEP_REACH), UNDERFLOW)
+        reach[steep], np.where(x[steep] > ROUNDS_TO_ZERO, midpoints(x[steep] * STEEP_REACH), ROUNDS_TO_ZERO)
     )
     if program.size > program.arms:
         is_idle = program.rows.add_gradient(y, local.gradient(nu)) == 0
@@ -60,10 +60,10 @@ def witness_at(program: Program, iterate: Iterate, basis: Array | None = None) -
 
 
 def _rooms(program: Program, x: Array, scales: Array) -> Array:
-    """Each variable's distance to its nearer bound, in doubles."""
+    """Each variable's distance to its nearer bound, in doubles. Those below `LEAST_ROOM` keep only their order."""
     distances = midpoints(np.minimum(x - program.lower, program.upper - x))
     rooms = np.minimum(distances.astype(float) / scales, 1.0)
     small = (rooms < LEAST_ROOM) & (distances > 0)
     depths = np.log(distances[small] / scales[small]).astype(float)
     rooms[small] = LEAST_ROOM * np.log(LEAST_ROOM) / depths
-    return np.maximum(rooms, LEAST_ROOM**2) * scales * ~program.fixed
+    return np.where(program.fixed, 0.0, np.maximum(rooms, LEAST_ROOM**2) * scales)

@@ -53,6 +53,7 @@ def added(forms: Forms, members: Array) -> Forms:
 
 
 def _values(forms: Forms) -> Array:
+    """The value of each form. It raises unless they are constants."""
     if forms.linear.entries.size:
         raise UnsupportedError("a product or quotient of two terms that both vary cannot be certified")
     values = np.full(forms.count, fmpq(0))
@@ -128,6 +129,7 @@ def _by_unit_vectors(node: Any, arguments: list[Forms]) -> Forms:
 
 
 def _promised(node: Any, arguments: list[Forms]) -> Forms:
+    """The argument of a wrapper that promises a sign. It raises unless that can be seen to hold."""
     (forms,), sign = arguments, 1 if isinstance(node, nonneg_wrap) else -1
     if forms.linear.entries.size or (forms.entries * sign < 0).any():
         raise UnsupportedError(f"convexity rests on {type(node).__name__}, whose promise is not known to hold")

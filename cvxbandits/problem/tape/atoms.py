@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb
 
-from cvxbandits.balls import greatest, least, lower_ends, power, upper_ends
+from cvxbandits.balls import greatest, greatest_sizes, least, least_sizes, lower_ends, power, upper_ends
 from cvxbandits.errors import InputError
 from cvxbandits.problem.squares import split
 from cvxbandits.problem.terms.base import like
 from cvxbandits.validation import Array
 
-_least_sizes, _greatest_sizes = np.frompyfunc(arb.abs_lower, 1, 1), np.frompyfunc(arb.abs_upper, 1, 1)
+NO_ARGUMENT, FIRST_ARGUMENT, SECOND_ARGUMENT, ALL_ARGUMENTS = slice(0), slice(1), slice(1, 2), slice(None)
 
 
 class Pieces(NamedTuple):
@@ -54,7 +54,7 @@ def _zero_at_zero(z: Array, values: Array) -> Array:
 
 class Atom(ABC):
     steep = False  # does the derivative in the first argument grow without bound at 0?
-    restricted: Any = slice(0)  # an index of the arguments that may not be negative
+    restricted: Any = NO_ARGUMENT  # an index of the arguments that may not be negative
 
     @abstractmethod
     def value(self, z: Array) -> Array: ...
@@ -66,7 +66,7 @@ class Atom(ABC):
     def hessian(self, z: Array) -> list[Pieces]: ...
 
     def floor(self, z: Array) -> list[Pieces]:
-        """The default suits a function of one argument whose curvature falls as that grows."""
+        """A floor under the Hessian. This one suits an atom of one argument whose curvature falls as that grows."""
         return [pieces._replace(sizes=abs(pieces.sizes)) for pieces in self.hessian(upper_ends(z))]
 
     @property
@@ -77,7 +77,7 @@ class Atom(ABC):
 
 class Log(Atom):
     steep = True
-    restricted = slice(1)
+    restricted = FIRST_ARGUMENT
 
     def value(self, z: Array) -> Array:
         return np.log(z[0])
@@ -93,7 +93,7 @@ class Entropy(Atom):
     """−z ln z."""
 
     steep = True
-    restricted = slice(1)
+    restricted = FIRST_ARGUMENT
 
     def value(self, z: Array) -> Array:
         return _zero_at_zero(z[0], -z[0] * np.log(z[0]))
@@ -129,7 +129,7 @@ class Power(Atom):
 
     @property
     def restricted(self) -> slice:  # type: ignore[override]
-        return slice(0 if self.even else 1)
+        return NO_ARGUMENT if self.even else FIRST_ARGUMENT
 
     def value(self, z: Array) -> Array:
         return power(z[0], self.exponent)
@@ -141,7 +141,7 @@ class Power(Atom):
         return [Pieces(power(z, self.exponent - 2) * like(z, self.exponent * (self.exponent - 1)))]
 
     def floor(self, z: Array) -> list[Pieces]:
-        return super().floor(z) if self.exponent < 2 else self.hessian(_least_sizes(z))
+        return super().floor(z) if self.exponent < 2 else self.hessian(least_sizes(z))
 
 
 class Huber(Atom):
@@ -170,7 +170,7 @@ class RelativeEntropy(Atom):
     """x ln(x/y)."""
 
     steep = True
-    restricted = slice(2)
+    restricted = ALL_ARGUMENTS
 
     def value(self, z: Array) -> Array:
         x, y = z
@@ -195,7 +195,7 @@ class RelativeEntropy(Atom):
 class SquareOver(Atom):
     """x²/y, for y > 0."""
 
-    restricted = slice(1, 2)
+    restricted = SECOND_ARGUMENT
 
     def value(self, z: Array) -> Array:
         x, y = z
@@ -225,7 +225,7 @@ class LogSumExp(Atom):
         return [Pieces(shares), _along(np.full(z.shape[1], like(z, -1.0)), shares)]
 
     def floor(self, z: Array) -> list[Pieces]:
-        """With π the partials, the Hessian is Σ_{i<j} π_i π_j (d_i − d_j)². The pairs with the largest π are kept."""
+        """Of the Hessian Σ_{i<j} π_i π_j (d_i − d_j)², with π the partials, the pairs that hold the largest π."""
         shares, pivots = self.partials(z), z.astype(float).argmax(axis=0)
         return [_against(pivots, shares * shares[pivots, np.arange(len(pivots))], np.full(z.shape, arb(1)))]
 
@@ -238,7 +238,7 @@ class Norm(Atom):
 
     @property
     def restricted(self) -> slice:  # type: ignore[override]
-        return slice(None if self.exponent < 1 else 0)
+        return ALL_ARGUMENTS if self.exponent < 1 else NO_ARGUMENT
 
     def value(self, z: Array) -> Array:
         return power(power(abs(z), self.exponent).sum(axis=0), 1 / self.exponent)
@@ -256,12 +256,12 @@ class Norm(Atom):
         return [Pieces(power(abs(z / norm), self.exponent - 2) * scale), _along(-scale, self.partials(z))]
 
     def floor(self, z: Array) -> list[Pieces]:
-        """With u = z/‖z‖, the Hessian is (a − 1)/‖z‖ Σ_{i<j} |u_i|^(a−2) |u_j|^a (d_i − d_j z_i/z_j)².
+        """The pairs of the Hessian that hold the largest entry.
 
-        The pairs with the largest entry are kept.
+        With u = z/‖z‖, the Hessian is (a − 1)/‖z‖ Σ_{i<j} |u_i|^(a−2) |u_j|^a (d_i − d_j z_i/z_j)².
         """
         norm, pivots = self.value(z), abs(z.astype(float)).argmax(axis=0)
-        largest, flattest = z[pivots, np.arange(len(pivots))], _greatest_sizes if self.exponent < 2 else _least_sizes
+        largest, flattest = z[pivots, np.arange(len(pivots))], greatest_sizes if self.exponent < 2 else least_sizes
         scale = like(z, abs(self.exponent - 1)) / norm * power(abs(largest) / norm, self.exponent)
         return [_against(pivots, power(flattest(z / norm), self.exponent - 2) * scale, z / largest)]
 

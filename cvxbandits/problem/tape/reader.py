@@ -50,7 +50,7 @@ def written_exponent(node: Any) -> Fraction:
 
 
 def require_convexity(node: Power) -> None:
-    """For most powers above 1 cvxpy's rules take the base to be positive, and do not see to it that it is."""
+    """Raise if the base of a power above 1 may have the wrong sign. cvxpy's rules assume the right one."""
     (base,) = node.args
     if written_exponent(node) > 1 and written_exponent(node) != 2 and not (base.is_affine() or base.is_nonneg()):
         is_even = written_exponent(node) % 2 == 0
@@ -121,6 +121,7 @@ class Reader:
         return self.apply(atom, argument[groups(node, node.args[0].shape).ravel()], node.size)
 
     def absolute(self, source: Any, forms: Forms) -> Forms:
+        """The absolute value of each form. `source` is their expression, whose sign may be known."""
         if source.is_nonneg() or source.is_nonpos():
             return forms if source.is_nonneg() else -forms
         return self.apply(atoms.Largest(), _interleaved(forms, -forms), forms.count)
@@ -164,7 +165,7 @@ def _constant(node: Any, read: Callable[[Array], Array]) -> Forms:
 
 
 def _exponent(node: Any, used: Any) -> Fraction:
-    """cvxpy's rules went by the fraction that it `used`, so that must be of the same kind as the written exponent."""
+    """The written exponent. cvxpy's rules went by the fraction that it `used`, so both must be of one kind."""
     written = written_exponent(node)
     if used != written and (used == 1 or used % 2 == 0):
         raise UnsupportedError(f"cvxpy takes the exponent {float(written)!r} for {used}; write it with approx=False")

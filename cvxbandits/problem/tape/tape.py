@@ -8,15 +8,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from flint import arb
 
-from cvxbandits.balls import lower_ends
+from cvxbandits.balls import least_sizes, lower_ends
 from cvxbandits.linear.forms import CONSTANT, Forms
 from cvxbandits.problem.tape.atoms import Atom, Pieces
 from cvxbandits.problem.terms.base import Curvature, Outer, like
 from cvxbandits.validation import Array
-
-_least_sizes = np.frompyfunc(arb.abs_lower, 1, 1)
 
 
 class Layer(NamedTuple):
@@ -36,10 +33,11 @@ class Layer(NamedTuple):
 
 
 class Tape:
-    """The `outputs` are affine forms in slots. The first `size` slots are the variables, and layers fill the others.
+    """Functions of a vector, as layers of atoms. The `outputs` are affine forms in slots.
 
-    The functions' domain is where none of the `margins` is negative. A margin is an argument that its atom restricts,
-    such as that of a logarithm. The formulas do not test them.
+    The first `size` slots are the variables, and layers fill the others. The functions' domain is where none of the
+    `margins` is negative. A margin is an argument that its atom restricts, such as that of a logarithm. The formulas do
+    not test them.
     """
 
     def __init__(self, size: int, layers: list[Layer], outputs: Forms, margins: Forms) -> None:
@@ -133,10 +131,10 @@ class Evaluation:
         return linear @ self._slopes if self.tape.is_curved(forms).any() else linear
 
     def curvature(self, weights: Array, floor: bool = False) -> Curvature:
-        """The Hessian is the sum, over the atoms, of the outputs' sensitivity to the atom times the atom's own.
+        """The Hessian, or with `floor` a lower bound on it over balls.
 
-        By cvxpy's rules each summand is positive semidefinite. So a `floor`, over balls, may bound them one by one, and
-        may leave out any.
+        It is the sum, over the atoms, of the outputs' sensitivity to the atom times the atom's own Hessian. By cvxpy's
+        rules each summand is positive semidefinite. So a lower bound may take them one by one, and may leave out any.
         """
         zero = like(self.x, 0.0)
         adjoints = (
@@ -146,9 +144,9 @@ class Evaluation:
         for layer, z in zip(self.tape.layers, self.arguments, strict=True):
             sensitivities, inner = adjoints[layer.slots], self.jacobian(layer.arguments)
             for pieces in layer.atom.floor(z) if floor else layer.atom.hessian(z):
-                sizes = pieces.sizes * (_least_sizes(sensitivities) if floor else sensitivities)
-                counts = sizes > zero if floor else ~((sensitivities == zero) | (sizes == zero))
-                sizes, directions = _directions(layer, pieces._replace(sizes=sizes), counts, inner)
+                sizes = pieces.sizes * (least_sizes(sensitivities) if floor else sensitivities)
+                is_kept = sizes > zero if floor else ~((sensitivities == zero) | (sizes == zero))
+                sizes, directions = _directions(layer, pieces._replace(sizes=sizes), is_kept, inner)
                 alone = directions.is_alone
                 single = directions.where(alone)
                 parts = sizes[single.rows] * single.entries * single.entries
@@ -193,18 +191,17 @@ def _last_first(array: Array, turns: int) -> Array:
     return array.transpose([(axis - turns) % array.ndim for axis in range(array.ndim)])
 
 
-def _directions(layer: Layer, pieces: Pieces, counts: Array, inner: Forms) -> tuple[Array, Forms]:
-    """The size of each piece that `counts`, and its direction in the variables. `inner` is the Jacobian."""
+def _directions(layer: Layer, pieces: Pieces, is_kept: Array, inner: Forms) -> tuple[Array, Forms]:
+    """The size of each piece that is kept, and its direction in the variables. `inner` is the Jacobian."""
     sizes = pieces.sizes
     if pieces.places is None:
-        return sizes.T.ravel(), inner if counts.all() else inner.where(counts.T.ravel()[inner.rows])
+        return sizes.T.ravel(), inner if is_kept.all() else inner.where(is_kept.T.ravel()[inner.rows])
     places, entries, _ = np.broadcast_arrays(pieces.places, pieces.entries, sizes[:, None])
-    piece, application = np.nonzero(counts)
+    piece, application = np.nonzero(is_kept)
     forms = layer.places[places[piece, :, application], application[:, None]]
     rows = np.repeat(np.arange(len(piece)), forms.shape[1])
-    return sizes[piece, application], Forms(
-        len(piece), rows, forms.ravel(), entries[piece, :, application].ravel()
-    ) @ inner
+    in_arguments = Forms(len(piece), rows, forms.ravel(), entries[piece, :, application].ravel())
+    return sizes[piece, application], in_arguments @ inner
 
 
 def renumbering(numbers: Array) -> Callable[[Forms], Forms]:

@@ -1,1 +1,1 @@
-"""Pose a step as well-scaled cones, and run a conic solver on them."""
+"""Pose a step as a well-scaled cvxpy problem, run a conic solver on it, and compare that with the proved point."""

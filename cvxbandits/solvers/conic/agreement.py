@@ -31,17 +31,17 @@ from cvxbandits.solvers.interior.feasible import feasible_near
 from cvxbandits.solvers.search import first_precision
 from cvxbandits.validation import Array
 
-ROUNDING = 1e-11  # relative: room for cvxpy's own arithmetic in doubles, on up to 100,000 arms
+CVXPY_ROUNDING = 1e-11  # relative: room for cvxpy's own arithmetic in doubles, on up to 100,000 arms
 FAULT = "this is a fault in cvxbandits, so no answer is given"
 
 
 def confirm_custom_terms(step: Step, p: Array) -> None:
-    """p must lie in each term's domain by cvxpy's account, and our value of the term must be cvxpy's."""
+    """Raise unless p is in the domain that cvxpy gives each custom term, and our value of the term is cvxpy's."""
     for term in custom_terms(step):
         reading = term.reading(step.arms)
         for limit in _limits(reading):
             excess, largest = by_cvxpy(limit, {id(reading.p): p})
-            if (outside := excess.max() / (largest or 1)) > ROUNDING:
+            if (outside := excess.max() / (largest or 1)) > CVXPY_ROUNDING:
                 raise ProofError(f"the proved point is outside the custom term's domain, by {outside:.3g}; {FAULT}")
         points = [p]
         if not p.all():  # the term may be singular there, or an arm may add nothing to it
@@ -51,20 +51,25 @@ def confirm_custom_terms(step: Step, p: Array) -> None:
 
 
 def confirm_power_laws(step: Step, p: Array) -> None:
-    """A second solve rescales these terms around p, where a wrong expression would no longer move the answer."""
+    """Raise unless our value of each `Separable` term is cvxpy's.
+
+    A second solve rescales these terms around p, where a wrong expression would no longer move the answer.
+    """
     for term in (term for term in step.penalty.terms if isinstance(term, Separable)):
         variable = cp.Variable(step.arms)
         theirs, largest = by_cvxpy(term.expression(variable), {id(variable): p})
-        if abs((ours := term.value(p)) - theirs.item()) > ROUNDING * max(largest, np.max(term.weight) * largest):
+        if abs((ours := term.value(p)) - theirs.item()) > CVXPY_ROUNDING * max(largest, np.max(term.weight) * largest):
             raise ProofError(f"{term.name} has the value {ours!r}, where cvxpy has {theirs.item()!r}; {FAULT}")
 
 
 def confirm_problem(whole: WholeProblem, p: Array) -> None:
-    """p must meet each constraint by cvxpy's account, and our value of the objective must be cvxpy's."""
+    """Raise unless p meets each piecewise-linear constraint, and our value of the objective is cvxpy's."""
     problem, known = whole.problem, dict(zip(map(id, whole.variables), whole.split(p), strict=True))
     for number, constraint in enumerate(problem.constraints):
         excess, largest = violation(constraint, known)
-        if excess > ROUNDING * largest * len(p) and constraint.expr.is_pwl():  # rounding p can move a steep atom far
+        if (
+            excess > CVXPY_ROUNDING * largest * len(p) and constraint.expr.is_pwl()
+        ):  # rounding p can move a steep atom far
             raise ProofError(f"the proved point misses constraints[{number}] by {excess:.3g}; {FAULT}")
     value, largest = by_cvxpy(problem.objective.expr, known)
     sign = -1 if isinstance(problem.objective, cp.Maximize) else 1
@@ -80,13 +85,13 @@ def violation(constraint: cp.Constraint, known: dict[int, Any]) -> tuple[float, 
 
 
 def _confirm_value(what: str, tape: Tape, p: Array, theirs: Array, largest: float) -> None:
-    """Of the tape's first output. If doubles disagree, balls show whether the rounding of p could explain it."""
+    """Raise unless the tape's first output at p is `theirs`, to within what the rounding of p could explain."""
     value = theirs.item()
-    if not np.isfinite(value) or abs(tape.at(p).values(tape.outputs)[0] - value) <= ROUNDING * largest:
+    if not np.isfinite(value) or abs(tape.at(p).values(tape.outputs)[0] - value) <= CVXPY_ROUNDING * largest:
         return
     with precision(64):
-        ours = tape.at(np.array([arb(x, ROUNDING * abs(x)) for x in p.tolist()])).values(tape.outputs)[0]
-        if abs(ours - value) > ROUNDING * largest:  # false if ours is not finite
+        ours = tape.at(np.array([arb(x, CVXPY_ROUNDING * abs(x)) for x in p.tolist()])).values(tape.outputs)[0]
+        if abs(ours - value) > CVXPY_ROUNDING * largest:  # false if ours is not finite
             raise ProofError(f"{what} was read as having the value {float(ours)!r}, where cvxpy has {value!r}; {FAULT}")
 
 
@@ -108,7 +113,10 @@ def by_cvxpy(expression: cp.Expression, known: dict[int, Any]) -> tuple[Array, f
 
 @lru_cache(maxsize=32)
 def _limits(reading: Reading) -> Sequence[cp.Expression]:
-    """What may not be positive. cvxpy lists the base of a power such as x⁶ too, but does not restrict it."""
+    """The expressions that the term's domain keeps from being positive.
+
+    cvxpy lists the base of an even power too. But a term's powers are read with `approx=False`, which leaves it free.
+    """
     limits: list[cp.Expression] = []
 
     def visit(node: Any, arguments: list[Any]) -> None:
@@ -121,7 +129,7 @@ def _limits(reading: Reading) -> Sequence[cp.Expression]:
 
 
 def confirm_none_better(step: Step, p: Array, rivals: list[Array]) -> None:
-    """No conic point may have a clearly lower objective than p.
+    """Raise if a conic point has a clearly lower objective than p.
 
     A conic point gains by being slightly infeasible, so it is first moved into the domain.
     """
@@ -137,7 +145,7 @@ def confirm_none_better(step: Step, p: Array, rivals: list[Array]) -> None:
     for x in (x[: step.arms].astype(float) for x in moved if x is not None):
         # A modelled term is exact where it is modelled, so each point gets a problem of its own.
         (ours, size), (theirs, other_size) = _objective(step, p), _objective(step, x)
-        if theirs < ours - ROUNDING * (size + other_size):
+        if theirs < ours - CVXPY_ROUNDING * (size + other_size):
             values = f"{theirs!r}, below the proved point's {ours!r}"
             raise ProofError(f"the conic solver found a point with the objective {values}; {FAULT}")
 

@@ -11,7 +11,7 @@ CLEARLY = 1e-6  # further below 0 than the solvers' tolerances
 
 
 def deepest_point(variables: list[cp.Variable], constraints: list[cp.Constraint], empty: str) -> Array:
-    """The entries of the variables, one after another. `empty` begins the message if there is no such point."""
+    """The deepest point, with one variable's entries after another's. `empty` begins the message if there is none."""
     depth = cp.Variable()
     deepened = [depth <= 1]
     for constraint in (constraint for constraint in constraints if constraint.is_dcp()):

@@ -36,7 +36,8 @@ class Posing(NamedTuple):
         values = {} if span is None else {"base": base, "span": span, "x_base": base / size, "x_span": span / size}
         for position, term in enumerate(self.step.penalty.terms):
             if self._is_rescaled(term):  # w f(s x) = w s^q f(x), and entropy also gains w s x ln s
-                costs = costs + (term.q == 1) * term.weight * np.log(size)
+                if term.q == 1:
+                    costs = costs + term.weight * np.log(size)
                 term = term.reweighted(np.maximum(term.weight * size**term.q, SMALLEST**2))
             weight = term.model_weights(self.model) if isinstance(term, TsallisShannon) else _varying_weight(term)
             values[f"weight_{position}"] = weight / unit

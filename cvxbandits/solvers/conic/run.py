@@ -25,8 +25,8 @@ from cvxbandits.solvers.rough import middle
 from cvxbandits.validation import Array, choice
 
 SOLVERS = ("CLARABEL", "SCS", "ECOS")
-MOST_MODELS = 40
-MODELS_AGREE = 1e-4
+MOST_MODELS = 40  # of a Tsallis–Shannon term; the last one's answer is then taken, since it is only a start
+MODELS_AGREE = 1e-4  # in p: about the accuracy of a conic solver
 
 # Refinement supplies the last digits, so Clarabel first runs for speed, and again with care if it stalls.
 _QUICK = {
@@ -83,7 +83,7 @@ def solver_order(step: Step, solver: str | None) -> list[str]:
     if first == "ECOS":
         if not _installed("ECOS"):
             raise UnsupportedError("solver: ECOS is not installed; it comes with the extra `ecos`")
-        for row in islice(step.rows(), 1):  # it raises if an exponent needs a power cone
+        for row in islice(step.rows(), 1):  # posing the first raises if an exponent needs a power cone
             row = row.unmasked()[0]
             Posing(row, first_frame(row), middle(row), power_cones=False).problem()
     return [first, *(other for other in SOLVERS if other != first)]
@@ -123,11 +123,11 @@ def _drift(term: TsallisShannon, model: Array, p: Array) -> float:
     """About how far the answer p would move if the term were modelled at p itself."""
     p = np.maximum(p, SMALLEST)
     masses, entropies = term.masses(p), term.entropies(p)
-    tilt = (masses / term.masses(model) - 1)[term.clique_of] * (
+    from_mass = (masses / term.masses(model) - 1)[term.clique_of] * (
         np.log(p / masses[term.clique_of]) + entropies[term.clique_of]
     )
-    lift = (entropies - term.entropies(model)) / (term.alpha + entropies)
-    return float((p * (np.abs(tilt) / 2 + 2 * np.abs(lift)[term.clique_of])).max())
+    from_entropy = (entropies - term.entropies(model)) / (term.alpha + entropies)
+    return float((p * (np.abs(from_mass) / 2 + 2 * np.abs(from_entropy)[term.clique_of])).max())
 
 
 def run(posing: Posing, solver: str, tolerance: float) -> Array:

@@ -13,9 +13,9 @@ from contextlib import suppress
 import numpy as np
 from flint import arb, ctx
 
-from cvxbandits.balls import ZERO, around, balls, bits, midpoints
+from cvxbandits.balls import INFINITY, ZERO, around, balls, bits, midpoints
 from cvxbandits.problem.terms.base import Curvature
-from cvxbandits.proof.gap import INFINITY, Witness
+from cvxbandits.proof.gap import Witness
 from cvxbandits.proof.program import Program
 from cvxbandits.solvers.kkt.conditions import Conditions, balances
 from cvxbandits.solvers.kkt.linear_system import LinearSystem, Singular

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from flint import arb
 
-from cvxbandits.balls import ZERO
-from cvxbandits.solvers.multiplier.roots import INFINITY, positive_root
+from cvxbandits.balls import INFINITY, ZERO
+from cvxbandits.solvers.multiplier.roots import positive_root
 
 ONE = arb(1)
 

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import arb, ctx
 
-from cvxbandits.balls import EXACT_BITS, ZERO, balls, precision
+from cvxbandits.balls import EXACT_BITS, INFINITY, ZERO, balls, precision
 from cvxbandits.errors import UNBOUNDED, InputError
 from cvxbandits.problem.domains import Ball, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import ComplementShannon, Separable
 from cvxbandits.proof.rising import Answers
 from cvxbandits.solvers.multiplier.arms import Answer, Arm
-from cvxbandits.solvers.multiplier.roots import INFINITY, positive_root
+from cvxbandits.solvers.multiplier.roots import positive_root
 from cvxbandits.validation import Array
 
 NEGLIGIBLE_BITS = 1200

@@ -5,7 +5,8 @@ from typing import Any
 
 from flint import arb, ctx
 
-INFINITY = arb.pos_inf()
+from cvxbandits.balls import INFINITY
+
 STRAIGHT = 1e-6  # below this relative change a straight step is as good as one along a power law
 MOST_ITERATIONS = 500  # only a safeguard: a root that is not yet accurate is refused by the proof
 
