@@ -9,6 +9,7 @@ import numpy as np
 from cvxbandits.validation import Array
 
 DOUBLE_ROUNDING = 1e-14  # relative: what a program in doubles may add to a p or a short sum, about 100 roundings
+LEAST_CHANCE = 1e-140  # an estimate that is divided by a smaller chance may overflow when it is squared and summed
 
 
 @dataclass(eq=False)

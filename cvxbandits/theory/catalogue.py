@@ -1,6 +1,5 @@
 """Which inequalities go with which learner, and what they read from inside it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,8 @@ from cvxbandits.validation import Array
 
 REDUCTIONS = (learners.LongTermMemory, learners.LongTermMemoryAdaptive)
 
-ON_ITERATES: list[tuple[Any, list[Callable[..., Inequality]]]] = [
+# A learner gets the inequalities of every row whose class it has.
+CATALOGUE: list[tuple[Any, list[Any]]] = [
     (
         learners.TsallisShannonFTRL,
         [
@@ -31,9 +31,6 @@ ON_ITERATES: list[tuple[Any, list[Callable[..., Inequality]]]] = [
         ],
     ),
     (FollowTheLeader, [ftrl.Lemma8, ftrl.Equation17, ftrl.Theorem3]),
-]
-
-OTHERS: list[tuple[Any, list[Callable[..., Inequality]]]] = [
     (learners.HedgeSecondOrder, [zheng.Proposition9]),
     (learners.FixedShareSecondOrder, [zheng.Proposition10]),
     (learners.HedgeMultiRate, [zheng.Proposition11]),
@@ -83,18 +80,19 @@ def is_textbook(learner: Any) -> bool:
 
 
 def inequalities_of(learner: Any, engine: str) -> list[Inequality]:
-    """Those of one of our rules do not apply to a subclass that has changed the rule."""
+    """The inequalities that are known for the learner. They do not apply if a subclass has changed our rule."""
     if not is_textbook(learner):
         return [baselines.StatedGuarantee(learner)]
     found: list[Inequality] = [baselines.ExplorationFloor(learner)] if exploration_share(learner) else []
     look_ahead = LookAhead(learner, engine)
-    for table, arguments in [(ON_ITERATES, (learner, look_ahead)), (OTHERS, (learner,))]:
-        for kinds, makers in table:
-            for kind in kinds if isinstance(kinds, tuple) else [kinds]:
-                if isinstance(learner, kind):
-                    changed = {} if kind in (FollowTheLeader, learners.Learner) else unchanged(learner, kind)
-                    found += [make(*arguments).assuming(changed) for make in makers]
-                    break
+    for kinds, inequalities in CATALOGUE:
+        if not isinstance(learner, kinds):
+            continue
+        kind = next(kind for kind in kinds if isinstance(learner, kind)) if isinstance(kinds, tuple) else kinds
+        changed = {} if kind in (FollowTheLeader, learners.Learner) else unchanged(learner, kind)
+        for make in inequalities:
+            inequality = make(learner, look_ahead) if issubclass(make, ftrl.OnIterates) else make(learner)
+            found.append(inequality.assuming(changed))
     return found
 
 

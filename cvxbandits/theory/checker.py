@@ -14,7 +14,7 @@ from cvxbandits.learners import Learner
 from cvxbandits.learners.feedback import check_chance
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.rounds import Rounds
-from cvxbandits.theory.block import DOUBLE_ROUNDING, Block
+from cvxbandits.theory.block import DOUBLE_ROUNDING, LEAST_CHANCE, Block
 from cvxbandits.theory.catalogue import inequalities_of, is_textbook, look_after, look_inside
 from cvxbandits.theory.inequality import Inequality, exploration_share
 from cvxbandits.theory.iterates import ENGINES
@@ -116,7 +116,7 @@ class Checker:
     def _with_possible_draws(self, rounds: Rounds) -> Array:
         """The recorded p, with a chance for each drawn arm that printing rounded to 0."""
         p = rounds.p
-        least = max(self.learner.least_chance, 1e-140)  # the inequalities square the estimates
+        least = max(self.learner.least_chance, LEAST_CHANCE)
         for row in np.flatnonzero(((p < SAFE_CHANCE) & rounds.drawn).any(axis=1)):
             arm, t = rounds.arms[row] if rounds.arms.ndim > 1 else int(rounds.arms[row]), rounds.first + int(row)
             if self.rounding.absolute > 1e-11:  # the trace has fixed decimals, which rounded it to 0

@@ -9,7 +9,7 @@ import numpy as np
 from cvxbandits.learners.tsallis_shannon import PAPER_RATE, paper_alpha
 from cvxbandits.limits import MAX_CLIQUES_BY_ARMS
 from cvxbandits.problem.terms import CliqueTerm
-from cvxbandits.theory.block import Block, dot
+from cvxbandits.theory.block import LEAST_CHANCE, Block, dot
 from cvxbandits.theory.ftrl import OnIterates
 from cvxbandits.theory.inequality import ONE_PATH, TINY, Sides, compared
 from cvxbandits.theory.iterates import Iterates, values
@@ -19,7 +19,6 @@ from cvxbandits.validation import Array, numbers, require, within
 
 EVERY_ROUND_BUDGET = 20_000  # rounds × cliques × arms
 TYPED_ALPHA = 1e-6  # relative: a file may give the paper's α to seven digits
-SQUARABLE = 1e-150  # an estimate that is divided by a smaller chance overflows when squared
 SMALL_ENOUGH = f"cliques × arms of at most {MAX_CLIQUES_BY_ARMS:,}"
 ENOUGH_BARRIER, ENOUGH_ALPHA = "β ≥ 9", "α ≥ 2(ln²(1/γ) + 1)"
 _EXPECTATIONS: WeakKeyDictionary[Iterates, tuple[Array, Array]] = WeakKeyDictionary()  # both forms of Lemma 5 use them
@@ -161,7 +160,7 @@ class Lemma5(_OnCliques):
         losses = np.nan_to_num(iterates.block.losses[rows], nan=1.0)
         left, mean_ahead = np.zeros(p.shape), np.zeros(p.shape)
         for k, chance in enumerate(psi.masses(p).T[:, :, None]):
-            g = np.where((psi.clique_of == k) & (chance > SQUARABLE), losses / chance, 0.0)
+            g = np.where((psi.clique_of == k) & (chance > LEAST_CHANCE), losses / chance, 0.0)
             ahead = iterates.minimisers(iterates.earlier[rows] + g, rows)
             norms = []
             for between in (p, (p + ahead) / 2, ahead):

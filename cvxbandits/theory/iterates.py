@@ -15,6 +15,7 @@ from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer, TsallisShannon, combined
 from cvxbandits.problem.terms.separable import Separable
 from cvxbandits.schedules import Rate
+from cvxbandits.solvers.search import check_size, prove
 from cvxbandits.theory.block import Block, dot
 from cvxbandits.validation import Array, numbers, shown
 
@@ -50,8 +51,6 @@ def look_ahead(learner: FollowTheLeader, estimate: Any) -> Array:
 
 
 def _proved(step: Step, start: Array) -> Array:
-    from cvxbandits.solvers.search import check_size, prove
-
     check_size(step)
     return prove(step, start).p
 

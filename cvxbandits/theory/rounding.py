@@ -3,11 +3,10 @@
 from typing import Any, NamedTuple
 
 from cvxbandits.formats.traces import Trace
-from cvxbandits.precision import Precision
+from cvxbandits.precision import ALL_DIGITS, SINGLE, USUAL_DIGITS, Precision
 from cvxbandits.validation import Array, integer
 
-FEWEST_DIGITS, USUAL_DIGITS, MOST_DECIMALS = 4, 6, 17
-SINGLE_UNDERFLOW = 1.2e-38  # a program in single precision may flush a smaller number to 0
+FEWEST_DIGITS = 4  # numbers as short as 0.25 are more likely exact than rounded
 
 
 class Rounding(NamedTuple):
@@ -21,16 +20,14 @@ class Rounding(NamedTuple):
 
 
 def rounding_of(trace: Trace, digits: int | None = None) -> Rounding:
-    """Six significant digits, which covers single precision, or as few digits or decimals as every p has.
+    """The rounding of a trace: six significant digits, which covers singles, or as few digits or decimals as p has.
 
-    Numbers as short as 0.25 are more likely exact than rounded, so fewer than four are never assumed.
     `digits` overrides the guess, and stands for both significant digits and decimals.
     """
     if digits is not None:
         return Rounding(5 * 10.0 ** -integer(digits, "digits", 1, 17), 0.5 * 10.0**-digits)
-    precision = Precision.of(chunk.p for chunk in trace.chunks())
-    significant, decimals = min(precision.digits, USUAL_DIGITS), precision.decimals
-    return Rounding(
-        5 * 10.0 ** -(significant if significant >= FEWEST_DIGITS else USUAL_DIGITS),
-        0.5 * 10.0**-decimals if FEWEST_DIGITS <= decimals < MOST_DECIMALS else SINGLE_UNDERFLOW,
-    )
+    seen = Precision.of(chunk.p for chunk in trace.chunks())
+    significant = seen.digits if FEWEST_DIGITS <= seen.digits < USUAL_DIGITS else USUAL_DIGITS
+    if FEWEST_DIGITS <= seen.decimals <= ALL_DIGITS:
+        return Rounding(5 * 10.0**-significant, 0.5 * 10.0**-seen.decimals)
+    return Rounding(5 * 10.0**-significant, 2.0**SINGLE.least_exponent)  # a smaller single may be flushed to 0
