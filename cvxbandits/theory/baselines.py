@@ -14,7 +14,16 @@ from cvxbandits.learners.known import takes_any
 from cvxbandits.schedules import Rate
 from cvxbandits.theory.block import Block, dot
 from cvxbandits.theory.comparators import WorstRounds
-from cvxbandits.theory.inequality import ARITHMETIC, ONE_PATH, TINY, Inequality, Sides, Tally, can_be_unmixed, unmet_of
+from cvxbandits.theory.inequality import (
+    IN_PLACE_OF_ZERO,
+    ONE_PATH,
+    OUR_ERROR,
+    Inequality,
+    Sides,
+    Tally,
+    can_be_unmixed,
+    unmet_of,
+)
 from cvxbandits.theory.iterates import curvature_floor, values
 from cvxbandits.theory.results import InequalityResult, finite
 from cvxbandits.theory.zheng import SecondOrderBound
@@ -45,8 +54,8 @@ class _Baseline(Inequality):
 
     def sides(self, block: Block) -> Sides:
         right = self.right(block, partial(self.summed, "terms"))
-        raised = self.right(block.raised, partial(self.summed, "raised terms"))
-        error = self.summed("error", block.r_error) + np.where(raised == right, 0.0, raised - right)
+        highest = self.right(block.rounded_up, partial(self.summed, "highest terms"))
+        error = self.summed("error", block.r_error) + np.where(highest == right, 0.0, highest - right)
         return Sides(self.summed("regret", block.r), right, error)
 
 
@@ -188,10 +197,10 @@ class GainsBound(_Baseline):
         return {"a constant rate of at most γ/K": small and not self.learner.eta.power}
 
     def sides(self, block: Block) -> Sides:
-        moment, raised = (dot(each.p, each.estimates**2) for each in (block, block.raised))
+        moment, highest = (dot(each.p, each.estimates**2) for each in (block, block.rounded_up))
         entry = np.where(block.t == 1, 0.0, math.log1p(1 / self.share) / self.eta if self.share else np.inf)
         charge = (math.e - 2) * self.eta * moment + math.e * self.share / self.eta
-        return self.worst.sides(block.r, charge, entry, block.r_error + self.eta * (raised - moment))
+        return self.worst.sides(block.r, charge, entry, block.r_error + self.eta * (highest - moment))
 
 
 class LogBarrierBound(_Baseline):
@@ -242,8 +251,8 @@ class MirrorDescentBound(Inequality):
         totals = self.summed("totals", g)
         left = self.summed("loss", dot(block.p, g)) - dot(after, totals)
         error = self.summed("estimate error", block.estimate_error)
-        reach = 2 * eta * (error + error.max(axis=1, keepdims=True)) / self._curvature(p)
-        p_error = block.p_error + reach + ARITHMETIC * abs(p)
+        drift = 2 * eta * (error + error.max(axis=1, keepdims=True)) / self._curvature(p)
+        p_error = block.p_error + drift + OUR_ERROR * abs(p)
         allowance = self.summed("error", dot(p_error, abs(g)) + DIVERGENCE_ERROR / eta)
         return Sides(left, self._divergence(after, start) / eta + stability, allowance)
 
@@ -255,7 +264,7 @@ class MirrorDescentBound(Inequality):
 
     def _divergence(self, a: Array, b: Array) -> Array:
         psi = self.learner.regularizer
-        b = np.where(b == 0, TINY, b)
+        b = np.where(b == 0, IN_PLACE_OF_ZERO, b)
         return values(psi, a) - values(psi, b) - dot(np.array([psi.gradient(row) for row in b]), a - b)
 
 

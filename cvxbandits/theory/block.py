@@ -45,7 +45,7 @@ class Block:
         return dot(self.p_error, abs(self.r)) + dot(self.p + self.p_error, self.estimate_error) + self.estimate_error
 
     @cached_property
-    def raised(self) -> "Block":
+    def rounded_up(self) -> "Block":
         """The block with p, |ℓ̂| and |r| as large as rounding allows."""
         block = replace(self, p=self.p + self.p_error, estimates=abs(self.estimates) + self.estimate_error)
         block.r = abs(self.r) + self.r_error

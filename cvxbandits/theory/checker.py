@@ -23,7 +23,8 @@ from cvxbandits.theory.rounding import Rounding, rounding_of
 from cvxbandits.validation import Array, choice, require, shown
 
 SUM_TOLERANCE = 1e-4  # relative, beyond the rounding of the record; a sum in single precision is well within it
-SAFE_CHANCE = 1e-100  # a drawn arm with a larger p has an estimate whose square is a double
+SAFE_CHANCE = 1e-100  # far above LEAST_CHANCE, so a round whose drawn arm has a larger p needs no closer look
+FEW_DECIMALS = 1e-11  # the rounding of ten decimals or fewer, with which a drawn arm's p may be printed as 0
 
 
 def bounds(
@@ -119,7 +120,7 @@ class Checker:
         least = max(self.learner.least_chance, LEAST_CHANCE)
         for row in np.flatnonzero(((p < SAFE_CHANCE) & rounds.drawn).any(axis=1)):
             arm, t = rounds.arms[row] if rounds.arms.ndim > 1 else int(rounds.arms[row]), rounds.first + int(row)
-            if self.rounding.absolute > 1e-11:  # the trace has fixed decimals, which rounded it to 0
+            if self.rounding.absolute > FEW_DECIMALS:
                 p = p.copy()
                 p[row, arm] = np.maximum(p[row, arm], self.rounding.absolute / 2)
             with located(f"round {t}"):
@@ -162,7 +163,8 @@ class Checker:
             rows = enumerate(zip(losses, rounds.arms.tolist(), p, strict=True), rounds.first)
             return np.array([estimate(*row, t) for t, row in rows])
 
-        p, reach = rounds.p, self.rounding.error(rounds.p)
+        p, radius = rounds.p, self.rounding.error(rounds.p)
         usual = estimates(seen, p)
-        spread = estimates(seen, np.maximum(p - reach, p / 100)) - estimates(seen, p + reach)
+        least = np.maximum(p - radius, p / 100)  # a p within its rounding of 0 would make the error infinite
+        spread = estimates(seen, least) - estimates(seen, p + radius)
         return usual, abs(spread) + abs(estimates(seen + error, p) - usual)

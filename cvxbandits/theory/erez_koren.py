@@ -11,7 +11,7 @@ from cvxbandits.limits import MAX_CLIQUES_BY_ARMS
 from cvxbandits.problem.terms import CliqueTerm
 from cvxbandits.theory.block import LEAST_CHANCE, Block, dot
 from cvxbandits.theory.ftrl import OnIterates
-from cvxbandits.theory.inequality import ONE_PATH, TINY, Sides, compared
+from cvxbandits.theory.inequality import IN_PLACE_OF_ZERO, ONE_PATH, Sides, compared
 from cvxbandits.theory.iterates import Iterates, values
 from cvxbandits.theory.perspective import least_curvature
 from cvxbandits.theory.results import Curve, InequalityResult
@@ -67,7 +67,7 @@ class Lemma2(_OnCliques):
         return {ENOUGH_ALPHA: self.enough_alpha()}
 
     def sides(self, block: Block) -> Sides:
-        p = np.maximum(self.look_ahead.of(block).played, TINY)
+        p = np.maximum(self.look_ahead.of(block).played, IN_PLACE_OF_ZERO)
         return Sides(0.5, least_curvature(self.learner.regularizer, p))
 
 
@@ -81,7 +81,7 @@ class Lemma7(_OnCliques):
 
     def sides(self, block: Block) -> Sides:
         iterates, masses = self.look_ahead.of(block), self.learner.regularizer.masses
-        return Sides(masses(iterates.ahead) / np.maximum(masses(iterates.played), TINY), 7 / 3)
+        return Sides(masses(iterates.ahead) / np.maximum(masses(iterates.played), IN_PLACE_OF_ZERO), 7 / 3)
 
 
 class Lemma4(_OnCliques):

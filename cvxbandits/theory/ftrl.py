@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.theory.block import Block, dot
-from cvxbandits.theory.inequality import ARITHMETIC, Inequality, Sides, can_be_unmixed
+from cvxbandits.theory.inequality import OUR_ERROR, Inequality, Sides, can_be_unmixed
 from cvxbandits.theory.iterates import Iterates, LookAhead, curvature_floor, values
 from cvxbandits.validation import Array
 
@@ -45,7 +45,7 @@ class Lemma8(OnIterates):
     def sides(self, block: Block) -> Sides:
         iterates, g = self.look_ahead.of(block), block.estimates
         self.note = f"the oracle proved p⁺ in {self.look_ahead.proved:,} of {self.rounds:,} rounds"
-        return Sides(dot(iterates.ahead, g), dot(iterates.played, g), ARITHMETIC * dot(abs(iterates.ahead), abs(g)))
+        return Sides(dot(iterates.ahead, g), dot(iterates.played, g), OUR_ERROR * dot(abs(iterates.ahead), abs(g)))
 
 
 class _LocalNorms(OnIterates):
@@ -74,7 +74,7 @@ class Equation17(_LocalNorms):
             for p in (iterates.played, iterates.ahead)
         )
         left = (at_played - at_ahead).sum(axis=1, keepdims=True)
-        return Sides(left, self.stability(iterates), ARITHMETIC * abs(at_ahead).sum(axis=1, keepdims=True))
+        return Sides(left, self.stability(iterates), OUR_ERROR * abs(at_ahead).sum(axis=1, keepdims=True))
 
 
 class Theorem3(_LocalNorms):
@@ -89,8 +89,8 @@ class Theorem3(_LocalNorms):
         iterates, psi, phi = self.look_ahead.of(block), self.learner.regularizer, self.learner.fixed
         p, u, weight = iterates.played, iterates.ahead, 1 / iterates.eta
         growth = weight - self.before("weight", weight, 0.0)
-        paid = np.where(growth == 0, 0.0, growth * values(psi, p)) + np.where(block.t == 1, values(phi, p), 0.0)
+        penalty = np.where(growth == 0, 0.0, growth * values(psi, p)) + np.where(block.t == 1, values(phi, p), 0.0)
         at_u = values(phi, u) + weight * values(psi, u)
         left = self.summed("loss", dot(p, block.estimates)) - dot(u, iterates.totals)
-        right = at_u + self.summed("right", self.stability(iterates) - paid)
-        return Sides(left, right, ARITHMETIC * (abs(at_u) + dot(abs(u), abs(iterates.totals))))
+        right = at_u + self.summed("right", self.stability(iterates) - penalty)
+        return Sides(left, right, OUR_ERROR * (abs(at_u) + dot(abs(u), abs(iterates.totals))))

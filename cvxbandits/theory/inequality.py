@@ -12,9 +12,10 @@ from cvxbandits.theory.block import Block
 from cvxbandits.theory.results import Curve, InequalityResult, finite
 from cvxbandits.validation import Array, shown
 
-ARITHMETIC = 1e-10  # relative error allowed for our own sums and solves
+OUR_ERROR = 1e-10  # relative error allowed for our own sums and solves
 SMALLEST_SIDE = 1e-3  # a smaller side is often a difference of larger numbers, and has their error
-TINY = 1e-300  # stands for a probability of 0 in a logarithm or a divisor
+IN_PLACE_OF_ZERO = 1e-300  # stands for a probability of 0 in a logarithm or a divisor
+BLUNT = 0.1  # a replayed p that may be off by this share can hide a fault, so the result says so
 CURVE_POINTS = 400  # as many as a panel can show
 ONE_PATH = "the mean over all runs (one run cannot violate it)"
 
@@ -52,7 +53,7 @@ class Tally:
         if not known.any():
             return
         rounds, left, right, allowance = rounds[known], left[known], right[known], allowance[known]
-        allowance = allowance + ARITHMETIC * (np.minimum(abs(left), abs(right)) + SMALLEST_SIDE)
+        allowance = allowance + OUR_ERROR * (np.minimum(abs(left), abs(right)) + SMALLEST_SIDE)
         slack = right - left
         violated = slack < -allowance
         broken = violated.any(axis=1)
@@ -196,9 +197,11 @@ class Inequality(ABC):
 
     def replay_error(self, block: Block, log_error: Array) -> Array:
         """The relative error of a replayed p, from that of its logarithm. The note says when it blunts the check."""
-        blunt = (log_error > 0.1).any(axis=1)
+        blunt = (log_error > BLUNT).any(axis=1)
         if blunt.any() and not self.note:
-            self.note = f"from round {block.t[blunt.argmax(), 0]:,}, rounding could add up to 10% of a replayed p"
+            self.note = (
+                f"from round {block.t[blunt.argmax(), 0]:,}, rounding could add up to {BLUNT:.0%} of a replayed p"
+            )
         return np.expm1(np.minimum(log_error, 50))  # e⁵⁰ allows anything, and does not overflow
 
     def before(self, key: str, values: Array, start: Any) -> Array:

@@ -21,15 +21,8 @@ from cvxbandits.validation import Array, numbers, shown
 
 ENGINES = ("auto", "oracle", "fast")
 PROVED_AT_FIRST, PROVED_ARMS = 16, 200  # "auto" proves these rounds and every power of two, up to so many arms
-SETTINGS = {
-    "regularizer",
-    "fixed",
-    "eta",
-    "domain",
-    "estimator",
-    "loss_range",
-    "takes",
-}  # the template's blanks
+# A subclass may set these and still have the step of the FTRL template.
+TEMPLATE_SETTINGS = {"regularizer", "fixed", "eta", "domain", "estimator", "loss_range", "takes"}
 
 
 def look_ahead(learner: FollowTheLeader, estimate: Any) -> Array:
@@ -109,7 +102,7 @@ class Iterates:
     def ahead(self) -> Array:
         return self.minimisers(self.totals)
 
-    def true(self) -> Array:
+    def replayed(self) -> Array:
         return self.minimisers(self.earlier)
 
     def curvature(self, p: Array) -> Array:
@@ -118,20 +111,20 @@ class Iterates:
 
     @cached_property
     def played(self) -> Array:
-        """The recorded p, moved towards the true iterate by no more than rounding explains.
+        """The recorded p, moved towards the replayed iterate by no more than rounding explains.
 
         That is its own rounding, and the first-order effect of the rounding in all earlier estimates.
         """
-        true, reach = self.true(), self.block.p_error
+        replayed, radius = self.replayed(), self.block.p_error
         if self._earlier_error.any():
-            floor = self.curvature(true)
+            floor = self.curvature(replayed)
             for row in np.flatnonzero((floor == 0).any(axis=1)).tolist():
-                floor[row] = self.step_ahead(row).penalty.hessian(true[row]).whole_diagonal()
+                floor[row] = self.step_ahead(row).penalty.hessian(replayed[row]).whole_diagonal()
             sensitivity = np.where(floor > 0, 1 / floor, 0.0)
             multiplier_error = dot(sensitivity, self._earlier_error) / sensitivity.sum(axis=1, keepdims=True)
             # Where ψ has no curvature, as at 0 for q > 2, the first order sets no limit.
-            reach = np.where(floor > 0, reach + 2 * sensitivity * (self._earlier_error + multiplier_error), np.inf)
-        return nearest(self.block.p, true, reach, self.learner.domain)
+            radius = np.where(floor > 0, radius + 2 * sensitivity * (self._earlier_error + multiplier_error), np.inf)
+        return nearest(self.block.p, replayed, radius, self.learner.domain)
 
 
 class OwnIterates(Iterates):
@@ -145,7 +138,7 @@ class OwnIterates(Iterates):
     def ahead(self) -> Array:
         return np.array([quick_engine(self.step_ahead(row)).p for row in range(len(self.totals))])
 
-    def true(self) -> Array:
+    def replayed(self) -> Array:
         return self.block.inside["p"]
 
     def curvature(self, p: Array) -> Array:
@@ -158,12 +151,12 @@ def has_template_step(learner: Any) -> bool:
         return False
     posing = ("distribution", "step_for", "scaled_regularizer", "current_rate")
     inherited = all(getattr(type(learner), name) is getattr(FollowTheLeader, name) for name in posing)
-    return inherited and overridden(learner, FollowTheLeader) <= SETTINGS
+    return inherited and overridden(learner, FollowTheLeader) <= TEMPLATE_SETTINGS
 
 
-def nearest(p: Array, target: Array, reach: Array, domain: Any) -> Array:
-    """The point within `reach` of p that is nearest to `target`."""
-    moved = np.clip(target, p - reach, p + reach)
+def nearest(p: Array, target: Array, radius: Array, domain: Any) -> Array:
+    """The point within `radius` of p that is nearest to `target`."""
+    moved = np.clip(target, p - radius, p + radius)
     if isinstance(domain, Simplex) and domain.total > 0:
         moved *= domain.total / moved.sum(axis=-1, keepdims=True)
     return moved

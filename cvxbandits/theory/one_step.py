@@ -19,7 +19,8 @@ from cvxbandits.theory.claims.state import State
 from cvxbandits.validation import integer, within
 
 CLIQUES = [[0, 1], [2, 3]]
-SAME_CLIQUE = np.kron(np.eye(2, dtype=int), np.ones((2, 2), dtype=int))  # times p, it is the mass of each arm's clique
+MEMBERS = np.array([[1, 1, 0, 0], [0, 0, 1, 1]])  # times p, it is the mass of each clique
+SAME_CLIQUE = MEMBERS.T @ MEMBERS  # times p, it is the mass of each arm's clique
 Lemmas = dict[str, Callable[..., Refutation]]
 
 
@@ -46,7 +47,7 @@ def _erez_koren(horizon: int, t: int, beta: float) -> Lemmas:
 
     def estimates(previous: Any) -> Any:
         """The range of ℓ̂ when an arm of the first clique was played."""
-        return 0, np.array([1, 1, 0, 0]) / (SAME_CLIQUE @ previous)
+        return 0, MEMBERS[0] / (SAME_CLIQUE @ previous)
 
     def lemma_2(s: State) -> Any:
         direction = s.losses * s.previous
@@ -55,7 +56,7 @@ def _erez_koren(horizon: int, t: int, beta: float) -> Lemmas:
     def lemma_5(s: State, repair: int) -> Any:
         """The best arm is arm 0. The norm is bounded over the segment as in `equation_17`."""
         left, mean_ahead = 0, 0
-        for clique in SAME_CLIQUE[::2]:
+        for clique in MEMBERS:
             chance = clique @ s.previous
             estimate = clique * s.losses / chance
             ahead = s.step(estimate)
@@ -67,7 +68,7 @@ def _erez_koren(horizon: int, t: int, beta: float) -> Lemmas:
         return SAME_CLIQUE @ s.p, 7 * (SAME_CLIQUE @ s.previous) / 3
 
     def lemma_7_norm(s: State) -> Any:
-        masses, ahead = (SAME_CLIQUE[::2] @ p for p in (s.previous, s.p))
+        masses, ahead = (MEMBERS @ p for p in (s.previous, s.p))
         return 9 * ((ahead / masses - 1) ** 2).sum(), 16
 
     def lemma_8(s: State) -> Any:

@@ -15,7 +15,7 @@ from cvxbandits.theory.inequality import Sides, compared, unmet_of
 from cvxbandits.theory.results import InequalityResult
 from cvxbandits.validation import Array, number, numbers, require
 
-ROUNDING = 1e-12  # relative, of a sum over up to MAX_DIMENSION entries
+SUM_ERROR = 1e-12  # relative, of a sum over up to MAX_DIMENSION entries
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class TsallisPerspective:
         """Lemma 6: s^(−3/2) Σ_i (−¼ h zzᵀ + y_i² h″ z_i z_iᵀ + ½ y_i h′ (z z_iᵀ + z_i zᵀ)), with z = 1."""
         s, y = _shares(x)
         cross = np.outer(np.ones(len(y)), (y * self.first(y)) @ _directions(y))
-        return s**-1.5 * (-np.sum(self.h(y)) / 4 + self._bending(y) + (cross + cross.T) / 2)
+        return s**-1.5 * (-np.sum(self.h(y)) / 4 + self._second_order_part(y) + (cross + cross.T) / 2)
 
     def margin(self, x: Any, c: float) -> float:
         """The largest λ_h for which Lemma 1's condition Σ h(y_i) + 2 Σ (h′(y_i) − c)²/h″(y_i) ≤ −λ_h holds at x."""
@@ -61,22 +61,22 @@ class TsallisPerspective:
         """
         (s, y), margin = _shares(x), number(margin, "margin")
         scale = np.sqrt(np.outer(y, y))
-        hessian, floor = scale * self.hessian(x), scale * s**-1.5 * (margin / 4 + self._bending(y) / 2)
+        hessian, floor = scale * self.hessian(x), scale * s**-1.5 * (margin / 4 + self._second_order_part(y) / 2)
         require(np.isfinite(hessian).all(axis=0), y, "x", "a share at which h, h′ and h″ are finite")
         v = np.linalg.eigh(hessian - floor)[1][:, 0]
         conditions = {
             "h″ > 0": bool(np.all(self.second(y) > 0)),
-            "Σ h + 2 Σ (h′ − c_h)²/h″ ≤ −λ_h": self.margin(x, c) >= margin - ROUNDING * abs(margin),
+            "Σ h + 2 Σ (h′ − c_h)²/h″ ≤ −λ_h": self.margin(x, c) >= margin - SUM_ERROR * abs(margin),
         }
         return compared(
             "erez-koren-lemma-1",
             "s^(−3/2) (¼ λ_h zzᵀ + ½ Σ y_i² h″ z_i z_iᵀ) ⪯ ∇²H",
             "Erez and Koren, Lemma 1",
-            Sides(v @ floor @ v, v @ hessian @ v, ROUNDING * len(y) * abs(hessian).max()),
+            Sides(v @ floor @ v, v @ hessian @ v, SUM_ERROR * len(y) * abs(hessian).max()),
             unmet_of(conditions),
         )
 
-    def _bending(self, y: Array) -> Array:
+    def _second_order_part(self, y: Array) -> Array:
         scaled = y[:, None] * _directions(y)
         return (scaled.T * self.second(y)) @ scaled
 

@@ -12,7 +12,7 @@ from cvxbandits.theory.comparators import WorstRounds
 from cvxbandits.theory.inequality import Inequality, Sides
 from cvxbandits.validation import Array
 
-SQUARES = 2  # the allowance of r − ηr², in units of that of r, where η|r| ≤ ½
+SECOND_ORDER_ERROR = 2  # the allowance of r − ηr², in units of that of r, where η|r| ≤ ½
 
 
 def _small(eta: Rate) -> dict[str, bool]:
@@ -34,7 +34,7 @@ class SecondOrderBound(Inequality):
     def sides(self, block: Block) -> Sides:
         eta = getattr(self.learner.eta, "scale", self.learner.eta)  # a `Rate`, or one number for each arm
         right = math.log(self.learner.arms) / eta + eta * self.summed("squares", self.squared(block) ** 2)
-        return Sides(self.summed("regret", block.r), right, SQUARES * self.summed("error", block.r_error))
+        return Sides(self.summed("regret", block.r), right, SECOND_ORDER_ERROR * self.summed("error", block.r_error))
 
 
 class Proposition9(SecondOrderBound):
@@ -74,7 +74,7 @@ class Proposition10(Inequality):
     def sides(self, block: Block) -> Sides:
         eta = self.learner.eta.scale
         charge = 2 * self.learner.gamma / eta + eta * block.estimates**2
-        return self.worst.sides(block.r, charge, 0.0, SQUARES * block.r_error)
+        return self.worst.sides(block.r, charge, 0.0, SECOND_ORDER_ERROR * block.r_error)
 
 
 class _OnReduction(Inequality):
@@ -130,7 +130,9 @@ class MasterBound(_OnReduction):
         z = block.inside["z"]
         gain = z * self.by_pair(block.r)
         right = math.log(len(self.eta)) / self.eta + self.eta * self.summed("squares", gain**2)
-        return Sides(self.summed("gain", gain), right, SQUARES * self.summed("error", z * self.mean_error(block)))
+        return Sides(
+            self.summed("gain", gain), right, SECOND_ORDER_ERROR * self.summed("error", z * self.mean_error(block))
+        )
 
 
 class _PerArm(_OnReduction):
@@ -229,7 +231,9 @@ class Theorem12(Inequality):
                 self._restart()
             charge = -math.log1p(-gamma) / self.eta + self.eta * variances[row]
             entry = math.log(max(self.age, 1 / gamma) / gamma) / self.eta if self.age else 0.0
-            rows.append(self.worst.sides(block.r[[row]], charge, entry, SQUARES * block.r_error[row] + errors[row]))
+            rows.append(
+                self.worst.sides(block.r[[row]], charge, entry, SECOND_ORDER_ERROR * block.r_error[row] + errors[row])
+            )
             self.whole = rows[-1].whole
             self.age, self.variance = self.age + 1, self.variance + variances[row, 0]
             self.variance_error += errors[row, 0]

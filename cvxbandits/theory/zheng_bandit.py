@@ -13,7 +13,7 @@ from cvxbandits.problem.step import SIMPLEX, Step
 from cvxbandits.problem.terms import LogBarrier
 from cvxbandits.theory.block import Block, dot
 from cvxbandits.theory.comparators import WorstRounds
-from cvxbandits.theory.inequality import ARITHMETIC, TINY, Inequality, Sides, compared
+from cvxbandits.theory.inequality import IN_PLACE_OF_ZERO, OUR_ERROR, Inequality, Sides, compared
 from cvxbandits.theory.iterates import nearest
 from cvxbandits.theory.results import InequalityResult
 from cvxbandits.validation import Array, number, positive, within
@@ -50,7 +50,7 @@ class BanditOrthogonality(_OnBandit):
 
     def sides(self, block: Block) -> Sides:
         p, g = self.replayed(block), block.estimates
-        return Sides(abs(dot(p, dot(self.played(block), g) - g)), 0.0, ARITHMETIC * dot(p, abs(g)))
+        return Sides(abs(dot(p, dot(self.played(block), g) - g)), 0.0, OUR_ERROR * dot(p, abs(g)))
 
 
 class _Lemma13(_OnBandit):
@@ -66,7 +66,7 @@ class Lemma13Stability(_Lemma13):
     statement = "max(w_{t+1}(i)/w_t(i), w_t(i)/w_{t+1}(i)) ≤ 2"
 
     def sides(self, block: Block) -> Sides:
-        w = np.maximum(self.played(block), TINY) / block.inside["z"]
+        w = np.maximum(self.played(block), IN_PLACE_OF_ZERO) / block.inside["z"]
         w /= w.sum(axis=1, keepdims=True)
         ratio = w / self.before("w", w, w[0])
         return Sides(np.maximum(ratio, 1 / ratio), 2.0)

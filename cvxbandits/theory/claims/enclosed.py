@@ -75,8 +75,8 @@ def _power(base: arb, exponent: arb) -> arb:
     whole = int(exponent.unique_fmpz())
     if whole <= 0 or not base.contains(0):
         return base**whole
-    reach = arb(0, (base.abs_upper() ** whole).abs_upper())  # python-flint's power of a ball around 0 is undefined
-    return reach if whole % 2 else reach.nonnegative_part()
+    power = arb(0, (base.abs_upper() ** whole).abs_upper())  # python-flint's power of a ball around 0 is undefined
+    return power if whole % 2 else power.nonnegative_part()
 
 
 def _keeping_sign(operation: Callable[[arb, arb], arb]) -> Callable[[arb, arb], arb]:

@@ -13,8 +13,8 @@ from cvxbandits.theory.claims.enclosed import Undecided
 from cvxbandits.theory.claims.tiny import off_zero
 from cvxbandits.validation import Array
 
-REACH = 2.0**-24  # δ: far above the error of a guess in doubles, and too short for the curvature to change much
-LEAST = 1e-300  # an entry whose slope at 0 is −∞ is held here, if it underflows
+DELTA = 2.0**-24  # far above the error of a guess in doubles, and too short for the curvature to change much
+LEAST_ENTRY = 1e-300  # an entry whose slope at 0 is −∞ is held here, if it underflows
 _upper_roots: Any = np.frompyfunc(lambda ball: ball.abs_upper().sqrt(), 1, 1)
 
 
@@ -25,8 +25,8 @@ def enclosure(costs: Array, psi: Regularizer, rounded: Step, guess: Array) -> Ar
     """
     lower, upper = rounded.bounds()
     room = np.minimum(guess - lower, rounded.domain.bounds(len(guess))[1] - guess)
-    free = room > LEAST
-    x = balls(np.where(rounded.penalty.steep(len(guess)), np.maximum(guess, LEAST), guess))
+    free = room > LEAST_ENTRY
+    x = balls(np.where(rounded.penalty.steep(len(guess)), np.maximum(guess, LEAST_ENTRY), guess))
     total = rounded.domain.total if isinstance(rounded.domain, Simplex) else None
     if total is not None:  # at a vertex, the multiplier is the highest slope of the arms that are at their caps
         pivot = np.argmax(room if free.any() else np.where(guess > lower, midpoints(costs + psi.gradient(x)), -np.inf))
@@ -47,21 +47,23 @@ def enclosure(costs: Array, psi: Regularizer, rounded: Step, guess: Array) -> Ar
 
 
 def _radii(x: Array, residual: Array, psi: Regularizer, lower: Array, upper: Array) -> Array:
-    """The proof, which trusts only that `x` holds a point with the domain's total."""
-    low, high = np.maximum(lower_ends(x - REACH), balls(lower)), np.minimum(upper_ends(x + REACH), balls(upper))
-    floor = psi.hessian_floor(low, high)
+    """How far each entry of the minimiser can be from `x`. It trusts only that `x` holds a point with the total."""
+    low, high = np.maximum(lower_ends(x - DELTA), balls(lower)), np.minimum(upper_ends(x + DELTA), balls(upper))
+    floor = psi.hessian_floor(low, high)  # H, of step 1
     if not ((lower <= x) & (x <= upper) & (floor.diagonal >= 0)).all():
         raise Undecided
-    room = np.where(residual > 0, x - low, np.where(residual < 0, high - x, arb(1)))
-    pressed = room <= 2 * LEAST
-    push, r = np.where(pressed, abs(residual), 0), np.where(pressed, 0, residual)
-    inverse = _inverse(floor.dense() + np.diag(2 * push / REACH))
-    radii = (2 * _upper_roots(r @ inverse @ r) + 2 * _upper_roots(push @ room)) * _upper_roots(inverse.diagonal())
-    if not (radii < REACH).all():
+    e = np.where(residual > 0, x - low, np.where(residual < 0, high - x, arb(1)))  # step 2
+    pressed = e <= 2 * LEAST_ENTRY
+    r_pressed, r_tilde = np.where(pressed, abs(residual), 0), np.where(pressed, 0, residual)
+    inverse = _inverse(floor.dense() + np.diag(2 * r_pressed / DELTA))  # of M, in step 3
+    g = r_pressed @ e
+    norm = 2 * _upper_roots(r_tilde @ inverse @ r_tilde) + 2 * _upper_roots(g)  # step 4
+    radii = norm * _upper_roots(inverse.diagonal())
+    if not (radii < DELTA).all():  # step 5
         raise Undecided
     return radii
 
 
 def _inverse(matrix: Array) -> Array:
-    """It is undefined unless every matrix in the balls has one."""
+    """The inverse, whose entries are undefined unless every matrix in the balls has one."""
     return np.array(arb_mat(matrix.tolist()).inv(nonstop=True).tolist())

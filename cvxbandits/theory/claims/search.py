@@ -19,7 +19,7 @@ KINDS = [(False, False), (True, False), (False, True), (True, True)] * 2  # (nea
 SAMPLED = 0.4  # the share of the tries that is drawn at random; the rest climb
 NEIGHBOURS = 12  # that a climber tries at once
 BATCH = 500  # steps that are held at once
-TINY_BITS = 40  # a tiny loss is drawn down to 2⁻⁴⁰, and a climber stops at the square of that
+LEAST_LOSS_BITS = 40  # a tiny loss is drawn down to 2⁻⁴⁰, and a climber stops at the square of that
 LOWEST = (-math.inf, -math.inf)
 UNKNOWN = (math.inf, math.inf)  # where doubles fail, balls come first
 
@@ -79,7 +79,7 @@ class Search:
         # Ends of the range are the usual worst cases: any share of the arms may sit at 0, or at a bound.
         reach = np.where(random.random(shape) < random.random((count, 1)) ** 2, 1.0, random.random(shape))
         reach *= random.choice([-1.0, 1.0], shape) * (random.random(shape) > random.random((count, 1)) * 0.9)
-        bits = self.wide_bits + random.uniform(0, TINY_BITS, (count, 1))
+        bits = self.wide_bits + random.uniform(0, LEAST_LOSS_BITS, (count, 1))
         if not tiny:  # half of these are as large as the range allows
             bits = random.uniform(0, self.wide_bits + 3, (count, 1)) * (random.random((count, 1)) < 0.5)
         bits = bits * np.where(random.random((count, 1)) < 0.5, 1.0, random.random(shape))
@@ -99,7 +99,7 @@ class Search:
         reach += move() * (abs(guess.reach).max() or 1.0) * (random.random((NEIGHBOURS, 1)) < 0.3)
         ends = random.choice([-1.0, 0.0, 0.0, 1.0], shape)
         reach = np.where(random.random(shape) < 0.2 / shape[1], ends, np.clip(reach, -1, 1))
-        return self.space.from_logits(logits), reach * (abs(reach) > 2.0 ** -(self.wide_bits + 2 * TINY_BITS))
+        return self.space.from_logits(logits), reach * (abs(reach) > 2.0 ** -(self.wide_bits + 2 * LEAST_LOSS_BITS))
 
     def _guess(self, previous: Array, reach: Array) -> Guess | None:
         if not self.space.admits(previous):

@@ -1,7 +1,7 @@
 """Entries of a minimiser, such as e⁻¹⁰⁰⁰⁰, that are too small for an enclosure to tell them from 0.
 
-At the minimiser every arm strictly between its bounds has the same slope, the price, and by convexity an arm's slope
-rises with its own entry. So an entry lies above any point with a lower slope, and below any with a higher one.
+At the minimiser every arm strictly between its bounds has the same slope, the multiplier of the total. By convexity an
+arm's slope rises with its own entry. So an entry lies above any point with a lower slope, and below any with a higher.
 """
 
 from collections.abc import Callable
@@ -31,14 +31,14 @@ def off_zero(step: Step, p: Array, costs: Array, psi: Regularizer) -> Array:
     if not (tiny.size and (isinstance(step.domain, Box) or (isinstance(step.domain, Simplex) and free.any()))):
         return p
     largest = np.argmax(abs(midpoints(p)) * free)
-    price = (costs + psi.gradient(p))[largest] if isinstance(step.domain, Simplex) else 0
+    multiplier = (costs + psi.gradient(p))[largest] if isinstance(step.domain, Simplex) else 0
 
-    def above_price(arm: int, entry: arb) -> arb:
-        return costs[arm] + psi.gradient(np.where(np.arange(step.arms) == arm, entry, p))[arm] - price
+    def excess_slope(arm: int, entry: arb) -> arb:
+        return costs[arm] + psi.gradient(np.where(np.arange(step.arms) == arm, entry, p))[arm] - multiplier
 
     narrowed = p.copy()
     for arm in tiny.tolist():
-        if (ball := _root(partial(above_price, arm), p[arm].upper())) is not None:
+        if (ball := _root(partial(excess_slope, arm), p[arm].upper())) is not None:
             narrowed[arm] = ball
     return narrowed
 
@@ -51,8 +51,8 @@ def _root(rising: Callable[[arb], arb], most: arb) -> arb | None:
         value = rising(log.exp())
         slope = ((value - before) / (log - last)).mid()
         last, before, log = log, value, (log - value / slope).mid()
-        reach = 4 * value.rad() / slope + abs(log) * arb(2) ** (GUARD_BITS - ctx.prec)
-        low, high = (log - reach).exp().mid(), (log + reach).exp().mid()
+        radius = 4 * value.rad() / slope + abs(log) * arb(2) ** (GUARD_BITS - ctx.prec)
+        low, high = (log - radius).exp().mid(), (log + radius).exp().mid()
         if 0 < low < high < most and rising(low) < 0 < rising(high):
             return low.union(high)
     return None
