@@ -98,8 +98,10 @@ class Checker:
         with np.errstate(all="ignore"):
             proper, sums = np.isfinite(p) & (p >= lower), p.sum(axis=1)
             total = self.domain.total if simplex else sums
-            whole = abs(sums - total) <= SUM_TOLERANCE * abs(total) + self.rounding.error(p).sum(axis=1)
-        for row in np.flatnonzero(~(proper.all(axis=1) & whole))[:1]:
+            has_total = abs(sums - total) <= SUM_TOLERANCE * abs(total) + self.rounding.error(p).sum(axis=1)
+        wrong = ~(proper.all(axis=1) & has_total)
+        if wrong.any():
+            row = wrong.argmax()
             with located(f"round {rounds.first + row}"):
                 require(proper[row], p[row], "p", "a probability")
                 raise InputError(
@@ -129,7 +131,7 @@ class Checker:
 
     def take(self, rounds: Rounds, inside: list[dict[str, Array]]) -> None:
         with np.errstate(all="ignore"):
-            state = {key: np.array([row[key] for row in inside]) for key in (inside[0] if inside else ())}
+            state = {key: np.array([row[key] for row in inside]) for key in inside[0]} if inside else {}
             t = rounds.first + np.arange(len(rounds.p))[:, None]
             block = Block(t, rounds.p, *self.unmixed(rounds.p), rounds.losses, *self._estimates(rounds), state)
             for inequality in self.inequalities:

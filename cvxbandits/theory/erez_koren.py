@@ -37,7 +37,8 @@ def root_inside(partition: CliqueTerm, p: Array) -> Array:
 
 def theorem_2_terms(partition: CliqueTerm, p: Array, ahead: Array, t: Array, log_size: float, printed: bool) -> Array:
     """Each round's share of Eq. (13), for each i*. The repair of Lemma 5 adds 16 to the factor 2 ln NT."""
-    inside = (2 * log_size + 16 * (not printed)) * root_inside(partition, p) + 16 * root_inside(partition, ahead)
+    repair = 0 if printed else 16
+    inside = (2 * log_size + repair) * root_inside(partition, p) + 16 * root_inside(partition, ahead)
     return (6 * log_size**2 * roots_outside(partition, p) + inside) / np.sqrt(t)
 
 

@@ -17,6 +17,7 @@ SMALLEST_SIDE = 1e-3  # a smaller side is often a difference of larger numbers, 
 IN_PLACE_OF_ZERO = 1e-300  # stands for a probability of 0 in a logarithm or a divisor
 BLUNT = 0.1  # a replayed p that may be off by this share can hide a fault, so the result says so
 CURVE_POINTS = 400  # as many as a panel can show
+ROUND, LEFT, RIGHT, ALLOWANCE, VIOLATED = range(5)  # the columns of a `Tally`'s points
 ONE_PATH = "the mean over all runs (one run cannot violate it)"
 
 
@@ -36,7 +37,7 @@ class Tally:
     """The tightest round of each stretch of a run, in memory that does not grow with the run."""
 
     def __init__(self) -> None:
-        self._points = np.empty((0, 5))  # round, left, right, allowance, violated
+        self._points = np.empty((0, 5))
         self._last = self._points
         self.first_violation: int | None = None
         self._overflowed = False
@@ -47,7 +48,8 @@ class Tally:
         return not self._overflowed or self.first_violation is not None
 
     def add(self, rounds: Array, sides: Sides) -> None:
-        left, right, allowance = (finite(side) for side in np.broadcast_arrays(*sides[:3], rounds[:, None])[:3])
+        left, right, allowance, _ = np.broadcast_arrays(sides.left, sides.right, sides.allowance, rounds[:, None])
+        left, right, allowance = finite(left), finite(right), finite(allowance)
         known = ~np.isnan(left + right + allowance).any(axis=1)
         self._overflowed |= not known.all()
         if not known.any():
@@ -57,6 +59,7 @@ class Tally:
         slack = right - left
         violated = slack < -allowance
         broken = violated.any(axis=1)
+        # In a round with a violation, the tightest case is sought among the violated ones.
         case = np.where(violated == broken[:, None], slack, np.inf).argmin(axis=1)
         chosen = (side[np.arange(len(rounds)), case] for side in (left, right, allowance))
         points = np.column_stack([rounds, *chosen, broken])
@@ -64,7 +67,8 @@ class Tally:
             self.first_violation = int(rounds[broken.argmax()])
         self._last, points = points[-1:], _tightest_first(np.concatenate([self._points, points]))
         width = 2 ** max(math.ceil(math.log2(rounds[-1] / CURVE_POINTS)), 0)
-        self._points = points[np.unique((points[:, 0] - 1) // width, return_index=True)[1]]
+        _, first_of_each_stretch = np.unique((points[:, ROUND] - 1) // width, return_index=True)
+        self._points = points[first_of_each_stretch]
 
     def fields(self) -> dict[str, Any]:
         """The fields of a `InequalityResult` that come from the numbers."""
@@ -72,7 +76,7 @@ class Tally:
             return {}
         round_, left, right, allowance, _ = _tightest_first(self._points)[0].tolist()
         points = np.unique(np.concatenate([self._points, self._last]), axis=0)
-        curve = Curve(points[:, 0].astype(int), points[:, 1], points[:, 2])
+        curve = Curve(points[:, ROUND].astype(int), points[:, LEFT], points[:, RIGHT])
         return {
             "left": left,
             "right": right,
@@ -84,7 +88,8 @@ class Tally:
 
 
 def _tightest_first(points: Array) -> Array:
-    return points[np.lexsort((points[:, 0], points[:, 2] - points[:, 1], -points[:, 4]))]
+    """The violated points first, then by slack, and then by round."""
+    return points[np.lexsort((points[:, ROUND], points[:, RIGHT] - points[:, LEFT], -points[:, VIOLATED]))]
 
 
 def unmet_of(conditions: dict[str, bool]) -> tuple[str, ...]:
@@ -108,7 +113,8 @@ def compared(
     """The result of an inequality that is measured once, and not along a run."""
     tally = Tally()
     tally.add(np.array([1]), sides)
-    unmet += () if tally.defined else ("sides that are defined",)
+    if not tally.defined:
+        unmet += ("sides that are defined",)
     return InequalityResult(name, statement, source, unmet, note=note, **tally.fields())
 
 
@@ -170,7 +176,8 @@ class Inequality(ABC):
         sides = Sides(*sides)
         self.tally.add(rounds, sides)
         if self.bounds_regret:
-            bound = float(finite(np.min(np.atleast_2d(sides.right if sides.whole is None else sides.whole)[-1])))
+            by_round = np.atleast_2d(sides.right if sides.whole is None else sides.whole)
+            bound = float(finite(by_round[-1].min()))
             self.bound = None if math.isnan(bound) else bound
 
     def result(self) -> InequalityResult:

@@ -1,6 +1,5 @@
 """The look-ahead iterate of FTRL, p⁺_t = argmin ⟨L̂_t, p⟩ + R_t(p): this round's step, knowing this round's losses."""
 
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -168,7 +167,7 @@ class LookAhead:
     def __init__(self, learner: FollowTheLeader, engine: str) -> None:
         self.learner, self.engine = learner, engine
         self.proved, self.by_template = 0, has_template_step(learner)
-        self._carried = np.zeros((2, 1, learner.arms))
+        self._carried = np.zeros((2, 1, learner.arms))  # the sums so far of the estimates, and of their errors
         self._iterates: Iterates | None = None
 
     def of(self, block: Block) -> Iterates:
@@ -183,10 +182,18 @@ class LookAhead:
         return self._iterates
 
     def _prove(self, iterates: Iterates) -> None:
-        t = iterates.block.t[:, 0]
-        sampled = ((t <= PROVED_AT_FIRST) | (t & (t - 1) == 0)) & (self.learner.arms <= PROVED_ARMS)
-        tolerated = [ProofError] if self.engine == "auto" else []  # the count then says that it was not proved
-        for row in np.flatnonzero((sampled & (self.engine == "auto")) | (self.engine == "oracle")).tolist():
-            with suppress(*tolerated):
+        for row, t in enumerate(iterates.block.t[:, 0].tolist()):
+            if not self._is_proved_in(t):
+                continue
+            try:
                 iterates.ahead[row] = _proved(iterates.step_ahead(row), iterates.ahead[row])
                 self.proved += 1
+            except ProofError:
+                if self.engine == "oracle":  # under "auto", the count says that it was not proved
+                    raise
+
+    def _is_proved_in(self, t: int) -> bool:
+        if self.engine != "auto":
+            return self.engine == "oracle"
+        is_power_of_two = t.bit_count() == 1
+        return (t <= PROVED_AT_FIRST or is_power_of_two) and self.learner.arms <= PROVED_ARMS

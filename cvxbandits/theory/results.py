@@ -88,7 +88,9 @@ class InequalityResult:
             remarks.append(f"vacuous: the bound is {self.bound:.4g}, and regret cannot exceed {self.largest_regret:g}")
         elif self.unmet and self.bound is not None:
             remarks.append(f"its value is {self.bound:.4g}")
-        return remarks + [self.note] * bool(self.note)
+        if self.note:
+            remarks.append(self.note)
+        return remarks
 
     def to_record(self) -> dict[str, Any]:
         """A dict that is strict JSON."""
@@ -145,7 +147,7 @@ class Results(list[InequalityResult]):
 
         return {
             "inequality": [result.name for result in self],
-            "verdict": [result.verdict + ", vacuous" * bool(result.vacuous) for result in self],
+            "verdict": [f"{result.verdict}, vacuous" if result.vacuous else result.verdict for result in self],
             **{name: column(name, ".5g") for name in ("left", "right", "slack")},
             "round": column("round", "d"),
         }

@@ -77,7 +77,8 @@ def erez_koren_theorem_2(cliques: Any, p: Any, ahead: Any, best: int, printed: b
     rounds, arms = means[0].shape
     log = math.log(arms * rounds)
     terms = theorem_2_terms(partition, means[0], means[1], np.arange(1, rounds + 1)[:, None], log, printed)
-    value = (not printed) + 9 * len(partition.cliques) * log + terms[:, integer(best, "best", 0, arms - 1)].sum()
+    price_of_floor = 0 if printed else 1  # Lemma 9
+    value = price_of_floor + 9 * len(partition.cliques) * log + terms[:, integer(best, "best", 0, arms - 1)].sum()
     return Value("Erez and Koren, Theorem 2", float(value), rounds, True, _large_enough(arms, rounds))
 
 

@@ -81,7 +81,9 @@ class Refutation:
 
 def _compared(found: Trial) -> str:
     left, right, excess = map(_figure, (found.left, found.right, found.left - found.right))
-    return f"left {left} > right {right}" + f" by {excess}" * (left == right)
+    if left == right:  # to six digits
+        return f"left {left} > right {right} by {excess}"
+    return f"left {left} > right {right}"
 
 
 def _figure(ball: arb) -> str:
@@ -91,6 +93,7 @@ def _figure(ball: arb) -> str:
 
 
 def _written(values: Array, exactly: bool) -> str:
+    """The numbers as text. `exactly` gives short ones as fractions, and the others with all their digits."""
     if not exactly:
         return f"({', '.join(f'{value:.6g}' for value in values)})"
     written = (repr(value) if value % 2**-30 else str(Fraction(value)) for value in values.tolist())

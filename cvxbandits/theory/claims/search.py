@@ -15,7 +15,7 @@ from cvxbandits.theory.claims.state import Claim, State, guessed, sides
 from cvxbandits.theory.claims.trial import Trial, rank, trial
 from cvxbandits.validation import Array
 
-KINDS = [(False, False), (True, False), (False, True), (True, True)] * 2  # (near the boundary, tiny losses)
+KINDS = [(False, False), (True, False), (False, True), (True, True)] * 2  # (near the boundary, tiny losses), twice each
 SAMPLED = 0.4  # the share of the tries that is drawn at random; the rest climb
 NEIGHBOURS = 12  # that a climber tries at once
 BATCH = 500  # steps that are held at once
@@ -51,9 +51,8 @@ class Search:
         climbers: list[Guess | None] = [None] * len(KINDS)
         for position, previous, reach in self._proposals(tries, climbers):
             count = min(len(reach), tries - self.tried)
-            climbers[position] = self._advanced(
-                climbers[position], list(filter(None, map(self._guess, previous[:count], reach)))
-            )
+            guesses = [guess for guess in map(self._guess, previous[:count], reach[:count]) if guess is not None]
+            climbers[position] = self._advanced(climbers[position], guesses)
             self.tried += count
             report(count)
             if self.refuted or self.tried >= tries:
@@ -99,7 +98,8 @@ class Search:
         reach += move() * (abs(guess.reach).max() or 1.0) * (random.random((NEIGHBOURS, 1)) < 0.3)
         ends = random.choice([-1.0, 0.0, 0.0, 1.0], shape)
         reach = np.where(random.random(shape) < 0.2 / shape[1], ends, np.clip(reach, -1, 1))
-        return self.space.from_logits(logits), reach * (abs(reach) > 2.0 ** -(self.wide_bits + 2 * LEAST_LOSS_BITS))
+        least = 2.0 ** -(self.wide_bits + 2 * LEAST_LOSS_BITS)
+        return self.space.from_logits(logits), np.where(abs(reach) > least, reach, 0.0)
 
     def _guess(self, previous: Array, reach: Array) -> Guess | None:
         if not self.space.admits(previous):

@@ -21,6 +21,7 @@ from cvxbandits.validation import Array, numbers, require, shown
 
 GRID_BITS = 50  # doubles on a grid this fine add up without rounding, so a previous point is exactly in the domain
 DEEPEST = 30.0  # the logit of a point's place between its bounds; e⁻³⁰ is 1e-13, or about 100 cells of the grid
+BISECTIONS = 60  # more than a double has bits
 INWARD = 1 - 2.0**-44  # the end of a range, rounded to a double, may be outside the true one
 
 
@@ -63,9 +64,10 @@ class Space:
             return self.lower + self.width * expit(np.clip(logits + shift, -DEEPEST, DEEPEST))
 
         shift, stride = np.zeros((len(logits), 1)), abs(logits).max() + DEEPEST
-        for _ in range(0 if self.total is None else 60):
-            stride /= 2
-            shift -= stride * np.sign(placed(shift).sum(axis=1, keepdims=True) - self.total)
+        if self.total is not None:
+            for _ in range(BISECTIONS):
+                stride /= 2
+                shift -= stride * np.sign(placed(shift).sum(axis=1, keepdims=True) - self.total)
         return np.array([self.completed(row) for row in np.round(placed(shift) / self.cell) * self.cell])
 
     def completed(self, previous: Array) -> Array:
