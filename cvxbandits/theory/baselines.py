@@ -123,7 +123,7 @@ class RegretMatchingBound(_Baseline):
 
 
 class MLPolyBound(ParameterFreeBound):
-    """The learner takes losses of any size, and its theorem does not."""
+    """The same, if the losses are in [0, 1]. The learner takes losses of any size, and its theorem does not."""
 
     in_range = True
 
@@ -204,7 +204,7 @@ class GainsBound(_Baseline):
 
 
 class LogBarrierBound(_Baseline):
-    """Corral's rates only rise, which only lowers the bound."""
+    """Mirror descent with the log-barrier. It covers Corral, whose rates only rise, which only lowers the bound."""
 
     name = "estimated-regret"
     statement = "Σ ℓ̂_t·(p_t − u) ≤ D(u, p₁) + Σ_t Σ_j η_j p_t(j)² ℓ̂_t(j)², for u = (1 − 1/T)e_i + 1/(TK)"
@@ -234,7 +234,7 @@ class LogBarrierBound(_Baseline):
 
 
 class MirrorDescentBound(Inequality):
-    """The comparator is the latest iterate, which like any other lies in the domain."""
+    """The regret of mirror descent against its latest iterate, a comparator that is sure to lie in the domain."""
 
     name = "omd-regret"
     statement = "Σ ℓ̂_t·(p_t − u) ≤ D(u, p₁)/η + Σ (ℓ̂_t·(p_t − p_{t+1}) − D(p_{t+1}, p_t)/η), for u = p_{T+1}"

@@ -17,7 +17,7 @@ class Block:
     """Arrays with one row per round.
 
     t          the round, as a column
-    drawn_from the recorded distribution
+    drawn_from the recorded distribution, from which the arm was drawn
     p          the same, before any exploration was mixed in
     losses     the recorded losses, with NaN where none is known
     estimates  ℓ̂, which under full information is ℓ
@@ -37,7 +37,7 @@ class Block:
 
     @cached_property
     def r(self) -> Array:
-        """p·ℓ̂ − ℓ̂."""
+        """The regret of each round against each arm, p·ℓ̂ − ℓ̂."""
         return dot(self.p, self.estimates) - self.estimates
 
     @cached_property

@@ -67,7 +67,7 @@ CATALOGUE: list[tuple[Any, list[Any]]] = [
 
 
 def is_textbook(learner: Any) -> bool:
-    """The inequalities are about rules without additions or variants, whose exploration stays put."""
+    """Is it a rule as its paper gives it: with no additions or variants, and a constant share of exploration?"""
     parameters = learner.parameters
     return not (
         learner.additions
@@ -110,5 +110,5 @@ def look_inside(learner: Any) -> dict[str, Any]:
 
 
 def look_after(learner: Any) -> dict[str, Array]:
-    """The same, after the update."""
+    """The state that a trace does not record, after this round's update."""
     return {"next": learner.current()} if isinstance(learner, learners.OMD) else {}

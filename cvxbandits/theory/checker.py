@@ -60,6 +60,7 @@ def refuse_extras(keys: Collection[str]) -> None:
 
 
 def _replay(checker: "Checker", learner: Any, rounds: Rounds) -> list[dict[str, Array]]:
+    """Play the rounds on the learner, and return what the inequalities read from it in each."""
     inside = []
     for each in rounds.each():
         before = checker.read(learner)
@@ -92,7 +93,7 @@ class Checker:
         return rounds.p if self.learner.feedback == "full" else self._with_possible_draws(rounds)
 
     def _check_distributions(self, rounds: Rounds) -> None:
-        """A learner whose domain holds other points than distributions is held to that domain's sign and total."""
+        """Raise unless each p is finite, and has the signs and the total that the learner's domain asks for."""
         p, simplex = rounds.p, isinstance(self.domain, Simplex)
         lower = np.where(self.domain.bounds(p.shape[1])[0] >= 0, 0.0, -np.inf)
         with np.errstate(all="ignore"):

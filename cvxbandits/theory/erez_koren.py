@@ -86,6 +86,8 @@ class Lemma7(_OnCliques):
 
 
 class Lemma4(_OnCliques):
+    """The penalty term, against the point pᵞ that has γ on every arm but i*."""
+
     name = "erez-koren-lemma-4"
     statement = (
         "Φ(pᵞ) − Φ(p₁) + Σ (√t − √(t − 1))(Ψ(pᵞ) − Ψ(p_t)) "
@@ -122,7 +124,7 @@ class Lemma4(_OnCliques):
 
 
 class Lemma5(_OnCliques):
-    """The expectation is exact, over the clique of the next arm.
+    """The stability term, by its exact expectation over the clique of the next arm.
 
     The norm is Lemma 2's diagonal one, which is the larger and the one that the proof bounds, at the
     worst of p_t, p⁺_t and their midpoint. The lemma holds for any losses, so an unseen one counts as 1.
@@ -140,7 +142,7 @@ class Lemma5(_OnCliques):
         return {ENOUGH_ALPHA: self.enough_alpha(), ENOUGH_BARRIER: self.learner.beta >= 9}
 
     def measured_rows(self, block: Block) -> Array:
-        """A round costs one solve for each clique, so a long run is sampled."""
+        """The first rounds, and a sample of the later ones, since a round costs one solve for each clique."""
         cliques, t = len(self.learner.cliques), block.t[:, 0]
         first, stride = max(EVERY_ROUND_BUDGET // (cliques * self.learner.arms), 1), 4 * cliques
         if t[-1] > first and self.small_enough():
@@ -173,7 +175,7 @@ class Lemma5(_OnCliques):
 
 
 class Lemma5AsPrinted(Lemma5):
-    """Its proof has a gap, so it is measured and can be `exceeded`, but is never called violated."""
+    """Lemma 5 without the repair. Its proof has a gap, so it can be `exceeded`, but is never called violated."""
 
     name = "erez-koren-lemma-5-printed"
     statement = "E_t ‖ℓ̂_t − ℓ_t(i*)·1‖*² ≤ 56 Σ_{k≠k*} √p_t(V_k) + 8 √E_t p⁺_t(V_{k*} ∖ i*)"
@@ -185,7 +187,7 @@ class Lemma5AsPrinted(Lemma5):
 
 
 class Lemma9(_OnCliques):
-    """It is about the true losses and holds for any, so an unseen one counts as 1."""
+    """What the floor γ costs on the true losses. It holds for any, so an unseen one counts as 1."""
 
     name = "erez-koren-lemma-9"
     statement = "(pᵞ − e_{i*})·Σ ℓ_t ≤ γTN"

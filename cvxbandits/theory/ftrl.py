@@ -24,7 +24,7 @@ class OnIterates(Inequality):
 
 
 class Lemma8(OnIterates):
-    """It holds for any step, since p_t and p⁺_t minimise two functions that differ by ⟨ℓ̂_t, p⟩."""
+    """p⁺_t loses no more than p_t. That is so for any step, since their objectives differ by ⟨ℓ̂_t, p⟩."""
 
     name = "erez-koren-lemma-8"
     statement = "p⁺_t·ℓ̂_t ≤ p_t·ℓ̂_t"
@@ -49,7 +49,7 @@ class Lemma8(OnIterates):
 
 
 class _LocalNorms(OnIterates):
-    """The dual norm is taken at an unknown point between p_t and p⁺_t, so it is bounded over that whole segment."""
+    """A bound in the dual norm at an unknown point between p_t and p⁺_t, which is bounded over that whole segment."""
 
     def requires(self) -> dict[str, bool]:
         ones = np.ones((1, self.learner.arms))
@@ -78,7 +78,7 @@ class Equation17(_LocalNorms):
 
 
 class Theorem3(_LocalNorms):
-    """Right minus left is ⟨L̂_T, u⟩ + R_T(u) plus a constant, so u = p⁺_T is the worst comparator in the domain."""
+    """The regret of FTRL against u = p⁺_T. That is the worst u, as the slack is ⟨L̂_T, u⟩ + R_T(u) plus a constant."""
 
     name = "erez-koren-theorem-3"
     statement = "Σ ℓ̂_t·(p_t − u) ≤ φ(u) − φ(p₁) + Σ (1/η_t − 1/η_{t−1})(ψ(u) − ψ(p_t)) + 2 Σ η_t ‖ℓ̂_t‖*², for all u"

@@ -71,7 +71,7 @@ class Tally:
         self._points = points[first_of_each_stretch]
 
     def fields(self) -> dict[str, Any]:
-        """The fields of a `InequalityResult` that come from the numbers."""
+        """The fields of an `InequalityResult` that come from the numbers."""
         if not (self.defined and len(self._points)):
             return {}
         round_, left, right, allowance, _ = _tightest_first(self._points)[0].tolist()
@@ -122,8 +122,6 @@ class Inequality(ABC):
     """left ≤ right in every round of a run of `learner`.
 
     A subclass writes `sides`. For one of your own, give the class to `Monitor` or `bounds`; see docs/papers.md.
-    `assumes` says what the proof needs; the sides are measured anyway. `requires` says what is needed
-    to measure them at all.
     """
 
     name = ""  # by default, that of the class
@@ -148,9 +146,11 @@ class Inequality(ABC):
         """(left, right) in the rounds of this block. Each is a number, or an array with a row for each round."""
 
     def assumes(self) -> dict[str, bool]:
+        """Whether each assumption of the proof is met. The sides are measured even if one is not."""
         return {}
 
     def requires(self) -> dict[str, bool]:
+        """Whether each condition is met without which the sides cannot be measured."""
         return {}
 
     def assuming(self, premises: dict[str, bool]) -> Self:
@@ -163,6 +163,7 @@ class Inequality(ABC):
         return slice(None)
 
     def take(self, block: Block) -> None:
+        """Measure the sides in the next rounds of the run."""
         self.rounds, rounds = int(block.t[-1, 0]), block.t[self.measured_rows(block), 0]
         if not (all(self.requires().values()) and rounds.size):
             return
@@ -218,7 +219,7 @@ class Inequality(ABC):
         return np.concatenate([np.broadcast_to(first, values[:1].shape), values[:-1]])
 
     def _carry(self, key: str, values: Array) -> None:
-        """Each misuse would make the result depend on where the blocks end. So would a row that is not a copy."""
+        """Keep a copy of the last row for the next block. A misuse would make the result depend on where blocks end."""
         if self._carried_at.get(key) == self.rounds or np.ndim(values) < 2:
             raise InputError(
                 f"{key}: each call of `summed` or `before` needs its own key, and an array with a row for each round, "

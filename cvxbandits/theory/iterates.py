@@ -127,7 +127,7 @@ class Iterates:
 
 
 class OwnIterates(Iterates):
-    """For a learner that poses its own steps. They were read from it round by round, in `block.inside`."""
+    """The iterates of a learner that poses its own steps, which were read from it into `block.inside`."""
 
     def step_ahead(self, row: int) -> Step:
         step = self.block.inside["step"][row]

@@ -54,7 +54,7 @@ def _erez_koren(horizon: int, t: int, beta: float) -> Lemmas:
         return diagonal(s.previous) @ direction**2, direction @ s.hessian(s.previous) @ direction
 
     def lemma_5(s: State, repair: int) -> Any:
-        """The best arm is arm 0. The norm is bounded over the segment as in `equation_17`."""
+        """The mean stability, with arm 0 as the best. The norm is bounded over the segment as in `equation_17`."""
         left, mean_ahead = 0, 0
         for clique in MEMBERS:
             chance = clique @ s.previous

@@ -78,7 +78,7 @@ class Proposition10(Inequality):
 
 
 class _OnReduction(Inequality):
-    """Arrays run over the pairs of M rates and K arms, as the master's do. Algorithm 1 has M = 1."""
+    """An inequality about Algorithm 1 or 2, with a column for each of M rates and K arms. Algorithm 1 has M = 1."""
 
     def __init__(self, learner: Any) -> None:
         super().__init__(learner)

@@ -83,7 +83,10 @@ class Lemma13Norm(_Lemma13):
 
 
 class Lemma14(_OnBandit):
-    """The bound is linear in u and adds up over segments, so u = δ and u = 1 on every interval cover all sequences."""
+    """The regret of z, for u = δ and u = 1 on every interval.
+
+    That covers all sequences of u, since the bound is linear in u and adds up over segments.
+    """
 
     name = "zheng-lemma-14"
     statement = "On every interval and for every u in [δ, 1], Σ (u − z_t(i)) r_t(i) ≤ η Σ z_t(i) r_t(i)² + 2/(ηδ)"
@@ -101,7 +104,7 @@ class Lemma14(_OnBandit):
 
 
 class Lemma14Step(_OnBandit):
-    """Measured in round t + 1, when z_{t+1} is known."""
+    """One step of Lemma 14, measured in round t + 1, when z_{t+1} is known."""
 
     name = "zheng-lemma-14-step"
     statement = "ξ(z₁ − z₂) ≤ η z₁ ξ²"

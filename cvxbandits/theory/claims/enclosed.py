@@ -63,7 +63,7 @@ def is_infinite(ball: arb) -> bool:
 
 
 def _logarithm(function: Callable[[arb], arb], pole: int = 0) -> Callable[[arb], arb]:
-    """As in NumPy the logarithm of exactly 0 is −∞, where python-flint leaves it undefined."""
+    """The function with −∞ exactly at its pole, as in NumPy, where python-flint leaves it undefined."""
     return lambda x: arb.neg_inf() if x == pole else function(x)
 
 
@@ -80,7 +80,7 @@ def _power(base: arb, exponent: arb) -> arb:
 
 
 def _keeping_sign(operation: Callable[[arb, arb], arb]) -> Callable[[arb, arb], arb]:
-    """Rounding would let a sum of squares reach below 0, where it has no root."""
+    """The operation, with no negative result from two balls that have none. So a sum of squares keeps its root."""
 
     def kept(a: arb, b: arb) -> arb:
         result = operation(a, b)
@@ -101,7 +101,7 @@ def _unary(function: Callable[[arb], arb]) -> Any:
 
 
 def _with_infinities(function: Callable[[arb, arb], arb], a: arb, b: arb) -> arb:
-    """An infinite result is kept only if it is the same at both ends of the finite ball, which is on one side of 0."""
+    """function(a, b). With one infinite operand, it is infinite if it is so at both ends of the finite ball."""
     if is_infinite(a) == is_infinite(b) or not (finite := b if is_infinite(a) else a).is_finite():
         return function(a, b)
     low, high = (function(a, end) if is_infinite(a) else function(end, b) for end in (finite.lower(), finite.upper()))

@@ -112,7 +112,7 @@ class Search:
         return Guess(step, reach, p, max(ranks) if np.isfinite(left - right).all() else UNKNOWN)
 
     def _advanced(self, climber: Guess | None, guesses: list[Guess]) -> Guess | None:
-        """Try the most promising guesses in balls."""
+        """The climber, or a better one among the most promising guesses, which are tried in balls."""
         floor = LOWEST if climber is None else climber.rank
         promising = sorted((each for each in guesses if each.rank > floor), key=lambda each: each.rank, reverse=True)
         # Rounding inside the claim can fill the top places with false hopes, so go down the list in growing strides.
@@ -123,6 +123,7 @@ class Search:
         return climber
 
     def _after(self, climber: Guess | None, guess: Guess) -> tuple[Guess | None, tuple[float, float]]:
+        """Try one guess in balls. Return the better of it and the climber, and the guess's rank in balls."""
         if not self.space.contains(guess.step.anchor(np.asarray), guess.step.losses):
             return climber, LOWEST
         if (found := trial(self.claim, guess.step, guess.p, self.space.floats)) is None:

@@ -26,7 +26,7 @@ INWARD = 1 - 2.0**-44  # the end of a range, rounded to a double, may be outside
 
 
 class Space:
-    """A point of it is a `previous`, and for each arm a `reach` in [−1, 1]: how far its loss goes towards a bound."""
+    """The steps to search. Each is a `previous`, and a `reach` in [−1, 1]: how far each loss goes towards a bound."""
 
     def __init__(self, regularizer: Regularizer, arms: int, losses: Any, domain: Domain | None) -> None:
         step = Step(np.zeros(arms), regularizer, domain).row()
@@ -93,7 +93,7 @@ class Space:
         return low, high
 
     def losses(self, previous: Array, reach: Array) -> Array:
-        """They are measured from the loss nearest 0, so that a tiny reach is a tiny loss."""
+        """The losses of that reach. It is measured from the loss nearest 0, so that a tiny reach is a tiny loss."""
         low, high = self.range_at(previous)
         origin = np.clip(0.0, low, high)
         end = np.where((low == origin) | ((reach > 0) & (high > origin)), high, low)

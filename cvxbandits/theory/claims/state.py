@@ -87,7 +87,7 @@ class State:
 
 
 class InBalls(State):
-    """`p` is an enclosure of the minimiser. Use it inside `precision`."""
+    """The state in balls, where `p` is an enclosure of the minimiser. Use it inside `precision`."""
 
     def __init__(self, step: Step, p: Array) -> None:
         self._step, self._regularizer = step, step.regularizer
@@ -161,7 +161,7 @@ def with_constants(claim: Claim, given: Mapping[str, Any] | None) -> Claim:
 
 
 def _constant(name: str, value: Any) -> Any:
-    """Text is read as a fraction. A float stays one, and so rules out "proved"."""
+    """A constant as a fraction. But a float stays one, and so rules out "proved"."""
     if re.fullmatch("p|previous|losses|_.*", str(name)) or name in dir(State):
         raise InputError(f"constants: `s.{name}` is taken, so choose another name")
     with suppress(ValueError, ArithmeticError):

@@ -88,9 +88,9 @@ def rank(left: float, right: float) -> tuple[float, float]:
 
 
 def trial(claim: Claim, step: Step, start: Array, floats: set[float]) -> Trial | None:
-    """None if the step is undecided. `start` is near the minimiser, and only saves time.
+    """The claim at this step, or None if it is undecided.
 
-    `floats` are those of the step. The claim's own are added to a copy.
+    `start` is near the minimiser, and only saves time. `floats` are the step's; the claim's own are added to a copy.
     """
     entries = _sharpest(claim, step, start, set(floats))
     if not (entries and _has_verdict(entries)):
@@ -134,6 +134,7 @@ def _has_verdict(entries: list[Trial]) -> bool:
 
 
 def _settled(found: Trial) -> bool:
+    """Are the sides told apart, and sharp enough for the ratio?"""
     left, right = found.left, found.right
     if is_infinite(left) or is_infinite(right):
         return True
@@ -141,7 +142,7 @@ def _settled(found: Trial) -> bool:
 
 
 def _enclosures(step: Step, start: Array) -> Iterator[Array]:
-    """Each has at least twice the bits of the last."""
+    """Enclosures of the minimiser, each with at least twice the bits of the last."""
     wanted = arb.pos_inf()
     with suppress(ProofError):
         for p in enclosures(step, start):
