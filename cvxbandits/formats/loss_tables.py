@@ -38,7 +38,9 @@ class Columns:
         value = float((self.values if values is None else values)[row, column])
         where = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]} (row {row + 1})"
         problem = "the value is missing" if math.isnan(value) else f"expected {wanted}, got {value!r}{hint}"
-        raise InputError(f"{self.source and self.source + ': '}{where}, {self.places[column]}: {problem}")
+        if self.source:
+            where = f"{self.source}: {where}"
+        raise InputError(f"{where}, {self.places[column]}: {problem}")
 
 
 def read_columns(
@@ -57,11 +59,13 @@ def read_columns(
     """
     path = name_of(source) if isinstance(source, str | os.PathLike) else ""
     with located(path) if path else nullcontext():
-        if path and not is_parquet(source):
-            table: Table = TextTable(text_lines(source), None if header is None else flag(header, "header"), decimal)
-            frame = _joined(table.frames)
+        if not path:
+            table, frame = _in_memory(source, decimal)
+        elif is_parquet(source):
+            table, frame = _in_memory(_joined(parquet_table(source, with_index=False).frames), decimal)
         else:
-            table, frame = _in_memory(_joined(parquet_table(source, False).frames) if path else source, decimal)
+            table = TextTable(text_lines(source), None if header is None else flag(header, "header"), decimal)
+            frame = _joined(table.frames)
         arms = _arms(table, frame, columns, ignore)
         values = np.ascontiguousarray(table.numbers(frame, arms))
     names = [table.names[k] or f"arm {arm}" for arm, k in enumerate(arms)]
@@ -71,8 +75,8 @@ def read_columns(
     return found
 
 
-def position(column: Any, names: Sequence[str]) -> int:
-    """Of a column given by its name, or by its position."""
+def _position(column: Any, names: Sequence[str]) -> int:
+    """The position, from 0, of a column that is given by its name or by that position."""
     if not isinstance(column, str):
         return integer(column, "column", 0, len(names) - 1)
     name = choice(column.strip(), names, "column")
@@ -82,6 +86,7 @@ def position(column: Any, names: Sequence[str]) -> int:
 
 
 def listed(columns: Any) -> list[Any]:
+    """One column or several, as a list."""
     return list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]
 
 
@@ -111,9 +116,8 @@ def _in_memory(source: Any, decimal: str | None) -> tuple[Table, Any]:
         except (TypeError, ValueError):
             raise InputError("expected columns of equal length") from None
     else:
-        is_numeric = (
-            isinstance(source, np.ndarray) and source.dtype.kind in "biuf"
-        )  # pandas makes NaN of what is masked
+        # A numeric array goes to pandas as it is, which makes NaN of what is masked.
+        is_numeric = isinstance(source, np.ndarray) and source.dtype.kind in "biuf"
         values = source if is_numeric else numbers(source, "table", finite=False)
         if values.ndim != 2:
             raise InputError(f"table: expected one row per round and one column per arm, got shape {values.shape}")
@@ -128,11 +132,13 @@ def _in_memory(source: Any, decimal: str | None) -> tuple[Table, Any]:
 def _arms(table: Table, frame: Any, columns: Any, ignore: Any) -> list[int]:
     """The positions of the arms. Labels are checked even if the user picked the arms."""
     every = range(len(table.names))
-    picked = [] if columns is None else [position(column, table.names) for column in listed(columns)]
-    dropped = {position(column, table.names) for column in listed(ignore)}
+    picked = [] if columns is None else [_position(column, table.names) for column in listed(columns)]
+    dropped = {_position(column, table.names) for column in listed(ignore)}
     is_array = table.unit == "row" and not any(table.names)
     for k in every:
-        if not (is_array or k in dropped or k in picked) and (kind := row_labels(table, frame, k, bool(picked))):
+        if is_array or k in dropped or k in picked:
+            continue
+        if kind := row_labels(table, frame, k, bool(picked)):
             table.notes.append(f"{table.column(k)} holds {kind}, and is not an arm")
             dropped.add(k)
     arms = [k for k in (every if columns is None else picked) if k not in dropped]

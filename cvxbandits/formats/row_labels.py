@@ -25,22 +25,16 @@ def row_labels(table: Table, frame: Any, index: int, picked: bool) -> str | None
     name, place, column = table.names[index], table.column(index), frame.iloc[:, index]
     if not name and column.isna().all():
         return "nothing"
-    if name.lower().startswith("unnamed: 0") or (any(table.names) and not any(table.names[: index + 1])):
+    precedes_the_names = any(table.names) and not any(table.names[: index + 1])
+    if precedes_the_names or name.lower().startswith("unnamed: 0"):  # as pandas calls an index that it read back
         check_index(table, place, column)
         return "an index"
-    if _require_order(table, place, column, _dates(column)):
+    if (dates := _dates(column)) is not None:
+        _require_order(table, place, column, dates)
         return "dates"
     if column.dtype.kind == "O":
-        cells = texts(column)
-        words = set(cells.str.lower()) - MISSING
-        if words and not any(map(_VALUE.search, words)):
-            return "words"
-        named = LABEL_NAME.fullmatch(name) or LABEL_NAME.fullmatch(cells.iloc[0].rstrip("0123456789 _-"))
-        if words and named and not any(map(_AMOUNT.search, words)):
-            if index == 0 and not name.lower().endswith("id"):  # a later one, such as the time of day, may start again
-                padded = cells.str.replace(r"\d+", lambda digits: digits[0].zfill(20), regex=True)  # so 9 precedes 10
-                _require_order(table, place, column, padded.where(cells.str.contains(r"\d")))
-            return "labels"
+        if kind := _text_labels(table, index, column):
+            return kind
         if picked:
             return None
         try:
@@ -48,35 +42,60 @@ def row_labels(table: Table, frame: Any, index: int, picked: bool) -> str | None
         except InputError as error:
             raise InputError(f"{error}; {_NO_NUMBER}") from None
     leads = index == 0 and table.names[:2] != ["0", "1"]  # a DataFrame without names is an array
-    times, doubtful = _counter(name, column, leads)
-    if doubtful and not picked:
+    counts, may_count = _counts_rounds(name, column, leads)
+    if counts:
+        _require_order(table, place, column, column)
+        return "a running number or dates"
+    if may_count and not picked:
         raise InputError(
             f"{place}: its numbers may label the rows or be an arm; leave it out with ignore, or give columns"
         )
-    return "a running number or dates" if _require_order(table, place, column, times) else None
+    return None
+
+
+def _text_labels(table: Table, index: int, column: Any) -> str | None:
+    """The kind of a column of text: "words" without digits, "labels" such as `week 1`, or None for anything else."""
+    name, cells = table.names[index], texts(column)
+    distinct = set(cells.str.lower()) - MISSING
+    if not distinct:
+        return None
+    if not any(map(_VALUE.search, distinct)):
+        return "words"
+    named = LABEL_NAME.fullmatch(name) or LABEL_NAME.fullmatch(cells.iloc[0].rstrip("0123456789 _-"))
+    if not named or any(map(_AMOUNT.search, distinct)):
+        return None
+    if index == 0 and not name.lower().endswith("id"):  # a later one, such as the time of day, may start again
+        padded = cells.str.replace(r"\d+", lambda digits: digits[0].zfill(20), regex=True)  # so 9 precedes 10
+        _require_order(table, table.column(index), column, padded.where(cells.str.contains(r"\d")))
+    return "labels"
 
 
 def check_index(table: Table, place: str, labels: Any) -> None:
-    """An index may hold anything, but it shows a row of totals, and its dates show the order."""
+    """Raise if an index shows a row of totals, or dates or a running number that fall. It may hold anything else."""
     table.refuse_totals(labels)
     if labels.isna().iloc[-1]:
         raise InputError(f"{table.unit} {labels.index[-1]}, {place}: it has no label; delete a row of totals")
-    _require_order(table, place, labels, _dates(labels))
-    _require_order(table, place, labels, _counter(str(labels.name), labels, False)[0])
+    if (dates := _dates(labels)) is not None:
+        _require_order(table, place, labels, dates)
+    counts, _ = _counts_rounds(str(labels.name), labels, leads=False)
+    if counts:
+        _require_order(table, place, labels, labels)
 
 
-def _counter(name: str, column: Any, leads: bool) -> tuple[Any, bool]:
-    """Numbers are times if both they and their name say so. Returns those or None, and whether just one does."""
+def _counts_rounds(name: str, column: Any, leads: bool) -> tuple[bool, bool]:
+    """Whether a column of numbers surely counts the rounds, as both they and their name say; and whether it may."""
     known = LABEL_NAME.fullmatch(name)
     if column.dtype.kind not in "iuf" or not (known or leads):
-        return None, False
+        return False, False
     values = column.dropna().astype(float)
     steps, whole = values.diff().iloc[1:], not any(values % 1)
-    counts = whole and len(values) >= SHORTEST_COUNT and set(steps) in ({1}, {-1})
+    by_ones = whole and len(values) >= SHORTEST_COUNT and set(steps) in ({1}, {-1})
+    if not known:
+        return False, by_ones
     monotone = any(steps) and (steps.min() >= 0 or steps.max() <= 0)
-    if known and (counts or known["date"] or (known["time"] and whole and monotone and all(steps))):
-        return column, False
-    return None, bool(counts or (known and monotone and (whole or known["time"])))
+    if by_ones or known["date"] or (known["time"] and whole and monotone and all(steps)):
+        return True, True
+    return False, bool(monotone and (whole or known["time"]))
 
 
 def _dates(column: Any) -> Any:
@@ -110,10 +129,8 @@ def _dates(column: Any) -> Any:
     )
 
 
-def _require_order(table: Table, place: str, column: Any, times: Any) -> bool:
-    """Whether there are times. If so, every row needs one, and none may be earlier than the one above."""
-    if times is None:
-        return False
+def _require_order(table: Table, place: str, column: Any, times: Any) -> None:
+    """Raise at the first row that has no time, or else at the first whose time is earlier than the one above."""
     wrong = times.isna()
     problem = "is no label like the others; delete a row of totals or units, or ignore a column that labels no rows"
     if not wrong.any():
@@ -124,4 +141,3 @@ def _require_order(table: Table, place: str, column: Any, times: Any) -> bool:
         )
     if wrong.any():
         raise InputError(f"{table.unit} {wrong.idxmax()}, {place}: {shown(texts(column)[wrong].iloc[0])} {problem}")
-    return True

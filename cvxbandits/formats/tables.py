@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 SAMPLE = 200  # lines from which the layout is worked out, which is more than any title takes
-CHUNK_CHARACTERS = 2_000_000
+CHUNK_CHARACTERS = 2_000_000  # that pandas reads at once, so that memory does not grow with a trace
+MOST_LINES = 10_000  # in one chunk, or in one quoted cell
 MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
 NUMBER = re.compile(r"[+-]?((\d++\.?\d*+|\d*+[.,]\d++)(e[+-]?\d+|%)?|nan|inf|infinity)", re.I)
 LABEL_NAME = re.compile(  # of a column that may label the rows
@@ -36,7 +37,6 @@ _EMPTY = re.compile(r'[\s,;|"]*|```\w*\s*|[ |+]*+[-=:]{3}[-=: |+]*+\s*')  # also
 _COMMENT = re.compile(r"\s*#+( |\s*$|[^\d,;\t|]+$)")  # also #remark, which cannot be a row
 _HASHED_CELL = re.compile(r"\s*#++(?! |\s*$|[^\d,;\t|]+$|N/A\b|[A-Z/0]+[!?])")  # neither a comment nor #N/A or #DIV/0!
 _SUMMARY = re.compile(r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|avg)\W*", re.I)
-_COMMA_HINT = "; with decimal commas, separate by semicolons"
 
 Line = tuple[int, str]
 
@@ -49,10 +49,11 @@ class Table:
     def __init__(self, names: Iterable[Any], frames: Iterable[DataFrame], decimal: str | None = None) -> None:
         self.names, self.frames = [str(name).strip() for name in names], iter(frames)
         self.notes: list[str] = []
-        self.decimal = (
-            "." if decimal is None else choice(decimal, [".", ","], "decimal mark")
-        )  # "" until a number shows it
-        self.thousands = decimal and ".,".replace(decimal, "")  # their mark is known only if the other was declared
+        self.decimal = "."  # in a text file it is "" until a number shows it
+        self.thousands = ""  # their mark is known only if the decimal mark was declared
+        if decimal is not None:
+            self.decimal = choice(decimal, [".", ","], "decimal mark")
+            self.thousands = "," if decimal == "." else "."
 
     def column(self, index: int) -> str:
         """A column as messages name it."""
@@ -67,7 +68,7 @@ class Table:
         return part.to_numpy(float, copy=True, na_value=math.nan)
 
     def number(self, cell: str, row: int, column: int, in_list: bool = False) -> float:
-        """A cell that pandas left as text. An entry of a printed list has no thousands, and either decimal mark."""
+        """The number in a cell that pandas left as text. In a printed list it may have either decimal mark."""
         text = cell.replace("−", "-").replace("．", ".")
         if text.lower() in MISSING:
             return math.nan
@@ -76,15 +77,15 @@ class Table:
             text = text.replace(grouped["mark"], "")
         if not (self.decimal or in_list):
             self.decimal = _decimal_mark([text])
-        others = not in_list and {".", ","}.intersection(text) - {self.decimal}
-        if others and grouped:
+        has_other_mark = not in_list and any(mark in text and mark != self.decimal for mark in ".,")
+        if has_other_mark and grouped:
             problem = (
                 f"the {shown(grouped['mark'])} in {shown(cell)} may set off thousands or decimals; "
                 'give decimal = "." or decimal = ",", or write the numbers without thousands marks'
             )
         elif not NUMBER.fullmatch(text):
             problem = f"expected a number, got {shown(cell)}"
-        elif others:
+        elif has_other_mark:
             problem = f"the decimal mark is {shown(self.decimal)}, unlike that of {shown(cell)}; use one decimal mark"
         else:
             return float(text.replace(",", ".").replace("%", "e-2"))
@@ -106,14 +107,14 @@ def texts(column: Any) -> Any:
     return column.astype(str).str.strip().where(column.notna(), "")
 
 
-def parquet_frames(path: PathLike, with_index: bool) -> Iterator[DataFrame]:
+def _parquet_frames(path: PathLike, with_index: bool) -> Iterator[DataFrame]:
     """A frame with no rows, and then the rows. `with_index` makes a column of a stored index, and numbers the rows."""
     try:
         import pyarrow.parquet
 
         with open(path, "rb") as file:
             parquet, row = pyarrow.parquet.ParquetFile(file), 1
-            for batch in chain([parquet.schema_arrow.empty_table()], parquet.iter_batches(10_000)):
+            for batch in chain([parquet.schema_arrow.empty_table()], parquet.iter_batches(MOST_LINES)):
                 frame = batch.to_pandas(ignore_metadata=with_index)
                 yield frame.set_axis(range(row, row + len(frame))) if with_index else frame
                 row += len(frame)
@@ -124,7 +125,7 @@ def parquet_frames(path: PathLike, with_index: bool) -> Iterator[DataFrame]:
 
 
 def parquet_table(path: PathLike, with_index: bool = True) -> Table:
-    frames = parquet_frames(path, with_index)
+    frames = _parquet_frames(path, with_index)
     return Table(next(frames).columns, frames)
 
 
@@ -144,16 +145,18 @@ class TextTable(Table):
         self.separator = max(",\t;| ", key=lambda mark: _fit([text for _, text in sample], mark))
         names, start = _header(sample, header, self.separator)
         body = [_cells(text, self.separator) for _, text in sample[start:]]
-        rounds = (line for line in chain(top, numbered) if not start or line > sample[start - 1])
+        rounds: Iterator[Line] = chain(top, numbered)
+        if start:
+            header_line = sample[start - 1][0]
+            rounds = (line for line in rounds if line[0] > header_line)
         frames = self._frames(filter(self._is_row, rounds), max(map(len, [names, *body])) + 1)
         super().__init__(names, frames, decimal)
         if not any(names) and header is not False and body:
-            self._read_comments([line[1] for line in top if line < sample[start] and _COMMENT.match(line[1])])
-        self.decimal = (
-            decimal
-            or _decimal_mark(cell for row in body for cell in row[:100])
-            or ("." if self.separator == "," else "")
-        )
+            self._name_from_comments([line[1] for line in top if line < sample[start] and _COMMENT.match(line[1])])
+        if decimal is None:
+            self.decimal = _decimal_mark(cell for row in body for cell in row[:100])
+        if not self.decimal and self.separator == ",":
+            self.decimal = "."
         self.tail: deque[Line] = deque(maxlen=max(min(1000, 100_000 // len(names)), 10))  # the last lines read
 
     def _is_row(self, line: Line) -> bool:
@@ -164,8 +167,8 @@ class TextTable(Table):
             )
         return not _COMMENT.match(line[1])
 
-    def _read_comments(self, comments: list[str]) -> None:
-        """NumPy's savetxt writes the header as a comment, with whatever separator it was typed with."""
+    def _name_from_comments(self, comments: list[str]) -> None:
+        """Take the names from a comment that has one for each column, with any separator, as NumPy's savetxt writes."""
         for text in comments:
             for mark in " ,;" + self.separator:
                 names = _cells(text.lstrip("# "), mark)
@@ -173,13 +176,14 @@ class TextTable(Table):
                     self.names = names
 
     def _frames(self, lines: Iterator[Line], room: int) -> Iterator[DataFrame]:
+        """The rows, in chunks. pandas reads `room` columns, more than the table has, so that a long row is seen."""
         import pandas
 
         width = len(self.names)
         before_3_1 = pandas.__version__.startswith(("2.", "3.0."))
         exact = {"float_precision": "round_trip"} if before_3_1 else {}  # since then it is the default
         for line in lines:
-            chunk = [line, *islice(lines, min(max(CHUNK_CHARACTERS // len(line[1]), 200), 10_000))]
+            chunk = [line, *islice(lines, min(max(CHUNK_CHARACTERS // len(line[1]), SAMPLE), MOST_LINES))]
             self.tail.extend(chunk)
             zeros = self.separator.join("0" * room) + "\n"  # pandas takes the number of columns from the first row
             try:
@@ -199,10 +203,14 @@ class TextTable(Table):
             if frame is None or len(frame) != len(chunk) + 1 or frame.iloc[1:, width:].notna().any(axis=None):
                 for number, text in chunk:
                     if (count := _width(_cells(text, self.separator))) > width:
-                        hint = _COMMA_HINT * (self.separator == ",")
+                        hint = _comma_hint(self.separator)
                         raise InputError(f"line {number}: expected {width} cells, got {count}{hint}")
                 raise InputError(f"lines {line[0]} to {chunk[-1][0]}: broken CSV: stray quotes or separators")
             yield frame.iloc[1:, :width].set_axis([number for number, _ in chunk])
+
+
+def _comma_hint(separator: str) -> str:
+    return "; with decimal commas, separate by semicolons" if separator == "," else ""
 
 
 def _filled_lines(lines: Iterable[str]) -> Iterator[Line]:
@@ -210,7 +218,7 @@ def _filled_lines(lines: Iterable[str]) -> Iterator[Line]:
     numbered = enumerate(lines, 1)
     for number, text in numbered:
         if text.count('"') % 2 and re.search(r'(^|[,;\t| ])"[^"]*("")*[^"]*$', text) and not _COMMENT.match(text):
-            for _, more in islice(numbered, 10_000):
+            for _, more in islice(numbered, MOST_LINES):
                 text = f"{text.rstrip()} {more}"
                 if more.count('"') % 2:
                     break
@@ -229,11 +237,12 @@ def _cells(text: str, separator: str) -> list[str]:
 
 
 def _width(row: list[str]) -> int:
-    """Without the empty cells at its end."""
+    """The number of cells in a row, without the empty ones at its end."""
     return next((k for k in range(len(row), 1, -1) if row[k - 1]), 1)
 
 
 def _figures(row: list[str]) -> list[str]:
+    """The cells that belong in a round, such as numbers and dates. Those that do not are `_words`."""
     return list(filter(_FIGURE.fullmatch, row))
 
 
@@ -255,11 +264,11 @@ def _header(lines: list[Line], header: bool | None, separator: str) -> tuple[lis
     """The columns' names, and the position among these lines of the first round."""
     rows = [_cells(text, separator) for _, text in lines]
     body = [row for row in rows if any(map(_FIGURE.fullmatch, row))] or rows
-    cells = mode(map(len, reversed(body)))
+    cells = mode(map(len, reversed(body)))  # the usual length of a row; in a tie, that of the later rows
     width = max(_width(row) for row in body if len(row) == cells)
 
     def is_title(k: int) -> bool:
-        """It does not span the table, or an empty line parts it from the header. Only above a header has it numbers."""
+        """Is that row a title? It is if a header follows, and it has another width or an empty line below it."""
         row, *below = rows[k:]
         if _width(row) < width or (_width(row) > width and separator == " "):
             return any(map(_is_names, rows[k:]))
@@ -273,11 +282,12 @@ def _header(lines: list[Line], header: bool | None, separator: str) -> tuple[lis
         above = rows[at - 1]
         if 1 < _width(above) == len(above) == cells - 1 and _have_row_names(rows[at:]):
             return ["", *above], at  # as R's write.table has it
-        one_column = separator == "," and width == 2 and "".join(chain(*body)).replace("-", "").isdigit()
-        if not header and (_width(above) > 1 or one_column):
+        all_digits = "".join(chain(*body)).replace("-", "").isdigit()
+        may_be_one_column = separator == "," and width == 2 and all_digits  # of numbers with decimal commas
+        if not header and (_width(above) > 1 or may_be_one_column):
             raise InputError(
                 f"line {lines[at - 1][0]}: the header has {_width(above)} cells and the rows have {width}; name every "
-                f"column, or give header = false if it is a title{_COMMA_HINT * (separator == ',')}"
+                f"column, or give header = false if it is a title{_comma_hint(separator)}"
             )
     if not (header or _is_header(line, first, below)):
         return [""] * width, at
@@ -289,9 +299,10 @@ def _is_names(row: list[str]) -> bool:
 
 
 def _is_header(line: int, row: list[str], below: list[list[str]]) -> bool:
-    """Words are a header, and numbers are a round. Arms may bear numbers as names beside the name of a label column."""
+    """Is the row a header? Words are, and so are numbers beside the name of a label column. A doubt is an error."""
     figures = _figures(row)
-    counts = len(figures) > 1 and figures in ([str(k + first) for k in range(len(figures))] for first in (0, 1))
+    from_zero = [str(k) for k in range(len(figures) + 1)]
+    counts = len(figures) > 1 and figures in (from_zero[:-1], from_zero[1:])  # 0,1,2 or 1,2,3
     over_index = not row[0] and _have_row_names(below)
     if _is_names(row) or LABEL_NAME.fullmatch(row[0]) or (counts and over_index):
         return True
