@@ -104,7 +104,7 @@ def tuning_points(grid: Any, fixed: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def value_key(value: Any) -> object:
-    """The same for one value in two spellings, such as 1 and 1.0, or a list and an array."""
+    """A hashable key, the same for one value in two spellings, such as 1 and 1.0, or a list and an array."""
     if isinstance(value, Mapping):
         return frozenset((key, value_key(part)) for key, part in value.items())
     if isinstance(value, np.ndarray | list | tuple) and _is_list(value):
@@ -117,12 +117,15 @@ def _is_list(values: Any) -> bool:
 
 
 def with_point(label: str, point: Mapping[str, Any]) -> str:
-    """Such as `exp3, eta=0.1`."""
+    """The label with the values of a point of its sweep, such as `exp3, eta=0.1`."""
     return ", ".join([label, *(f"{key}={short(value)}" for key, value in point.items())])
 
 
 def short(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else value if isinstance(value, str) else shown(value)
+    """A value as a label shows it."""
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return value if isinstance(value, str) else shown(value)
 
 
 def _entries(record: dict[str, Any], kind: str) -> list[Entry]:
@@ -135,23 +138,28 @@ def _entries(record: dict[str, Any], kind: str) -> list[Entry]:
     for number, table in enumerate(given if isinstance(given, list) else [given], 1):
         place = f"{kind} {number}"
         with located(place):
-            if not isinstance(table, str | dict):
-                raise InputError(f"expected a name or a table, got {shown(table)}")
-            fields: dict[str, Any] = {"name": table} if isinstance(table, str) else _lower_case(table)
-            if "name" not in fields:
-                near = get_close_matches("name", fields, n=1)
-                raise InputError(f"unknown key {shown(near[0])}; did you mean 'name'?" if near else "name: missing")
-            label = fields.pop("label", fields["name"])
-            sweep: Any = fields.pop("sweep", {})
-            if not isinstance(label, str) or not label.strip():
-                raise InputError(f"name or label: expected text, got {shown(label)}")
-            grid = fields.pop("tune", None) if kind == "learner" else None
-            grid = _lower_case(grid) if isinstance(grid, dict) else grid
-            points = sweep_points(sweep, fields)
-            tuned = [] if grid is None else tuning_points(grid, fields | _lower_case(points[0]))
-            entries += [Entry(place, with_point(label, at), fields | at, at, tuned) for at in points]
+            entries += _swept_entries(table, kind, place)
             _check_count(len(entries))
     return entries
+
+
+def _swept_entries(table: Any, kind: str, place: str) -> list[Entry]:
+    """One learner or environment of the file, at each point of its sweep."""
+    if not isinstance(table, str | dict):
+        raise InputError(f"expected a name or a table, got {shown(table)}")
+    fields: dict[str, Any] = {"name": table} if isinstance(table, str) else _lower_case(table)
+    if "name" not in fields:
+        near = get_close_matches("name", fields, n=1)
+        raise InputError(f"unknown key {shown(near[0])}; did you mean 'name'?" if near else "name: missing")
+    label = fields.pop("label", fields["name"])
+    sweep = fields.pop("sweep", {})
+    if not isinstance(label, str) or not label.strip():
+        raise InputError(f"name or label: expected text, got {shown(label)}")
+    grid = fields.pop("tune", None) if kind == "learner" else None
+    grid = _lower_case(grid) if isinstance(grid, dict) else grid
+    points = sweep_points(sweep, fields)
+    tuned = [] if grid is None else tuning_points(grid, fields | _lower_case(points[0]))
+    return [Entry(place, with_point(label, at), fields | at, at, tuned) for at in points]
 
 
 def _lower_case(table: dict[str, Any]) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def text_lines(path: PathLike) -> Iterator[str]:
 
 
 def is_parquet(path: PathLike) -> bool:
-    """By its name, which may end in the codec, as in the manual of pandas."""
+    """Is it named as a Parquet file? The name may end in the codec, as in the manual of pandas."""
     return bool(re.search(r"\.(parquet|pq)(\.(gzip|snappy|zstd))?$", Path(path).name, re.IGNORECASE))
 
 

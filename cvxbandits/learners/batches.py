@@ -16,9 +16,9 @@ from cvxbandits.validation import Array
 
 
 def row_arrays(batch: Learner) -> list[Array] | None:
-    """All that `take` carries over for a row, less the shifts that do not matter. The rest is common to the batch.
+    """The arrays of a batch that have a row for each learner, or None if the rows cannot be compared.
 
-    So rows that are equal in these arrays have the same future. None if the rows cannot be compared.
+    They are all that `take` carries over, less the shifts that do not matter. So equal rows have the same future.
     """
     if isinstance(batch, Separately):
         return _kinds_of_members(batch)
@@ -28,6 +28,7 @@ def row_arrays(batch: Learner) -> list[Array] | None:
             return None
         twin = object.__new__(type(part))
         twin.__dict__ = vars(part) | _shifted(part)
+        # `_regroup` hands each array with rows to a function. Here that collects them, and the twin is thrown away.
         twin._regroup(part.batch, arrays.append)  # type: ignore[arg-type]
     return arrays
 
@@ -72,7 +73,7 @@ def _shifted(part: Learner) -> dict[str, Array]:
 
 
 def _shift_invariant(kind: type) -> tuple[str, ...]:
-    """What the class declares or inherits, unless methods that take part in play were added after that was declared."""
+    """The names in the class's `shift_invariant`. It is not inherited by a class that adds a method used in play."""
     for attributes in map(vars, kind.__mro__):
         if "shift_invariant" in attributes:
             return tuple(attributes["shift_invariant"])

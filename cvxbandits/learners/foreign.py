@@ -9,7 +9,7 @@ from cvxbandits.validation import Array, numbers, require, shown
 
 
 class Foreign(Learner):
-    """Stands for one object, which needs `probabilities()`, and `update` with our keywords.
+    """A `Learner` around a user's object, which needs `probabilities()`, and `update` with our keywords.
 
     If it has a `loss_range` of (0, 1), a reduction rescales its losses to that.
     """

@@ -16,6 +16,7 @@ from cvxbandits.problem.step import Step
 from cvxbandits.solution import Engine
 from cvxbandits.validation import Array
 
+# What the batch copies from its first member, so that it describes itself as they do.
 TRAITS = ("name", "loss_range", "estimator", "domain", "takes", "least_chance", "additions", "round", "eta")
 
 
@@ -27,7 +28,7 @@ def batch_of(learner: Learner, *sizes: int, engine: Engine | None = None) -> Lea
 
 
 class Separately(Learner):
-    """Each row is a learner from `make`, which never sees a batch axis. They share `engine` and `generator`."""
+    """A batch whose rows are single learners from `make`. They share `engine` and `generator`."""
 
     state = ("members",)
     batch_safe = False  # its steps lack the axis of the runs, by which an audit would find them
@@ -86,7 +87,7 @@ class Separately(Learner):
             self.members[index] = copy.deepcopy(member, dict(shared))
 
     def take(self, rows: Array) -> "Separately":
-        """It copies only the members that it takes."""
+        """A batch of copies of these rows. Unlike `Learner.take`, it does not copy the other members first."""
         twin = object.__new__(Separately)
         vars(twin).update(vars(self))
         twin._regroup((len(rows), *self.batch[1:]), itemgetter(rows))

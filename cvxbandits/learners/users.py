@@ -11,6 +11,7 @@ from cvxbandits.schedules import Function, Schedule
 if TYPE_CHECKING:
     from cvxbandits.learners.base import Learner
 
+# Members that take no part in play, so a subclass may replace them and keep our theorems.
 ONLY_DESCRIBE = frozenset({"name", "batch_safe", "shift_invariant", "assumed", "theorem_covers", "_guarantee"})
 
 
@@ -40,7 +41,7 @@ def overridden(learner: Learner, since: type) -> set[str]:
 
 
 def unchanged(learner: Learner, kind: type) -> dict[str, bool]:
-    """What a theorem about one of our classes assumes of a user's subclass, if that is not met."""
+    """The unmet assumption that a user's subclass has kept the members of our class `kind`, or {} if it has."""
     names = ", ".join(sorted(overridden(learner, kind))) if is_ours(kind) else ""
     return {f"{kind.__name__}'s own {names}": False} if names else {}
 
@@ -59,6 +60,6 @@ def _code_in(part: Learner) -> Iterator[Any]:
 
 
 def _declares(code: Any) -> bool:
-    """A subclass brings code of its own, so it does not inherit the declaration."""
+    """Does it set `batch_safe` itself, or is it ours? A subclass brings its own code, so it inherits neither."""
     declared = {**vars(type(code)), **getattr(code, "__dict__", {})}
     return bool(declared.get("batch_safe", is_ours(code)))
