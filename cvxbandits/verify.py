@@ -6,7 +6,7 @@ doubles, to within 2⁻¹⁰⁰ of their gap, counts as a tie. The numbers that 
 `by_gap` shows that every minimiser lies in it. The certificate only supplies points and multipliers to try them on.
 Constraints are checked in exact fractions, and slopes in intervals. docs/proofs.md describes the format.
 
-The file has six parts: arithmetic, terms, reading, polytopes, proving and verdicts. `verify` calls them in order.
+The file has six parts: arithmetic, terms, reading, polytopes, proving and verdicts. Start at `verify`, in the last.
 """
 
 import decimal
@@ -47,6 +47,7 @@ work_left: ContextVar[float] = ContextVar("work_left", default=math.inf)
 
 
 def spend(work: float) -> None:
+    """Count work against the record's limit. Each caller's formula estimates microseconds, and no proof rests on it."""
     work_left.set(left := work_left.get() - work)
     require(left >= 0, "it needs more work than is allowed for a record of its length")
 
@@ -134,7 +135,7 @@ class Interval:
 
 
 def series_work() -> float:
-    """Measured: `decimal` takes this long for two exponentials, or for one logarithm."""
+    """The work of two exponentials, or of one logarithm, as measured for `decimal`."""
     digits = decimal.getcontext().prec
     return digits + digits**3 / 100_000
 
@@ -177,7 +178,7 @@ class Domain:
     radius: Fraction
 
     def keep_nonnegative(self, arms: Iterable[int], term: str) -> None:
-        """A term that needs p ≥ 0 sets that floor where the domain has none."""
+        """Set the floor 0 where the domain has none, for a term that needs p ≥ 0. A negative floor is refused."""
         for j in arms:
             require(self.lower[j] >= 0 or self.lower[j] == -math.inf, f"{term} needs p ≥ 0")
             self.lower[j] = max(self.lower[j], Fraction(0))
@@ -224,7 +225,7 @@ class Separable:
         return z ** (self.q - 1) / (self.q - 1)
 
     def least_curvature(self, bottom: Interval, top: Interval) -> Any:
-        """Each f″ is monotone, so it is least at one end."""
+        """The least f″ from `bottom` to `top`. Each f″ is monotone, so that is at one end."""
         if self.name == "l1":
             return 0
         if self.name == "complement_shannon":
@@ -335,7 +336,7 @@ def gradient(terms: list[Term], z: Point, arms: list[int]) -> Point:
 
 
 def kink(terms: list[Term], j: int, z: Fraction) -> Any:
-    """With arm j at z, its slope is this much above the gradient to the right, and this much below it to the left."""
+    """The weight of l1 on arm j, if z is 0. The slopes on either side are the gradient plus and minus that."""
     if z != 0:
         return 0
     return sum(term.weights.get(j, 0) for term in terms if isinstance(term, Separable) and term.name == "l1")
@@ -412,7 +413,10 @@ def read_step(given: Record, shifts: Iterator[Fraction]) -> Step:
     fixed = [read_term(term, arms, live, shifts) for term in given.get("fixed") or []]
     keys = given.keys() & {"previous", "log_previous"}
     require(len(keys) < 2, "previous and log_previous are both given")
-    previous = {j: double(z) for key in keys for j, z in enumerate(each(given[key], arms, lambda z: z)) if j in live}
+    previous = {}
+    if keys:
+        values = each(given[min(keys)], arms, lambda z: z)  # that of a masked arm need not be finite
+        previous = {j: double(values[j]) for j in live}
     return Step(live, domain, regularizer, fixed, previous, "log_previous" in keys)
 
 
@@ -479,6 +483,7 @@ def read_term(record: Record, arms: int, live: Vector, shifts: Iterator[Fraction
 
 
 def allowance(row: Row, p: list[Fraction]) -> Fraction:
+    """How far the rounded point p may miss a row."""
     terms = sum(abs(a * p[j]) for j, a in row.entries.items()) + abs(row.total)
     return ROW_ROUNDING * terms + UNDERFLOW * sum(map(abs, row.entries.values()))
 
@@ -494,7 +499,7 @@ def settle_rows(rows: list[Row], given: list[Row], p: list[Fraction]) -> str:
     loosened, added = [], []
     for row in rows:
         candidates = unused[tuple(row.entries)]
-        source = next((each for each in candidates if follows(row, each)), None)
+        source = next((candidate for candidate in candidates if follows(row, candidate)), None)
         if source is None:
             added.append(row)
             continue
@@ -520,8 +525,9 @@ def follows(row: Row, given: Row) -> bool:
 
 
 def implied_equalities(given: list[Row], wanted: list[Row]) -> set[Any]:
-    """Version 0.1.0 also wrote tight inequalities as equalities, and a row that adds up the arms that must be 0.
+    """The contents of the equalities that follow from the given rows, for the certificates of version 0.1.0.
 
+    It also wrote tight inequalities as equalities, and a row that adds up the arms that must be 0.
     An inequality is tight if its opposite is given, or if a single row holds its slack at 0.
     """
     opposites = {row.content(-1) for row in given}
@@ -558,6 +564,7 @@ def hold_at_zero(weighted: list[tuple[Row, Fraction]], held: set[int]) -> bool:
 
 
 def apply_zeros(domain: Domain, zeros: list[Record]) -> None:
+    """Check the certificate's weighted sums of rows, and fix at 0 each arm that they hold there."""
     numbered = {str(i): row for i, row in enumerate(domain.rows)}
     held: set[int] = set()
     for weights in zeros:
@@ -592,7 +599,7 @@ class Claim:
         self.high = [min(self.halfway(j, 1, TIE), cap) for j, cap in enumerate(domain.upper)]
 
     def previous_slopes(self, step: Step) -> Point:
-        """R must have a slope in every arm of `previous`, unless the domain fixes that arm just where it was."""
+        """∇R(previous). R must have a slope in every arm, unless the domain fixes that arm just where it was."""
         if step.previous_is_log:
             z = {j: interval(log).exp() for j, log in step.previous.items()}
             return gradient(step.regularizer, z, list(z))
@@ -601,7 +608,7 @@ class Claim:
         return gradient(step.regularizer, self.point(step.previous), arms)
 
     def halfway(self, j: int, side: int, beyond: Fraction | int = 0) -> Fraction:
-        """Between p_j and the next double on one side."""
+        """The midpoint of p_j and the next double on one side, moved outwards by the share `beyond`."""
         neighbour = math.nextafter(self.p[j], side * math.inf)
         spacing = Fraction(math.ulp(min(abs(float(self.p[j])), abs(neighbour))))
         return self.p[j] + side * spacing / 2 * (1 + beyond)
@@ -610,7 +617,7 @@ class Claim:
         return self.domain.lower[j] == self.domain.upper[j] == z
 
     def point(self, values: dict[int, Fraction]) -> Point:
-        """An arm that is fixed at 0 takes no part in any term."""
+        """The values as intervals, without the arms that are fixed at 0, which take no part in any term."""
         return {j: interval(z) for j, z in values.items() if z or not self.is_fixed(j, z)}
 
     def slopes(self, z: list[Fraction], arms: list[int]) -> Point:
@@ -625,6 +632,7 @@ class Claim:
         return m, directions
 
     def witness(self, texts: list[str]) -> list[Fraction]:
+        """A point of the certificate, which must be within the bounds and round to p."""
         x = each(texts, len(self.p), fraction)
         for j, z in enumerate(x):
             require(self.domain.lower[j] <= z <= self.domain.upper[j], f"the witness breaks a bound of arm {j}")
@@ -633,7 +641,7 @@ class Claim:
 
 
 def by_bracket(claim: Claim, over: list[str], under: list[str]) -> None:
-    """For separable terms on the simplex or the box, where each arm's slope rises with that arm alone.
+    """Prove the claim for separable terms on a simplex or a box, where each arm's slope rises with that arm alone.
 
     Let z, `over`, be in the box and add up to at least the total. If a minimiser had arm j above the box, some arm k
     would be below z_k. If the slope at the top of j's interval exceeds that at every z_k which is off its floor,
@@ -661,8 +669,9 @@ def by_bracket(claim: Claim, over: list[str], under: list[str]) -> None:
 
 
 def by_gap(claim: Claim, point: list[str], multipliers: list[str]) -> None:
-    """For any step. Let x be feasible and in the box, and g = ∇f(x) + Aᵀy, with y_i ≥ 0 for an inequality.
+    """Prove the claim for any step, from a duality gap.
 
+    Let x be feasible and in the box, and g = ∇f(x) + Aᵀy, with y_i ≥ 0 for an inequality.
     With curvature m_j along each arm, c along each direction v, and slacks s, a feasible x + d in the box has
         f(x + d) − f(x) ≥ Σ (g_j d_j + ¼ m_j d_j²) + Σ y_i (s_i(x + d) − s_i(x)) + Σ ¼ m_j d_j² + Σ ½ c (v·d)².
     No term can be far below 0; let `gap` add up how far. Then wherever f is no higher than at x, no term exceeds the
