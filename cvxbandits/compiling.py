@@ -1,8 +1,10 @@
 """Compile with numba, and keep the result where that is possible."""
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pickle import UnpicklingError
 from typing import Any
 
@@ -17,7 +19,10 @@ class _OptionalCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(*_UNUSABLE):
-            return super().load_overload(signature, context)
+            if (code := super().load_overload(signature, context)) is not None:
+                return code
+        _announce()
+        return None
 
     def save_overload(self, signature: Any, code: Any) -> None:
         try:
@@ -25,6 +30,13 @@ class _OptionalCache(FunctionCache):
         except _UNUSABLE:
             with suppress(OSError):  # the index is written first, and may now name the code of an older source
                 os.unlink(self._cache_file._index_path)
+
+
+@cache
+def _announce() -> None:
+    """Explain the wait, once, if someone is watching a terminal."""
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("cvxbandits: compiling, which takes some seconds and is needed only once", file=sys.stderr, flush=True)
 
 
 def compiled(**options: Any) -> Callable[[Any], Any]:

@@ -7,9 +7,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from cvxbandits.errors import BeyondDoublesError, InputError, UnsupportedError
+from cvxbandits.errors import InputError, UnsupportedError
 from cvxbandits.problem.step import Step
 from cvxbandits.solution import Engine, Solution
 from cvxbandits.validation import choice, shown
@@ -17,7 +15,7 @@ from cvxbandits.validation import choice, shown
 if TYPE_CHECKING:
     import cvxpy as cp
 
-ENGINES = {"oracle": "cvxbandits.oracle", "fast": "cvxbandits.solvers.fast"}
+ENGINES = {"oracle": "cvxbandits.oracle", "fast": "cvxbandits.fast"}
 
 
 def engine_named(engine: str | Engine) -> Engine:
@@ -39,7 +37,7 @@ def solve(
 
     The oracle poses a step in cvxpy, solves it with `solver` (Clarabel, SCS or ECOS), and proves the
     correctly rounded minimiser. With `certify=False` it returns the conic solver's unproved answer.
-    The fast engine uses closed forms and root-finds, and proves nothing.
+    The fast engine uses closed forms and root-finds, which prove nothing, and asks the oracle where they do not serve.
 
     >>> import cvxbandits as cb
     >>> cb.solve(cb.Step([0, 50], cb.Shannon())).p.tolist()
@@ -66,22 +64,6 @@ def solve(
     return engine_named(engine)(step)
 
 
-def quick_engine(step: Step) -> Solution:
-    """The fast engine, or the oracle for what that has no kernel for and for each row that is too hard for it."""
-    try:
-        return _fast()(step)
-    except UnsupportedError as error:
-        if not (step.batch and isinstance(error, BeyondDoublesError)):
-            return solve(step)
-    rows, shape = [quick_engine(row) for row in step.rows()], step.losses.shape
-    return Solution(np.reshape([row.p for row in rows], shape), np.reshape([row.log_p for row in rows], shape))
-
-
 @cache
 def _oracle() -> Any:
     return import_module(ENGINES["oracle"]).solve
-
-
-@cache
-def _fast() -> Engine:
-    return engine_named("fast")

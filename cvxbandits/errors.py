@@ -13,10 +13,6 @@ class UnsupportedError(InputError):
     """The request makes sense, but the chosen engine or solver cannot serve it."""
 
 
-class BeyondDoublesError(UnsupportedError):
-    """The fast engine has a kernel for the step, but cannot reach its accuracy on these numbers."""
-
-
 class ProofError(CvxbanditsError, ArithmeticError):
     """The oracle could not prove an answer, and so gives none."""
 

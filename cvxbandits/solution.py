@@ -21,12 +21,14 @@ if TYPE_CHECKING:
 class Solution:
     """The minimiser `p` of a step, with what is known about it.
 
+    engine       which engine answered: "oracle" or "fast", or "fast, oracle" for a batch that needed both
     certified    true only with a proof that each entry of `p` is the correctly rounded double
     error_bound  a proved bound on the largest error of an entry; infinite without a proof
     conic_p      the conic solver's own answer, and `solver` its name; None if no solver answered, and then
                  `solver_failures` says what each reported
     """
 
+    engine: str | None = None
     certified = False
     error_bound = math.inf
     conic_p: Array | None = None
@@ -100,7 +102,7 @@ class ProblemSolution(Solution):
         self.values = {each.name(): np.array(value) for each, value in zip(problem.variables(), values, strict=True)}
         self.p = np.array(values[0]) if len(values) == 1 else None  # type: ignore[assignment]
         self.conic_p = conic[0] if conic is not None and len(values) == 1 else None
-        self.solver = solver
+        self.engine, self.solver = "oracle", solver
 
     def __repr__(self) -> str:
         values = ", ".join(f"{name}={value!r}" for name, value in self.values.items())

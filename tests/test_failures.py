@@ -280,3 +280,11 @@ def test_the_verdict_outlives_its_reproduction(command, monkeypatch):
     assert (status, json.loads(output)["reproduction"]) == (1, None)
     assert "No reproduction was saved" in output
     assert command("check", FAULTY, "--reproduction", "asked.jsonl")[0] == 4
+
+
+def test_a_terminal_is_told_once_about_compiling(tmp_path):
+    code = "import sys; sys.stderr.isatty = lambda: True; import cvxbandits as cb\n"
+    code += "cb.solve(cb.Step([0, 1], cb.Shannon()), 'fast')"
+    run = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "capture_output": True, "text": True, "check": True}
+    said = [subprocess.run([sys.executable, "-c", code], **run).stderr.count("compiling") for _ in range(2)]
+    assert said == [1, 0]

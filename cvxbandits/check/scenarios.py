@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cvxbandits.fast.draw import draw, draw_sets
 from cvxbandits.learners import Learner
 from cvxbandits.schedules import Rate
-from cvxbandits.solvers.fast.draw import draw, draw_sets
 from cvxbandits.validation import Array
 
 LONGEST_RUN = 20_000

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cvxbandits.check.tolerance import SAFETY, Perturbations, Rounding, spread
-from cvxbandits.engines import quick_engine
+from cvxbandits.fast import solve as fast_engine
 from cvxbandits.problem.step import Step
 from cvxbandits.validation import Array
 
@@ -29,6 +29,6 @@ def step_sensitivity(step: Step, truth: Array, rounding: Rounding) -> Array:
         weights = compliance * (p != 0)
         shared = np.nan_to_num((weights @ sizes + abs(p).sum()) / weights.sum(), posinf=0.0)
         errors = noise.normal(1, (noise.rows, step.arms)) * (unit * sizes + unit * shared + printing / 2)
-        copies = np.array([quick_engine(step.replaced(losses=step.losses + each)).p for each in errors])
+        copies = np.array([fast_engine(step.replaced(losses=step.losses + each)).p for each in errors])
     allowed[kept] = SAFETY * (spread(copies[None])[0] + unit * shared * compliance)
     return allowed + step.arms**0.5 * rounding.arithmetic.roundoff * abs(truth)  # from the sum that it divides by

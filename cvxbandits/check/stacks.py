@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.engines import quick_engine
+from cvxbandits.fast import solve as fast_engine
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import combined
 from cvxbandits.proof.many import applies
@@ -53,7 +53,7 @@ class Stack:
         if log_p is None:
             log_p, tiny = np.log(p), abs(p) < NEGLIGIBLE
             if self.stackable and tiny.any():
-                log_p[tiny] = quick_engine(self.step).log_p[tiny]
+                log_p[tiny] = fast_engine(self.step).log_p[tiny]
         return p, log_p
 
     @cached_property

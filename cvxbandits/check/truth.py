@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from cvxbandits.check.stacks import Stack, likeness
-from cvxbandits.engines import quick_engine
+from cvxbandits.fast import solve as fast_engine
 from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
 from cvxbandits.learners.templates import FollowTheLeader
@@ -52,7 +52,7 @@ class ExactReplay:
 
     def _solve(self, step: Step) -> Solution:
         check_size(step)
-        solution = quick_engine(step)
+        solution = fast_engine(step)
         if self._needed and not solution.certified:
             solution = Solution(*prove_near(step, solution.log_p, solution.p))
         self._solved.append((step, solution))
@@ -78,7 +78,7 @@ class EnclosingEngine:
     def __call__(self, step: Step) -> Solution:
         if self._entries > MOST_WAITING:
             self.settle()
-        solution = quick_engine(step)
+        solution = fast_engine(step)
         if self.active and not solution.certified:
             if (stack := self._stacks.get(kind := likeness(step, solution))) is None:
                 check_size(step)

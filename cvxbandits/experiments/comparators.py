@@ -11,12 +11,12 @@ import numpy as np
 
 from cvxbandits.errors import InputError, located
 from cvxbandits.experiments.environments import Environment, LossTable, Portfolio
+from cvxbandits.fast.arithmetic import kernel
 from cvxbandits.learners import Learner
 from cvxbandits.learners.generic import as_domain
 from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.limits import MAX_COMPARATOR_CELLS, MAX_SUBSET_WORK, MAX_TABLE_CELLS
 from cvxbandits.problem.domains import Ball, Box, Domain, Simplex
-from cvxbandits.solvers.fast.arithmetic import kernel
 from cvxbandits.validation import Array
 
 UNBOUNDED = (

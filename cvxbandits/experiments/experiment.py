@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from cvxbandits.errors import InputError, UnsupportedError, located
+from cvxbandits.errors import InputError, located
 from cvxbandits.experiments.contest import Contender, Rules, hold_contest
 from cvxbandits.experiments.environments import ENVIRONMENTS, Environment
 from cvxbandits.experiments.environments.extras import EXTRAS
@@ -70,7 +70,6 @@ class Experiment:
         rounds = integer(options.pop("rounds", environment.rounds), "rounds", 1, MAX_ROUNDS)
         with located(repr(setting)):
             stages = self._rules.stages(environment, rounds)
-        chosen = "engine" in options
         engine, graph = choice(options.pop("engine", "fast"), ["fast", "oracle"], "engine"), options.pop("graph", None)
         if graph is not None:
             key = repr(graph), environment.arms  # one graph serves all, so that its cliques are found once
@@ -79,9 +78,6 @@ class Experiment:
         for point in entry.tuned or [{}]:
             with located(f"{entry.place} ({with_point(entry.label, point)!r})"):
                 learner = _learner(entry.fields | point, environment, rounds - stages.held_out, engine, graph)
-                if not chosen and _lacks_kernel(learner):
-                    learner = learner.copy("oracle")
-                    self.notes.append(f"{entry.label!r} runs on the oracle, since the fast engine has no kernel for it")
             learners.append(learner)
         with located(f"{entry.label!r} in {setting!r}"):
             return self._rules.contender(learners, entry.tuned, stages, **{"audit": AUDITED_ROUNDS, **options})
@@ -142,15 +138,6 @@ def _learner(fields: Mapping[str, Any], environment: Environment, rounds: int, e
             raise InputError(f"advice: {kind.name} follows experts' advice, and {environment.name} was given none")
         fields.setdefault("experts", environment.extras["advice"].experts)
     return learner_from_record(fields, **options)
-
-
-def _lacks_kernel(learner: Learner) -> bool:
-    """Does the fast engine refuse the learner's first step?"""
-    try:
-        learner.copy().current()
-    except InputError as error:  # any other is about what a round has yet to bring, or shows again in play
-        return isinstance(error, UnsupportedError)
-    return False
 
 
 def _keys(fields: Mapping[str, Any], required: list[str], optional: list[str]) -> dict[str, Any]:

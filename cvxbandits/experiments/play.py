@@ -17,12 +17,12 @@ from cvxbandits.experiments.comparators import FixedTracker, as_compared
 from cvxbandits.experiments.environments.base import uniforms
 from cvxbandits.experiments.environments.extras import EXTRAS, SINGLE
 from cvxbandits.experiments.job import ARMS, FIRST_EXTRA, LEARNER, LOSSES, Job
+from cvxbandits.fast.arithmetic import dot, kernel
+from cvxbandits.fast.draw import draw
 from cvxbandits.learners.base import ANY_FINITE
 from cvxbandits.learners.known import takes_any
 from cvxbandits.learners.separately import Separately, batch_of
 from cvxbandits.rounds import Rounds, Row
-from cvxbandits.solvers.fast.arithmetic import dot, kernel
-from cvxbandits.solvers.fast.draw import draw
 from cvxbandits.validation import Array
 
 BLOCK_NUMBERS = 4096  # losses that a run draws at once

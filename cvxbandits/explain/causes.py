@@ -14,11 +14,11 @@ import numpy as np
 
 from cvxbandits.check.report import Diagnosis
 from cvxbandits.check.tolerance import Rounding
-from cvxbandits.engines import quick_engine
 from cvxbandits.errors import CvxbanditsError
 from cvxbandits.explain.residual import Conditions
 from cvxbandits.explain.updates import in_digits
 from cvxbandits.explain.window import Window
+from cvxbandits.fast import solve as fast_engine
 from cvxbandits.precision import USUAL_DIGITS
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
@@ -126,7 +126,7 @@ def _divided_by_sum(window: Window, wrong: Conditions) -> Diagnosis | None:
 
 
 def _without_bounds(step: Step) -> Array:
-    return quick_engine(step.replaced(domain=Simplex(total=step.domain.total))).p  # type: ignore[attr-defined]
+    return fast_engine(step.replaced(domain=Simplex(total=step.domain.total))).p  # type: ignore[attr-defined]
 
 
 def _at_multiplier(start: int | None, shifted: int, step: Step) -> Array:

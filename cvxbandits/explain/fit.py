@@ -11,8 +11,8 @@ import numpy as np
 
 from cvxbandits.check.report import Report
 from cvxbandits.check.tolerance import Rounding
-from cvxbandits.engines import quick_engine
 from cvxbandits.errors import CvxbanditsError
+from cvxbandits.fast import solve as fast_engine
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.records import Path, value_at, with_value
 from cvxbandits.formats.traces import Trace
@@ -56,7 +56,7 @@ class Work:
         """The fast engine. Terms that couple the arms need dense linear algebra."""
         if not step.is_coordinatewise:
             self.spend(3 + step.losses.size * step.arms / 20)
-        if (solution := quick_engine(step)).certified:
+        if (solution := fast_engine(step)).certified:
             self.spend(self.ORACLE + 20 * step.losses.size)
         return solution
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.engines import quick_engine
 from cvxbandits.errors import InputError, located
+from cvxbandits.fast import solve as fast_engine
 from cvxbandits.formats.files import PathLike, replacing
 from cvxbandits.formats.jsonl import Record, json_line
 from cvxbandits.formats.round_keys import missing_p, record_layout
@@ -102,7 +102,7 @@ class Trace:
 
     def opened(self, change: Callable[[Learner], Learner] = lambda same: same) -> Learner:
         """A copy of the learner, on the fast engine where that serves, that knows what the first round brings."""
-        learner = self.started(change(self.learner.copy(quick_engine)))
+        learner = self.started(change(self.learner.copy(fast_engine)))
         for rounds in self.chunks(1):
             learner.know(next(rounds.each()).known)
         return learner

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from cvxbandits.engines import engine_named, quick_engine
-from cvxbandits.errors import BeyondDoublesError, InputError
+from cvxbandits.engines import engine_named
+from cvxbandits.errors import InputError
+from cvxbandits.fast.draw import draw, draw_rows, draw_sets
 from cvxbandits.learners.estimators import LEAST_CHANCE, Estimator
 from cvxbandits.learners.feedback import Feedback, check_chance, checked_feedback, checked_probabilities, mapped
 from cvxbandits.learners.guarantee import Guarantee
@@ -37,7 +38,6 @@ from cvxbandits.problem.step import SIMPLEX, Step
 from cvxbandits.problem.terms import Regularizer
 from cvxbandits.schedules import Rate, Schedule, at
 from cvxbandits.solution import Engine, Solution
-from cvxbandits.solvers.fast.draw import draw, draw_rows, draw_sets
 from cvxbandits.validation import Array, arguments_of, integer, shown
 
 if TYPE_CHECKING:
@@ -338,10 +338,7 @@ class Learner(Stateful, ABC):
     # For subclasses
 
     def solve(self, step: Step) -> Solution:
-        try:
-            solution = self.engine(step)
-        except BeyondDoublesError:  # one hard step in a long run must not end it
-            solution = quick_engine(step)
+        solution = self.engine(step)
         self._solved += ((step, solution),)
         return solution
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxbandits.errors import InputError
+from cvxbandits.fast.arithmetic import kernel
 from cvxbandits.learners.estimators import Estimator
-from cvxbandits.solvers.fast.arithmetic import kernel
 from cvxbandits.validation import Array, integer, numbers, require, shown, unmasked
 
 ENTRY_ROUNDING, RECORDED_SUM_ROUNDING = 1e-4, 1e-3  # probabilities may come from a log with four decimals

@@ -49,7 +49,7 @@ class _Generic(_Template):
         if self.feedback == "semi-bandit" and isinstance(self.domain, Simplex | Box):
             self.domain.require_point(self.arms)
             lower, upper = self.domain.bounds(self.arms)
-            if lower.min() < 0 or min(upper.max(), getattr(self.domain, "total", np.inf)) > 1:
+            if lower.min() < 0 or min(upper.max(), self.domain.total or np.inf) > 1:
                 raise InputError("domain: a set is drawn with mean p, so every entry must lie from 0 to 1")
 
     def _estimator_named(self, given: Any) -> estimators.Estimator:

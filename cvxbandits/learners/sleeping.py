@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import add, kernel
+from cvxbandits.fast.arithmetic import add, kernel
 from cvxbandits.validation import Array
 
 UNDERFLOW = 1e-290  # a weight below this has begun to lose digits

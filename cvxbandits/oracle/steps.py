@@ -42,6 +42,7 @@ def solve(step: Step, solver: str | None = None, certify: bool = True) -> Soluti
 
     p = spread([proof.p for proof, _ in rows], 0.0)
     solution = Solution(p, spread([proof.log_p for proof, _ in rows], -np.inf))
+    solution.engine = "oracle"
     if certify:
         solution.certify(p)
     answers = [answer for _, answer in rows]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.engines import quick_engine
 from cvxbandits.errors import InputError, located
+from cvxbandits.fast import solve as fast_engine
 from cvxbandits.formats.files import PathLike, name_of
 from cvxbandits.formats.traces import Trace, read_trace
 from cvxbandits.learners import Learner
@@ -47,7 +47,7 @@ def bounds(
         raise InputError(f"run: the inequalities are about one run, and there are {count:,}; give them one at a time")
     refuse_extras(trace.extras)
     checker = Checker(trace.learner, engine, rounding_of(trace, digits), inequalities)
-    twin = trace.learner.copy(quick_engine) if checker.looks_inside else None
+    twin = trace.learner.copy(fast_engine) if checker.looks_inside else None
     for rounds in trace.chunks():
         rounds = rounds._replace(p=checker.checked(rounds))
         checker.take(rounds, [] if twin is None else _replay(checker, twin, rounds))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.engines import quick_engine
 from cvxbandits.errors import InputError, ProofError
+from cvxbandits.fast import solve as fast_engine
 from cvxbandits.learners.templates import FollowTheLeader
 from cvxbandits.learners.users import overridden
 from cvxbandits.problem.domains import Simplex
@@ -39,7 +39,7 @@ def look_ahead(learner: FollowTheLeader, estimate: Any) -> Array:
     if estimate.shape != (learner.arms,):
         raise InputError(f"estimate: expected {learner.arms} numbers, got shape {estimate.shape}")
     step = learner.step_for(learner.total + estimate)
-    return _proved(step.row(), quick_engine(step).p)
+    return _proved(step.row(), fast_engine(step).p)
 
 
 def _proved(step: Step, start: Array) -> Array:
@@ -91,7 +91,7 @@ class Iterates:
         return Step.unchecked(totals, combined(terms), learner.domain)
 
     def minimisers(self, totals: Array, rows: Any = slice(None)) -> Array:
-        return quick_engine(self.step(totals, rows)).p
+        return fast_engine(self.step(totals, rows)).p
 
     def step_ahead(self, row: int) -> Step:
         """The step whose minimiser is that round's p⁺."""
@@ -135,7 +135,7 @@ class OwnIterates(Iterates):
 
     @cached_property
     def ahead(self) -> Array:
-        return np.array([quick_engine(self.step_ahead(row)).p for row in range(len(self.totals))])
+        return np.array([fast_engine(self.step_ahead(row)).p for row in range(len(self.totals))])
 
     def replayed(self) -> Array:
         return self.block.inside["p"]

@@ -77,13 +77,13 @@ def test_a_late_fault_is_reported_as_if_every_round_had_been_proved(name, positi
 @pytest.mark.parametrize("rounds", [20, ROUNDS])
 @pytest.mark.parametrize("factor", [2, 1 + 1e-6])
 def test_a_faulty_fast_engine_cannot_pass_a_trace_with_the_same_fault(rounds, factor, monkeypatch):
-    right, header = truth.quick_engine, {"learner": "exp3", "arms": 5, "eta": 0.5}
-    monkeypatch.setattr(truth, "quick_engine", lambda step: right(cb.Step(factor * step.losses, step.regularizer)))
+    right, header = truth.fast_engine, {"learner": "exp3", "arms": 5, "eta": 0.5}
+    monkeypatch.setattr(truth, "fast_engine", lambda step: right(cb.Step(factor * step.losses, step.regularizer)))
     assert cb.check_rounds(learner_of(header), played(header, "learning-rate", factor)[:rounds]).first_mismatch == 2
 
 
 def test_faulty_logarithms_of_the_fast_engine_do_not_become_the_truth(monkeypatch):
-    right = truth.quick_engine
+    right = truth.fast_engine
 
     def tilted(step):
         answer = right(step)
@@ -93,14 +93,14 @@ def test_faulty_logarithms_of_the_fast_engine_do_not_become_the_truth(monkeypatc
     for losses in random_losses(1, ROUNDS, 5):
         rounds.append({"p": learner.probabilities(), "losses": losses})
         learner.update(losses)
-    monkeypatch.setattr(truth, "quick_engine", tilted)
+    monkeypatch.setattr(truth, "fast_engine", tilted)
     assert cb.check_rounds(cb.learner("omd", 5, eta=0.1), rounds).first_mismatch == 2
 
 
 @pytest.mark.parametrize("rounds", [20, ROUNDS])
 def test_nor_do_those_of_entries_that_underflow(rounds, monkeypatch):
     """Arm 0 leads by 1,000 nats or more, and sleeps in every other round. Then only the others' logarithms count."""
-    right = truth.quick_engine
+    right = truth.fast_engine
 
     def tilted(step):
         answer = right(step)
@@ -112,7 +112,7 @@ def test_nor_do_those_of_entries_that_underflow(rounds, monkeypatch):
         records.append({"awake": awake, "p": learner.probabilities(awake=awake), "losses": [0, 1, 1]})
         learner.update([0, 1, 1])
     assert records[1]["p"][1] < 0.4999  # by symmetry it is a half
-    monkeypatch.setattr(truth, "quick_engine", tilted)
+    monkeypatch.setattr(truth, "fast_engine", tilted)
     assert cb.check_rounds(cb.Hedge(3, eta=1000), records).first_mismatch == 2
 
 
@@ -170,11 +170,11 @@ def projected(v):
 @pytest.mark.parametrize(("leak", "verdict"), [(0, "match"), (1e-11, "mismatch")])
 def test_entries_of_a_projection_that_tie_with_zero_count_beside_the_largest(leak, verdict, monkeypatch):
     """With whole losses many entries are 0 or 1e-17, as rounding falls. A fast engine that leaks is still found out."""
-    p, rounds, right = np.full(5, 0.2), [], truth.quick_engine
+    p, rounds, right = np.full(5, 0.2), [], truth.fast_engine
     for losses in np.random.default_rng(0).random((ROUNDS, 5)) < [0.3, 0.35, 0.4, 0.5, 0.6]:
         rounds.append({"p": p + leak * (p < 1e-15), "losses": losses.astype(float)})
         p = projected(p - 0.1 * losses)
-    monkeypatch.setattr(truth, "quick_engine", lambda step: cb.Solution((p := right(step).p) + leak * (p < 1e-15)))
+    monkeypatch.setattr(truth, "fast_engine", lambda step: cb.Solution((p := right(step).p) + leak * (p < 1e-15)))
     report = cb.check_rounds(cb.OMD(5, cb.Euclidean(), eta=0.1), rounds)
     assert report.verdict == verdict
     assert leak or report.worst.digits >= 9

@@ -49,7 +49,7 @@ def judge(tmp_path):
 
 @pytest.mark.parametrize("path", sorted((CASES / "traces").iterdir()), ids=lambda path: path.stem)
 def test_the_known_traces_match_without_a_conic_solve(path, monkeypatch):
-    monkeypatch.setattr("cvxbandits.oracle.conic_answer", None)
+    monkeypatch.setattr("cvxbandits.oracle.steps.conic_answer", None)
     report = cb.check_file(path)
     assert (report.verdict, report.precision, report.count) == ("match", "double precision", 120)
     assert report.max_relative_error < 1e-13

@@ -134,8 +134,6 @@ def test_a_polytope_is_called_unbounded_only_if_the_loss_falls_without_end():
         least_loss(wedge, [-1, 1 - 2.0**-40])
 
 
-def test_a_best_point_that_misses_a_given_row_is_an_error(monkeypatch):
-    lacking = cb.Polytope([[1, 1]], [1]).standard_form(2)
-    monkeypatch.setattr(cb.Polytope, "standard_form", lambda self, arms: lacking)
-    with pytest.raises(cb.InputError, match=r"misses A_ub\[0\]"):
-        least_loss(cb.Polytope([[1, 1]], [1], [[3e-16, 0]], [1e-16]), [0, 1])
+def test_a_best_point_that_misses_a_given_row_is_an_error():
+    with pytest.raises(cb.InputError, match=r"A_eq\[0\], A_eq\[1\] nearly follow"):
+        least_loss(cb.Polytope([[1, 1, 1], [1, 1, 1 + 2e-13]], [1, 1]), [0, 0, -1])

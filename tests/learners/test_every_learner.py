@@ -244,3 +244,16 @@ def test_a_problem_can_be_solved_by_hand():
     weights = np.exp([0, -0.5, -1])
     assert_close(problem.var_dict["p"].value, weights / weights.sum(), 1e-3)
     assert learner.solution.certified
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_learner_needs_the_oracle_at_its_defaults(name):
+    engines = set()
+
+    def watched(step):
+        engines.add((solution := cb.solve(step, "fast")).engine)
+        return solution
+
+    learner = make(name, engine=watched)
+    play(learner, table(learner, 60).round())
+    assert engines <= {"fast"}

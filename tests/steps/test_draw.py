@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cvxbandits.solvers.fast.draw import draw_sets
+from cvxbandits.fast.draw import draw_sets
 
 EDGES = np.array([0, 2.0**-53, 1e-13, 0.5, 1 - 1e-13, 1 - 2.0**-53])
 

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from random_steps import DOMAINS, FAMILIES, just_active, log_uniform, random_cliques, random_step
 
 import cvxbandits as cb
-from cvxbandits.engines import quick_engine
 from cvxbandits.verify import rejection
 
 SEEDS = st.integers(0, 10**6)
@@ -18,7 +17,8 @@ SEEDS = st.integers(0, 10**6)
 
 def assert_agree(step):
     truth, fast = cb.solve(step), cb.solve(step, "fast")
-    assert not fast.certified
+    assert truth.engine == "oracle"
+    assert fast.certified == (fast.engine == "oracle")
     assert rejection(cb.certificate(step, truth.p)) is None
     np.testing.assert_allclose(fast.p, truth.p, rtol=1e-11, atol=1e-295)
     underflowed = (truth.p < 1e-295) & np.isfinite(truth.log_p)
@@ -92,10 +92,36 @@ def test_a_capped_mirror_step_from_a_tiny_point():
     assert_agree(cb.Step([0, 0], cb.Tsallis(0.001, [51, 145]), cb.Simplex(upper=[0.6, 0.55]), [1e-23, 0.02]))
 
 
-def test_a_step_without_a_kernel_points_to_the_oracle():
-    mixed = cb.CliqueBarrier([[0, 1], [2]]) + cb.TsallisShannon([[0], [1, 2]], 2)
-    with pytest.raises(cb.UnsupportedError, match=r"different partitions.*oracle"):
-        cb.solve(cb.Step([0, 1, 2], mixed), "fast")
+def test_a_step_without_a_kernel_is_answered_by_the_oracle():
+    step = cb.Step([0, 1, 2], cb.CliqueBarrier([[0, 1], [2]]) + cb.TsallisShannon([[0], [1, 2]], 2))
+    solution = cb.solve(step, "fast")
+    assert (solution.engine, solution.certified, solution.p.tolist()) == ("oracle", True, cb.solve(step).p.tolist())
+
+
+@given(SEEDS)
+def test_a_projection_onto_the_simplex_with_its_ties_and_tiny_entries(seed):
+    rng, previous = np.random.default_rng(seed), np.full(4, 0.25)
+    weight = float(rng.choice([10, 1 / 0.3, 2]))
+    for losses in rng.integers(0, 2, (25, 4)) * rng.choice([1, 0.1, 1e-20]):
+        points = [
+            Fraction(x) - Fraction(float(loss)) / Fraction(weight) for x, loss in zip(previous, losses, strict=True)
+        ]
+        level = max((sum(sorted(points)[k:]) - 1) / (4 - k) for k in range(4))
+        solution = cb.solve(cb.Step(losses, cb.Euclidean(weight), previous=previous), "fast")
+        assert solution.engine == "fast"
+        np.testing.assert_allclose(previous := solution.p, [float(max(x - level, 0)) for x in points], rtol=1e-14)
+
+
+@pytest.mark.parametrize("domain", [cb.Simplex(), cb.Simplex(0.05, 0.5), cb.Box(-0.2, 0.3), cb.Ball(0.5)], ids=repr)
+def test_online_newton_steps_with_badly_conditioned_matrices(domain):
+    rng, engines = np.random.default_rng(0), []
+    for _ in range(12):
+        gradients = 1 + 10.0 ** rng.uniform(-3, 0) * rng.normal(size=(50, 4))
+        term = cb.Quadratic(10.0 ** rng.uniform(-4, 0) * np.eye(4) + gradients.T @ gradients, rng.uniform(0.01, 1))
+        step = cb.Step(gradients[0], term, domain, rng.dirichlet(np.full(4, 0.3)))
+        assert_agree(step)
+        engines.append(cb.solve(step, "fast").engine)
+    assert engines.count("fast") >= 11
 
 
 def test_the_rounding_of_summed_squares_does_not_reach_a_tiny_arm():
@@ -191,10 +217,9 @@ def test_cliques_with_tiny_arms_and_bounds_that_are_only_just_active(terms, mirr
         assert_agree(just_active(step, seed))
 
 
-def test_a_clique_that_has_underflowed_points_to_the_oracle():
+def test_a_clique_that_has_underflowed():
     step = cb.Step([0, 0, 0], cb.TsallisShannon(ONE_AND_PAIR, 3), log_previous=[0, -800, -810])
-    with pytest.raises(cb.UnsupportedError, match=r"range.*oracle"):
-        cb.solve(step, "fast")
+    np.testing.assert_allclose(cb.solve(step, "fast").log_p, [0, -800, -810], rtol=1e-12, atol=1e-300)
 
 
 @pytest.mark.parametrize("weight", [1e9, 1e20, 1e100])
@@ -207,7 +232,7 @@ def test_a_large_weight_on_a_clique_barrier_changes_nothing(weight, term):
 
 def test_what_the_caps_leave_over_is_not_lost_among_huge_losses():
     regularizer = cb.CliqueBarrier([[0, 1, 2], [3, 4, 5]]) + cb.Shannon()
-    p = quick_engine(cb.Step(1e85 * np.array([4, -0.1, -10, 3, 2, 0.7]), regularizer, cb.Simplex(upper=1 / 3))).p
+    p = cb.solve(cb.Step(1e85 * np.array([4, -0.1, -10, 3, 2, 0.7]), regularizer, cb.Simplex(upper=1 / 3)), "fast").p
     np.testing.assert_allclose(p, [0, 1 / 3, 1 / 3, 0, 2.0**-54, 1 / 3], rtol=1e-11, atol=0)
 
 

@@ -7,8 +7,6 @@ from random_separable import POLYTOPES, SHAPES, custom, doubly_stochastic, grid_
 from random_separable import layered_mdp as random_mdp
 
 import cvxbandits as cb
-from cvxbandits.engines import quick_engine
-from cvxbandits.errors import BeyondDoublesError
 
 HYBRID = cb.Tsallis(0.5, 0.25) + cb.ComplementShannon()
 THIRDS = cb.CustomRegularizer(lambda p: cp.sum(cp.power(1 - 3 * p, 1.5) - cp.entr(p)))  # no arm may pass 1/3
@@ -27,14 +25,18 @@ def assert_agree(step):
 
 @pytest.mark.parametrize("name", SHAPES)
 def test_random_custom_terms(name):
-    for seed in range(5):
-        assert_agree(separable_step(seed, name))
+    steps = [separable_step(seed, name) for seed in range(5)]
+    for step in steps:
+        assert_agree(step)
+    assert any(cb.solve(step, "fast").engine == "fast" for step in steps)
 
 
 @pytest.mark.parametrize("kind", POLYTOPES)
 def test_random_polytopes(kind):
-    for seed in range(8):
-        assert_agree(polytope_step(seed, kind))
+    steps = [polytope_step(seed, kind) for seed in range(8)]
+    for step in steps:
+        assert_agree(step)
+    assert any(cb.solve(step, "fast").engine == "fast" for step in steps)
 
 
 @pytest.mark.parametrize("make", [separable_step, polytope_step])
@@ -56,19 +58,18 @@ def test_a_row_that_needs_another_kernel_leaves_the_others_alone():
 
 def test_only_a_refused_row_goes_to_the_oracle():
     step = cb.Step([[[0, 0, 0, 100]], [[0, 0, 0, 1]]], THIRDS)
-    with pytest.raises(BeyondDoublesError):
-        fast(step)
     hard, easy = step.rows()
-    solution = quick_engine(step)
+    solution = cb.solve(step, "fast")
+    assert (solution.engine, solution.certified) == ("fast, oracle", False)
     np.testing.assert_array_equal(solution.p, [[cb.solve(hard).p], [fast(easy)]])
     np.testing.assert_allclose(np.exp(solution.log_p), solution.p, rtol=1e-13)
 
 
 def test_bounds_that_are_no_doubles_do_not_leave_their_rounding_to_a_tiny_entry():
     """Three arms are at 1/3, where the slope is 1 − ln 3. So the last has ln p + 1 − 4.5 + 50 = 1 − ln 3, nearly."""
-    assert quick_engine(cb.Step([0, 0, 0, 50], THIRDS)).p[3] == pytest.approx(np.exp(-45.5) / 3, rel=1e-8, abs=0)
+    assert fast(cb.Step([0, 0, 0, 50], THIRDS))[3] == pytest.approx(np.exp(-45.5) / 3, rel=1e-8, abs=0)
     floors = cb.CustomRegularizer(lambda p: cp.sum(cp.power(3 * p - np.array([1, 1, 1, 0]), 1.5)))
-    p = quick_engine(cb.Step([50, 50, 50, 0], floors, cb.Simplex(total=1 + 2.0**-30))).p
+    p = fast(cb.Step([50, 50, 50, 0], floors, cb.Simplex(total=1 + 2.0**-30)))
     np.testing.assert_allclose(p, [1 / 3, 1 / 3, 1 / 3, 2.0**-30], rtol=1e-11)
 
 
@@ -80,13 +81,13 @@ def test_an_edge_that_is_no_double_still_allows_twice_the_precision():
 def test_a_previous_point_outside_the_term_gets_no_answer():
     term = cb.CustomRegularizer(lambda p: -cp.sum(cp.entr(p - 0.1)))
     with pytest.raises(cb.InputError, match="previous"):
-        quick_engine(cb.Step([0, 1], term, log_previous=[-5, -1]))
+        fast(cb.Step([0, 1], term, log_previous=[-5, -1]))
 
 
 def test_fractions_that_cancel_do_not_leave_their_rounding_to_a_tiny_entry():
     """With x = exp(−100), the multiplier 0 gives p = (1 − x, 1 − x, x), which meets the equation to first order."""
     domain = cb.Polytope([[0.13, 0.29, 0.42]], [0.42])
-    p = quick_engine(cb.Step([-100, -100, 100], cb.Shannon() + cb.ComplementShannon(), domain)).p
+    p = fast(cb.Step([-100, -100, 100], cb.Shannon() + cb.ComplementShannon(), domain))
     np.testing.assert_allclose(p, [1, 1, np.exp(-100)], rtol=1e-11)
 
 
@@ -94,7 +95,7 @@ def test_a_tiny_supply_is_not_taken_for_rounding():
     edges = [(0, 1), (1, 2), (1, 3), (1, 4), (2, 3), (3, 4), (4, 5)]
     rows = np.array([[(node == start) - (node == end) for start, end in edges] for node in range(6)])
     step = cb.Step([160, 240, 260, 150, 50, 210, 300], cb.Shannon(), cb.Polytope(rows, [1, 0, 0, 1e-30, -1e-30, -1]))
-    np.testing.assert_allclose(quick_engine(step).p, cb.solve(step).p, rtol=1e-11)
+    np.testing.assert_allclose(fast(step), cb.solve(step).p, rtol=1e-11)
 
 
 def test_masked_arms():
@@ -125,7 +126,7 @@ def test_a_mirror_step_without_losses_stays_on_its_face():
 def test_an_entry_far_below_the_rounding_of_its_shift(shift):
     term = cb.CustomRegularizer(lambda p: -cp.sum(cp.log(p + shift)))
     for tiny in 10.0 ** np.arange(-30, -14, 2):
-        p = quick_engine(cb.Step([0, 0], term, cb.Box(-1, 1), [tiny, 0.5])).p
+        p = fast(cb.Step([0, 0], term, cb.Box(-1, 1), [tiny, 0.5]))
         np.testing.assert_allclose(p, [tiny, 0.5], rtol=1e-11)
 
 
@@ -177,14 +178,11 @@ def test_losses_of_every_size_on_paths():
     assert_agree(cb.Step(10 ** np.random.default_rng(0).uniform(-1, 12, 12), cb.Shannon(), cb.Polytope(*grid_flows(3))))
 
 
-def test_capacities_that_leave_one_tiny_flow_are_solved_or_refused():
+def test_capacities_that_leave_one_tiny_flow():
     """Here several inequalities are tight together, and one slack is as small as the flow beside it."""
     step = polytope_step(70)
     assert step.domain.b_ub.size
-    try:
-        assert_agree(step)
-    except BeyondDoublesError as error:
-        assert "oracle" in str(error)
+    assert_agree(step)
 
 
 def test_o_reps_plays_alike_on_both_engines():
@@ -206,7 +204,6 @@ def test_o_reps_plays_alike_on_both_engines():
         cb.Step([0, 1], cb.Euclidean(), cb.Polytope([[1, 2]], [1])),
     ],
 )
-def test_what_has_no_kernel_points_to_the_oracle(step):
-    with pytest.raises(cb.UnsupportedError, match=r"no kernel.*oracle") as caught:
-        fast(step)
-    assert not isinstance(caught.value, BeyondDoublesError)
+def test_what_has_no_kernel_is_answered_by_the_oracle(step):
+    assert cb.solve(step, "fast").engine == "oracle"
+    assert_agree(step)

@@ -134,12 +134,8 @@ def test_masked_arms_in_cliques_and_between_tight_caps():
         cb.Step([0, 1], cb.Tsallis(0.5), cb.Box(0, None)),
         cb.Step([0, 1], cb.Quadratic([[1, 1], [1, 1]]), cb.Box(None, None)),
         cb.Step([0, 0], cb.Quadratic([[1, 1], [1, 1]])),
-        cb.Step([0, 1], cb.Quadratic(PAIR) + cb.Tsallis(1.5)),
-        cb.Step([-200, 0], cb.Quadratic(PAIR) + cb.ComplementShannon()),  # 1e-86, which is not to be taken for 0
-        cb.Step([0, 1], cb.CliqueBarrier([[0, 1]]) + cb.Tsallis(1.5)),
-        cb.Step([0, 1], cb.TsallisShannon([[0, 1]], 3), previous=[0.5, 0.5], fixed=cb.Shannon()),
     ],
 )
-def test_a_step_without_one_minimiser_or_without_a_kernel_points_to_the_oracle(step):
-    with pytest.raises(cb.UnsupportedError, match="oracle"):
+def test_a_step_without_one_minimiser_is_an_error(step):
+    with pytest.raises(cb.CvxbanditsError, match=r"unbounded|unique"):
         fast(step)

@@ -12,11 +12,11 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.environments.extras import EXTRAS, Extra, as_extra
+from cvxbandits.fast.draw import draw_sets
 from cvxbandits.learners.base import ANY_FINITE, Learner, recorded
 from cvxbandits.learners.options import USES
 from cvxbandits.problem.domains import Box, Domain, Simplex
 from cvxbandits.problem.terms import CliqueBarrier
-from cvxbandits.solvers.fast.draw import draw_sets
 from cvxbandits.validation import Array, arguments_of, keys, shown
 
 RESCALE = "; rescale = true maps the losses onto the learner's range"

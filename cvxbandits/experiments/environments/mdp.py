@@ -10,10 +10,10 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.environments.base import Environment, uniforms
 from cvxbandits.experiments.environments.data import as_environment
+from cvxbandits.fast.draw import draw_rows
 from cvxbandits.learners import Learner
 from cvxbandits.limits import MAX_POLYTOPE_ENTRIES
 from cvxbandits.problem.domains import Polytope
-from cvxbandits.solvers.fast.draw import draw_rows
 from cvxbandits.validation import Array, numbers, require, shown
 
 ROUNDING = 1e-12  # of a sum of probabilities that were worked out in doubles

@@ -9,9 +9,9 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.environments.base import Environment
+from cvxbandits.fast.arithmetic import kernel
 from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.limits import MAX_ARMS
-from cvxbandits.solvers.fast.arithmetic import kernel
 from cvxbandits.validation import Array, integer, numbers, positive, require, shown, unmasked, within
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import kernel
+from cvxbandits.fast.arithmetic import kernel
 from cvxbandits.validation import Array
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ divided by the golden ratio, the multiplier of Fibonacci hashing

@@ -40,6 +40,8 @@ class Domain(ABC):
 
     name: ClassVar[str]
     parameters: ClassVar[tuple[str, ...]]
+    total: Any = None  # what the entries add up to, if that is all that ties them together
+    radius: Any = None  # the most that their norm may be, if that is all
 
     @abstractmethod
     def constraints(self, p: cp.Expression) -> list[cp.Constraint]:

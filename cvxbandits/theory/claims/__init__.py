@@ -147,11 +147,7 @@ def refute(
 
 
 def _usual_tries(space: Space) -> int:
-    try:
-        solve(space.step(space.middle, np.zeros(space.arms)), "fast")
-    except UnsupportedError:
-        return SLOW_TRIES
-    return TRIES
+    return TRIES if solve(space.step(space.middle, np.zeros(space.arms)), "fast").engine == "fast" else SLOW_TRIES
 
 
 def evaluate(claim: Claim, step: Step, *, constants: Mapping[str, Any] | None = None) -> Trial:

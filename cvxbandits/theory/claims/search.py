@@ -105,7 +105,7 @@ class Search:
         if not self.space.admits(previous):
             return None
         step = self.space.step(previous, self.space.losses(previous, reach))
-        if not np.isfinite(p := guessed(step, previous)).all():
+        if not np.isfinite(p := guessed(step)).all():
             return None
         left, right = sides(self.claim, State(step, p))
         ranks = map(rank, left.tolist(), right.tolist())

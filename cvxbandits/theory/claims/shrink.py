@@ -32,7 +32,7 @@ def shrunk(claim: Claim, space: Space, found: Trial) -> Trial:
                     return found
                 seen.add(key)
                 step = space.step(previous, losses)
-                if (shorter := trial(claim, step, guessed(step, previous), space.floats)) and shorter.violated:
+                if (shorter := trial(claim, step, guessed(step), space.floats)) and shorter.violated:
                     found = shorter
                     break
         if found is before:

@@ -14,12 +14,11 @@ import numpy as np
 from flint import arb
 
 from cvxbandits.balls import balls, lower_ends, midpoints, precision, upper_ends
-from cvxbandits.engines import engine_named
 from cvxbandits.errors import InputError, ProofError, UnsupportedError
+from cvxbandits.fast import solve as fast_engine
 from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Quadratic, Regularizer, Term, combined
-from cvxbandits.solvers.search import prove
 from cvxbandits.theory.claims.enclosed import Undecided, plain_weight, to_balls, to_enclosed
 from cvxbandits.theory.claims.floats import note, stored_floats
 from cvxbandits.theory.claims.inner import enclosure
@@ -51,7 +50,7 @@ class State:
         return Step(self._step.losses, regularizer, self._step.domain).row()
 
     def _minimiser(self, regularizer: Regularizer | None, losses: Array, previous: Array) -> Array:
-        return guessed(self._posed(regularizer).replaced(losses=losses, previous=previous), self.p)
+        return guessed(self._posed(regularizer).replaced(losses=losses, previous=previous))
 
     def value(self, a: Any) -> Any:
         """ψ(a)."""
@@ -104,7 +103,7 @@ class InBalls(State):
             raise Undecided
         costs = losses - psi.gradient(previous)
         rounded = self._posed(regularizer).replaced(losses=costs.astype(float))
-        return enclosure(costs, psi, rounded, guessed(rounded, self._step.anchor(np.asarray)))
+        return enclosure(costs, psi, rounded, guessed(rounded))
 
     def _in_kind(self, function: Callable[..., Any], points: tuple[Any, ...]) -> Any:
         return to_enclosed(function(*map(to_balls, points)))
@@ -136,13 +135,11 @@ def _rounded(term: Term, arms: int) -> Term:
     return unit * rounded
 
 
-def guessed(step: Step, start: Array) -> Array:
+def guessed(step: Step) -> Array:
     """The minimiser in doubles, or NaN where they cannot hold the step."""
     with suppress(ProofError):
         if np.isfinite(step.linear_costs(np.asarray)).all():
-            with suppress(UnsupportedError):
-                return engine_named("fast")(step).p
-            return prove(step, start).p
+            return fast_engine(step).p
     return np.full(step.arms, np.nan)
 
 

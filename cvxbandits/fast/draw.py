@@ -1,6 +1,6 @@
 """Draw arms."""
 
-from cvxbandits.solvers.fast.arithmetic import kernel
+from cvxbandits.fast.arithmetic import kernel
 from cvxbandits.validation import Array
 
 ONE = 2**62  # sets are drawn in whole multiples of 1/ONE, which add exactly and are finer than a uniform double

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cvxbandits.compiling import compiled
-from cvxbandits.solvers.fast.arithmetic import dot
+from cvxbandits.fast.arithmetic import dot
 from cvxbandits.validation import Array
 
 band_kernel = compiled(error_model="numpy", nogil=True, _nrt=False, fastmath={"reassoc", "contract"})

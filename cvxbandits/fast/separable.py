@@ -5,11 +5,14 @@ each, so costs that are large and close keep their differences. A row that is no
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import (
+from cvxbandits.fast.arithmetic import (
+    ALLOWED,
     MOST_ITERATIONS,
+    PAIR_ROUNDINGS,
     ROUNDINGS,
     add,
     inner_kernel,
@@ -18,9 +21,7 @@ from cvxbandits.solvers.fast.arithmetic import (
     plain_kernel,
     safeguard,
 )
-from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS
-from cvxbandits.solvers.fast.separable import (
-    ALLOWED,
+from cvxbandits.fast.arm import (
     ARM,
     ROUNDING,
     Arm,
@@ -39,93 +40,83 @@ from cvxbandits.solvers.fast.separable import (
     shortfall,
     start_arms,
 )
+from cvxbandits.fast.atoms import atoms_of
+from cvxbandits.fast.layout import Unfinished, answered, is_masked, lay_out, terms_of
+from cvxbandits.solution import Solution
 from cvxbandits.validation import Array
 
 SHORT_STEP = 4e-6  # a step along the power law leaves the cube of its length, which from here on is rounding
-PRECISE_STEP = 2e-13  # in double-double the step's own rounding counts, so it must be near the last digit of u
 NEARLY_FULL = 0.75  # the share of its range that an arm starts with, where it cannot be at its cap
 LAST_DIGITS = 1e-12  # relative to λ: a shorter step is taken as it is, since a bracket in doubles cannot follow it
 MOST_BENT = 2.0  # the free mass goes as λ^(1/a). An estimate of |a| above this would send the next step far astray.
 MOST_SEARCHES = 200  # about five values of λ are the rule, and halving a bracket's exponent and digits takes 130
 
 # g at a bound, its error, and dg/dp there. An arm stays at its floor up to that price, and at its cap from that price.
-END = np.dtype([(name, float) for name in ("g", "g_low", "g_error", "slope")])
+END = np.dtype([(name, float) for name in ("g", "g_error", "slope")])
 FLOOR, CAP = 0, 1
 
 
+def solve(step: Any) -> Solution | Unfinished | None:
+    total = step.domain.total
+    if total is not None and not step.domain.plain and is_masked(step):  # the other arms' bounds may leave one point
+        return None
+    layout = lay_out(step)
+    if (atoms := atoms_of(terms_of(step), layout)) is None:
+        return None
+    p, log_p = np.empty(layout.losses.shape), np.empty(layout.losses.shape)
+    _solve_rows(*layout, atoms, np.nan if total is None else total, p, log_p)
+    return answered(step, p, log_p)
+
+
 @kernel
-def solve_rows(
+def _solve_rows(
     losses: Array,
-    atoms: Array,
     anchored: Array,
     weights: Array,
     previous: Array,
     given_as_logarithm: bool,
     lower: Array,
     upper: Array,
+    atoms: Array,
     total: float,
-    precise: bool | None,
     p: Array,
     log_p: Array,
-) -> bool:
-    """Solve the rows whose p starts with NaN, and say whether all were solved. The others keep that mark.
-
-    With `precise`, a row for which doubles are not enough goes on in double-double.
-    """
-    n, spare, levels, solved = losses.shape[1], 0.0, np.empty(losses.shape[1]), True
-    starts, arms, scratch = np.empty(n, ARM), np.empty(n, ARM), np.empty(n, ARM)
-    ends, precise_ends = np.empty((n, 2), END), np.empty((n, 2), END)
+) -> None:
+    """Fill in each row, or put NaN there. The first arguments are those of a `Layout`. On a box the total is NaN."""
+    n, spare, levels = losses.shape[1], 0.0, np.empty(losses.shape[1])
+    starts, arms, scratch, ends = np.empty(n, ARM), np.empty(n, ARM), np.empty(n, ARM), np.empty((n, 2), END)
     own, anchoring = np.empty(len(atoms)), np.empty(len(atoms))
-    shared, started, precise_started = len(weights) == len(lower) == len(upper) == 1, False, False
+    shared = len(weights) == len(lower) == len(upper) == 1
     for row in range(len(losses)):
-        if not math.isnan(p[row, 0]):
-            continue
-        if not (shared and started):
+        if row == 0 or not shared:
             start_arms(starts, atoms, pick(weights, row), anchored, pick(lower, row), pick(upper, row), own, anchoring)
-            _fill_ends(starts, ends, atoms, own, None)
-            spare, started = _place(starts, atoms, own, total), True
-        if not spare > 0:
-            solved = False
-            continue
+            _fill_ends(starts, ends, atoms, own)
+            spare = _place(starts, atoms, own, total)
         for i in range(n):
             arms[i] = starts[i]
             if len(previous) and arms[i].floor < arms[i].cap:
                 scratch[i] = starts[i]
-                at_previous(scratch[i], atoms, anchoring, previous[row, i], given_as_logarithm, None)
-                add_to_price(arms[i], scratch[i], 1.0)
-        level, scale = _first_prices(arms, losses[row], total, spare, levels)
-        found, level = _search(arms, ends, atoms, own, total, level, scale, None)
-        if precise is not None and not found:
-            for i in range(n):
-                arm = arms[i]
-                if len(previous) and arm.floor < arm.cap:
-                    add_to_price(arm, scratch[i], -1.0)
-                    at_previous(scratch[i], atoms, anchoring, previous[row, i], given_as_logarithm, precise)
-                    add_to_price(arm, scratch[i], 1.0)
-                if not math.isnan(arm.u):
-                    differentiate(arm, atoms, own, precise)
-            if not (shared and precise_started):
-                for i in range(n):
-                    scratch[i] = starts[i]
-                _fill_ends(scratch, precise_ends, atoms, own, precise)
-            found, precise_started = _search(arms, precise_ends, atoms, own, total, level, scale, precise)[0], True
-        solved &= found
-        for i in range(n if found else 0):
-            p[row, i], log_p[row, i] = answer(arms[i])
-    return solved
+                at_previous(scratch[i], atoms, anchoring, previous[row, i], given_as_logarithm)
+                add_to_price(arms[i], scratch[i])
+        found = spare > 0
+        if found:
+            level, scale = _first_prices(arms, losses[row], total, spare, levels)
+            found = _search(arms, ends, atoms, own, total, level, scale)
+        for i in range(n):
+            p[row, i], log_p[row, i] = answer(arms[i]) if found else (np.nan, np.nan)
 
 
 @plain_kernel
-def _fill_ends(arms: Array, ends: Array, atoms: Array, own: Array, precise: bool | None) -> None:
+def _fill_ends(arms: Array, ends: Array, atoms: Array, own: Array) -> None:
     for i in range(len(arms)):
         arm = arms[i]
         for end in (FLOOR, CAP):
             put(arm, arm.cap if end == CAP else arm.floor, 0.0)
-            arm.g, arm.g_low, arm.g_error, arm.slope = np.inf, 0.0, 0.0, np.inf
+            arm.g, arm.g_error, arm.slope = np.inf, 0.0, np.inf
             if arm.floor < arm.cap and arm.base < np.inf:
-                differentiate(arm, atoms, own, precise)
+                differentiate(arm, atoms, own)
             record = ends[i, end]
-            record.g, record.g_low, record.slope = arm.g, arm.g_low, arm.slope
+            record.g, record.slope = arm.g, arm.slope
             record.g_error = arm.g_error if math.isfinite(arm.g) else 0.0
 
 
@@ -142,7 +133,7 @@ def _place(arms: Array, atoms: Array, own: Array, total: float) -> float:
         arm = arms[i]
         if arm.floor < arm.cap:
             move(arm, coordinate(arm, min(spare, NEARLY_FULL * (arm.cap - arm.floor))))
-            differentiate(arm, atoms, own, None)
+            differentiate(arm, atoms, own)
     return spare
 
 
@@ -163,17 +154,15 @@ def _first_prices(arms: Array, losses: Array, total: float, spare: float, levels
     for i in range(len(arms)):
         arm = arms[i]
         difference, rounding = add(loss, 0.0, -losses[i])
-        arm.price_error += WIDE_ROUNDINGS * (abs(arm.price) + abs(price) + abs(level) + abs(difference))
+        arm.price_error += PAIR_ROUNDINGS * (abs(arm.price) + abs(price) + abs(level) + abs(difference))
         raise_price(arm, base, base_low)
         raise_price(arm, difference, rounding)
     return level, scale
 
 
 @plain_kernel
-def _search(
-    arms: Array, ends: Array, atoms: Array, own: Array, total: float, level: float, scale: float, precise: bool | None
-) -> tuple[bool, float]:
-    """Move λ from `level` to the root, and leave the answer in `arms`. Returns whether it is accurate, and λ."""
+def _search(arms: Array, ends: Array, atoms: Array, own: Array, total: float, level: float, scale: float) -> bool:
+    """Move λ from `level` to the root, and leave the answer in `arms`. Says whether it is accurate."""
     change, low, high, earlier, last = 0.0, -np.inf, np.inf, np.inf, np.inf
     for _ in range(MOST_SEARCHES):
         excess, excess_low, noise = -total, 0.0, 0.0
@@ -181,9 +170,9 @@ def _search(
         for i in range(len(arms)):
             arm = arms[i]
             raise_price(arm, change, 0.0)
-            arm.price_error += WIDE_ROUNDINGS * abs(change)
-            if not _respond(arm, ends[i], atoms, own, precise):
-                return False, level
+            arm.price_error += PAIR_ROUNDINGS * abs(change)
+            if not _respond(arm, ends[i], atoms, own):
+                return False
             if arm.base:
                 excess, excess_low = add(excess, excess_low, arm.base)
             if not math.isnan(arm.u):
@@ -196,12 +185,12 @@ def _search(
             else:
                 noise += arm.floor_error * (arm.base == arm.floor) + arm.cap_error * (arm.base == arm.cap)
         if math.isnan(total):
-            return _accurate(arms, ends, 0.0), level
+            return _accurate(arms, ends, 0.0)
         noise += ROUNDING * abs(excess_low)
         excess += excess_low
         if abs(excess) <= noise:
             error = _multiplier_error(arms, ends, noise + abs(excess)) if free or noise else 0.0
-            return _accurate(arms, ends, error), level
+            return _accurate(arms, ends, error)
         low, high = (low, level) if excess > 0 else (level, high)
         change = _power_step(excess, mass, slope, curvature)
         if not abs(change) < LAST_DIGITS * abs(level):
@@ -209,7 +198,7 @@ def _search(
         if not change or math.isnan(excess):
             break
         level, earlier, last = level + change, last, change
-    return False, level
+    return False
 
 
 @inner_kernel
@@ -249,16 +238,16 @@ def _power_step(excess: float, mass: float, slope: float, curvature: float) -> f
 @inner_kernel
 def _beyond(arm: Arm, end: Arm) -> float:
     """The price less g at a bound."""
-    return (arm.price - end.g) + (arm.price_low - end.g_low)
+    return (arm.price - end.g) + arm.price_low
 
 
 @inner_kernel
-def _respond(arm: Arm, ends: Array, atoms: Array, own: Array, precise: bool | None) -> bool:
+def _respond(arm: Arm, ends: Array, atoms: Array, own: Array) -> bool:
     """Go to where g is the price, or to a bound, by Newton's method from the last point. Says whether that worked."""
     if _beyond(arm, ends[FLOOR]) <= 0 or _beyond(arm, ends[CAP]) >= 0:
         put(arm, arm.floor if _beyond(arm, ends[FLOOR]) <= 0 else arm.cap, 0.0)
         return True
-    if precise is None and arm.only >= 0:
+    if arm.only >= 0:
         invert(arm, atoms, own)
         return True
     low, high, earlier, last = -np.inf, np.inf, np.inf, np.inf
@@ -266,10 +255,10 @@ def _respond(arm: Arm, ends: Array, atoms: Array, own: Array, precise: bool | No
     for _ in range(MOST_ITERATIONS):
         if u != arm.u:
             move(arm, u)
-            differentiate(arm, atoms, own, precise)
+            differentiate(arm, atoms, own)
         missing = shortfall(arm)
         step = along_power_law(missing / arm.slope, arm.bend)
-        short = abs(step) * (1 + abs(arm.bend)) < (SHORT_STEP if precise is None else PRECISE_STEP)
+        short = abs(step) * (1 + abs(arm.bend)) < SHORT_STEP
         if arm.slope < np.inf and (short or abs(missing) <= arm.g_error < np.inf):
             arm.step = step if abs(step) < 1 else 0.0
             return True

@@ -18,8 +18,11 @@ summing_kernel = compiled(error_model="numpy", nogil=True, fastmath={"reassoc"})
 
 HIGH, LOW, ERROR = range(3)  # the columns of a table of numbers in two doubles, each with its error
 MOST_ITERATIONS = 2500  # halving reaches any double in fewer
+MOST_PARTIALS = 2100  # of an exact sum: they share no bit, and doubles span fewer bits than this
 ROUNDINGS = 4e-16  # the relative error of a few operations on doubles
-TINY = 1e-300  # just above where doubles start to lose digits to underflow
+PAIR_ROUNDINGS = 1e-31  # the same for numbers that are held in two doubles
+ALLOWED = 4e-12  # relative to p, for a pessimistic estimate: under half of the error that the engine allows itself
+NEAR_UNDERFLOW = 1e-300  # just above where doubles start to lose digits to underflow
 SQUARABLE = 1e140  # a number between this and its inverse can be squared without overflow or underflow
 LAST_STEP = 1e-8  # Newton's method squares the error, so a step this short leaves only rounding
 LONGEST_STEP = 1e12  # times |x|: without a bracket, a longer Newton step comes from a slope that is nearly 0
@@ -70,6 +73,24 @@ def add(high: float, low: float, value: float) -> tuple[float, float]:
     total = high + value
     part = total - high
     return total, low + ((high - (total - part)) + (value - part))
+
+
+@plain_kernel
+def add_exactly(partials: Any, length: int, value: float) -> int:
+    """Add to the exact sum of `length` partials, which rise in size and share no bit. Returns their new number.
+
+    This is Shewchuk's method, as in `math.fsum`.
+    """
+    if not value:
+        return length
+    kept = 0
+    for k in range(length):
+        value, error = add(value, 0.0, partials[k])
+        if error:
+            partials[kept] = error
+            kept += 1
+    partials[kept] = value
+    return kept + 1
 
 
 @kernel

@@ -1,19 +1,20 @@
-"""Steps with clique terms, by a safeguarded root-find on the multiplier λ of Σ p = total.
+"""Steps with a Tsallis–Shannon term and a clique barrier, by a root-find on the multiplier λ of Σ p = total.
 
 λ is held as the unevaluated sum anchor + offset. Moving the anchor next to the costs that matter
-keeps their differences exact, however large the costs are. Most answers are then checked and refined by `correct`.
+keeps their differences exact, however large the costs are. A row that is not `well_conditioned` is given up.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import (
+from cvxbandits.fast.arithmetic import (
     HIGH,
     LOW,
     MOST_ITERATIONS,
+    NEAR_UNDERFLOW,
     ROUNDINGS,
-    TINY,
     add,
     allocating_kernel,
     kernel,
@@ -21,19 +22,19 @@ from cvxbandits.solvers.fast.arithmetic import (
     plain_kernel,
     safeguard,
 )
-from cvxbandits.solvers.fast.arms import Arms, fill_costs, lower_costs, price_of
-from cvxbandits.solvers.fast.cliques import (
+from cvxbandits.fast.clique import (
+    Arms,
     Cliques,
-    fill_clique,
     guess_clique,
     lower_bases,
-    make_cliques,
+    lower_costs,
     predict_mass,
     respond_clique,
     start_cliques,
     well_conditioned,
 )
-from cvxbandits.solvers.fast.correction import Row, correct
+from cvxbandits.fast.layout import Unfinished, answered, is_masked, lay_out, stacked, terms_of
+from cvxbandits.solution import Solution
 from cvxbandits.validation import Array
 
 TOLERANCE = 1e-14  # on ln p: a thousandth of the error that the engine allows itself
@@ -48,103 +49,86 @@ FINE_OFFSET = 10  # while d(ln p)/d(ln offset) is below this, moving the anchor 
 LEAST_EXPONENT, GREATEST_EXPONENT = -1.1, -1e-6
 
 
+def solve(step: Any) -> Solution | Unfinished | None:
+    entropy, *barriers = sorted(terms_of(step), key=lambda term: not term.modelled)
+    if not entropy.modelled or len(barriers) > 1 or is_masked(step) or (step.is_mirror and step.fixed is not None):
+        return None
+    if any(barrier.modelled or barrier.cliques != entropy.cliques for barrier in barriers):
+        return None
+    layout, order = lay_out(step), entropy.order
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log_previous = layout.previous if layout.given_as_logarithm else np.log(layout.previous)
+    by_clique = (values.take(order, axis=-1) for values in (layout.losses, log_previous, layout.lower, layout.upper))
+    weights = stacked([entropy.weight, barriers[0].weight if barriers else 0.0], step, 1)
+    p, log_p = np.empty(layout.losses.shape), np.empty(layout.losses.shape)
+    _solve_rows(*by_clique, step.domain.total, entropy.starts, entropy.alpha, weights, p, log_p)
+    p[:, order], log_p[:, order] = p.copy(), log_p.copy()
+    return answered(step, p, log_p)
+
+
 @kernel
-def solve_rows(
+def _solve_rows(
     losses: Array,
-    q: Array,
-    anchored: Array,
-    weights: Array,
-    previous: Array,
-    given_as_logarithm: bool,
+    log_previous: Array,
     lower: Array,
     upper: Array,
     total: float,
     starts: Array,
-    clique_terms: Array,
-    correcting: bool | None,
+    alpha: float,
+    weights: Array,
     p: Array,
     log_p: Array,
-) -> bool:
-    """Solve the rows whose p starts with NaN, and say whether all were solved. The others keep that mark.
-
-    The first arguments are those of a `Layout`. `clique_terms` has the shape (rows, terms, 3). Where `correcting` is
-    None, a row that needs the correction in double-double is left, and numba need not compile that.
-    """
-    n, mirror, solved, exponents = losses.shape[1], len(previous) > 0, True, np.empty(len(q))
-    high, low, inverse_curvature = np.empty(n), np.empty(n), np.empty(n)
-    log_lower, log_upper, log_before = np.empty(n), np.empty(n), np.empty(n)
-    log_arms, bounds_known = math.log(n), False
-    for t in range(len(q)):
-        exponents[t] = q[t] - 1
+) -> None:
+    """Fill in each row, or put NaN there. `weights` has w and β, in the shape (rows, 2, 1)."""
+    n, count, floors, caps = losses.shape[1], len(starts) - 1, lower[0], upper[0]
+    high, low, inverse_curvature, log_floors, log_caps = np.empty(n), np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    base, work, log_cap = np.empty((count, 2)), np.empty((7, count)), -np.inf
+    for i in range(n):
+        log_floors[i], log_caps[i] = math.log(floors[i]), math.log(caps[i])
+        log_cap = max(log_cap, log_caps[i])
     for row in range(len(losses)):
-        if not math.isnan(p[row, 0]):
-            continue
-        own, floors, caps = pick(weights, row), pick(lower, row), pick(upper, row)
-        given = previous[row] if mirror else high[:0]
         for i in range(n):
-            if not bounds_known:
-                log_lower[i], log_upper[i] = math.log(max(floors[i], 0.0)), math.log(caps[i])
-            log_p[row, i] = log_upper[i] - log_arms
-            if mirror:
-                log_before[i] = given[i] if given_as_logarithm else math.log(given[i])
-        bounds_known = len(lower) == len(upper) == 1
-        arms = Arms(
-            exponents, own, high, low, floors, caps, log_lower, log_upper, p[row], log_p[row], inverse_curvature
+            high[i], low[i] = losses[row, i], 0.0
+        arms = Arms(high, low, floors, caps, log_floors, log_caps, p[row], log_p[row], inverse_curvature)
+        w, beta = pick(weights, row)[0, 0], pick(weights, row)[1, 0]
+        cliques = Cliques(
+            starts, w, alpha, beta, log_cap, base, work[0], work[1], work[2], work[3], work[4], work[5], work[6]
         )
-        fill_costs(arms, losses[row], high[:0] if given_as_logarithm else given, log_before, anchored)
-        terms = pick(clique_terms, row)
-        cliques = make_cliques(arms, starts, terms)
-        found = start_cliques(arms, cliques, log_before, mirror) and _find(arms, cliques, total)
-        if found and (mirror or len(q) or not cliques.weight or not well_conditioned(arms, cliques)):
-            found = False
-            if correcting is not None:
-                found = correct(arms, cliques, Row(losses[row], q, terms, given, given_as_logarithm), total)
-        if not found:
-            solved, p[row, 0] = False, np.nan
-    return solved
+        started = w > 0 and start_cliques(arms, cliques, log_previous[row] if len(log_previous) else high[:0])
+        if not (started and _find(arms, cliques, total) and well_conditioned(arms, cliques)):
+            p[row, 0] = np.nan
 
 
 @plain_kernel
 def _respond_all(arms: Arms, cliques: Cliques, anchor: float, offset: float) -> tuple[float, float]:
     """Set every arm for this λ. Returns dΣp/dλ and the sensitivity max d(ln p)/dλ."""
     slope = sensitivity = 0.0
-    barrier_alone = cliques.weight == 0 and cliques.separable_weight == 0
     for k in range(len(cliques.anchor)):
-        if barrier_alone:
-            mass_slope, own_sensitivity = fill_clique(arms, cliques, k, anchor, offset)
-        else:
-            mass_slope, own_sensitivity = respond_clique(arms, cliques, k, anchor, offset)
+        mass_slope, own_sensitivity = respond_clique(arms, cliques, k, anchor, offset)
         slope, sensitivity = slope + mass_slope, max(sensitivity, own_sensitivity)
     return slope, sensitivity
 
 
 @allocating_kernel
-def _first_guess(arms: Arms, costs: Array, total: float) -> tuple[int, float]:
-    """The arm that completes the total when cheaper arms are filled first, and its price at its ceiling."""
-    floors = arms.lower.sum()
-    least, spare = costs.min(), total - floors
-    prices = np.empty(len(arms.p))
-    for i in range(len(prices)):
-        movable = arms.upper[i] > arms.lower[i]
-        prices[i] = (costs[i] - least) + price_of(arms, i, arms.upper[i]) if movable else np.inf
-    marginal = prices.argmin()
+def _marginal(arms: Arms, costs: Array, total: float) -> int:
+    """The arm that completes the total when cheaper arms are filled first."""
+    spare, marginal = total - arms.lower.sum(), costs.argmin()
     if arms.upper[marginal] - arms.lower[marginal] < spare:
-        for marginal in np.argsort(prices):
+        for marginal in np.argsort(costs):
             spare -= arms.upper[marginal] - arms.lower[marginal]
             if spare <= FILLED * abs(total):
                 break
-    ceiling = min(arms.upper[marginal], arms.lower[marginal] + total - floors)
-    return int(marginal), price_of(arms, marginal, ceiling)
+    return int(marginal)
 
 
 @allocating_kernel
-def _centre_cliques(arms: Arms, cliques: Cliques, total: float) -> float:
-    """Make both the marginal arm's cost and its clique's base 0. Returns the arm's price."""
+def _centre_cliques(arms: Arms, cliques: Cliques, total: float) -> None:
+    """Make both the marginal arm's cost and its clique's base 0."""
     costs, least = arms.high.copy(), cliques.base[:, HIGH].min()
     for k in range(len(cliques.anchor)):
         for i in range(cliques.starts[k], cliques.starts[k + 1]):
             costs[i] += (cliques.base[k, HIGH] - least) + cliques.base[k, LOW]
-    marginal, price = _first_guess(arms, costs, total)
+    marginal = _marginal(arms, costs, total)
     k = 0
     while cliques.starts[k + 1] <= marginal:
         k += 1
@@ -155,7 +139,6 @@ def _centre_cliques(arms: Arms, cliques: Cliques, total: float) -> float:
         lower_costs(arms, cliques.starts[k], cliques.starts[k + 1], cost)
         lower_bases(cliques, cost)
     cliques.base[k] = 0.0
-    return price
 
 
 @plain_kernel
@@ -172,12 +155,9 @@ def _predict(arms: Arms, cliques: Cliques, anchor: float, offset: float, change:
 @plain_kernel
 def _find(arms: Arms, cliques: Cliques, total: float) -> bool:
     """Leave the answer in `arms`, and say whether it was found."""
-    if math.isnan(total):
-        _respond_all(arms, cliques, 0.0, 0.0)
-        return True
-    clique_gradient = cliques.weight * cliques.alpha / (2 * math.sqrt(abs(total))) + cliques.beta / abs(total)
-    anchor, offset = 0.0, _centre_cliques(arms, cliques, total) - clique_gradient
-    scale = max(cliques.separable_weight, clique_gradient)
+    _centre_cliques(arms, cliques, total)
+    scale = cliques.weight * cliques.alpha / (2 * math.sqrt(total)) + cliques.beta / total  # a whole clique's gradient
+    anchor, offset = 0.0, -scale
     low, high, earlier, last = -np.inf, np.inf, np.inf, np.inf
     sensitivity = last_inverse_rate = np.nan
     for _ in range(MOST_ITERATIONS):
@@ -195,10 +175,10 @@ def _find(arms: Arms, cliques: Cliques, total: float) -> bool:
             blocking = arms.upper[i] if excess < 0 else arms.lower[i] if excess > 0 else np.nan
             if arms.inverse_curvature[i] and p != blocking:
                 free, free_slope = free + abs(p), free_slope + arms.inverse_curvature[i]
-                rounded += abs(p) * (1 + (0.0 if math.isnan(arms.log_p[i]) else abs(arms.log_p[i])))
+                rounded += abs(p) * (1 + abs(arms.log_p[i]))
         slope *= free_slope / whole_slope if free_slope else 0.0
         if excess == 0 and free == 0 and underflow:
-            excess = TINY  # the mass that has underflowed, which decides λ and so their logarithms
+            excess = NEAR_UNDERFLOW  # the mass that has underflowed, which decides λ and so their logarithms
         step = -excess / slope
         if math.isnan(excess):
             return False

@@ -13,12 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.solvers.fast import band
-from cvxbandits.solvers.fast.arithmetic import allocating_kernel, fma, inner_kernel, kernel, pick, plain_kernel
-from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS
-from cvxbandits.solvers.fast.equations import Equations, solved_for
-from cvxbandits.solvers.fast.residuals import LEFT, RESOLVED, Sides, balance, error_of_constant, influence
-from cvxbandits.solvers.fast.separable import (
+from cvxbandits.fast import band
+from cvxbandits.fast.arithmetic import (
+    NEAR_UNDERFLOW,
+    PAIR_ROUNDINGS,
+    allocating_kernel,
+    fma,
+    inner_kernel,
+    kernel,
+    pick,
+    plain_kernel,
+)
+from cvxbandits.fast.arm import (
     ARM,
     ROUNDING,
     accurate,
@@ -35,6 +41,11 @@ from cvxbandits.solvers.fast.separable import (
     shortfall,
     start_arms,
 )
+from cvxbandits.fast.atoms import atoms_of, steep
+from cvxbandits.fast.equations import Equations, equations_of, solved_for
+from cvxbandits.fast.layout import Unfinished, answered, is_masked, lay_out, terms_of
+from cvxbandits.fast.residuals import LEFT, RESOLVED, Sides, balance, error_of_constant, influence
+from cvxbandits.solution import Solution
 from cvxbandits.validation import Array
 
 RADII = (2.0, 0.25)  # the largest residual that a step may leave: e² between the sides, and less at a second attempt
@@ -54,6 +65,7 @@ BLOCKED = 0.5  # a step that is cut below this share calls for more centring
 PROGRESS = 0.25  # beyond the radius, a step must bring this share of the fall in the residual that it promises
 OVERFLOWING_STEP = 100  # after an overflow, a step in u is cut to this, whose exponential is a double
 TO_BOUNDARY = 0.95  # the least share of the way to s = 0 or z = 0 that a step may go
+ROW_ERROR = 1e-12  # of a row's terms: a tenth of the accuracy that is promised
 SETTLED_SLACK = 1e-6  # the last step may overshoot s = 0 or z = 0 by this share, of a step that is itself short
 
 
@@ -73,22 +85,45 @@ class Work(NamedTuple):
     jacobian: Array
 
 
+def solve(step: Any) -> Solution | Unfinished | None:
+    if is_masked(step):
+        return None
+    layout = lay_out(step)
+    atoms = atoms_of(terms_of(step), layout)
+    if atoms is None or not (steep(atoms, layout.weights) | (layout.upper == 0)).all():
+        return None
+    p, log_p = np.full(layout.losses.shape, np.nan), np.empty(layout.losses.shape)
+    objective = layout.losses, layout.anchored, layout.weights, layout.previous, layout.given_as_logarithm, atoms
+    _solve_rows(*objective, *equations_of(step.domain), p, log_p)
+    p[_misses_a_row(step.domain, p)] = np.nan
+    return answered(step, p, log_p)
+
+
+def _misses_a_row(domain: Any, p: Array) -> Array:
+    """For each point, whether it misses one of the rows that were left out by more than this engine's accuracy."""
+    equal, at_most = domain.implied
+    rows, totals = np.r_[domain.A_eq[equal], domain.A_ub[at_most]], np.r_[domain.b_eq[equal], domain.b_ub[at_most]]
+    with np.errstate(all="ignore"):
+        excess = p @ rows.T - totals
+        excess[:, : len(equal)] = abs(excess[:, : len(equal)])
+        return np.asarray((excess > ROW_ERROR * ((p + NEAR_UNDERFLOW) @ abs(rows.T) + abs(totals))).any(axis=-1))
+
+
 @kernel
-def solve_rows(
-    equations: Equations,
-    inside: Array,
+def _solve_rows(
     losses: Array,
-    atoms: Array,
     anchored: Array,
     weights: Array,
     previous: Array,
     given_as_logarithm: bool,
-    precise: bool | None,
+    atoms: Array,
+    equations: Equations,
+    inside: Array,
     p: Array,
     log_p: Array,
-) -> bool:
-    """Solve the rows whose p starts with NaN, and say whether all were solved. The others keep that mark."""
-    n, size, count, solved = losses.shape[1], len(inside), len(equations.reach), True
+) -> None:
+    """Fill in each row that can be solved accurately. The first arguments are those of a `Layout`."""
+    n, size, count = losses.shape[1], len(inside), len(equations.reach)
     start, tangent, rise, floors, caps = np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size), np.zeros(size)
     sides = Sides(np.zeros((count, 2)), np.zeros((count, 2)), np.zeros((count, 3)), np.zeros(count), n < size)
     multipliers, errors, jacobian = np.zeros(count), np.zeros(count), np.zeros((count, count))
@@ -98,23 +133,18 @@ def solve_rows(
         caps[j] = work.variables[j].cap = np.inf if inside[j] else 0.0
         work.variables[j].right = np.inf
     for row in range(len(losses)):
-        if not math.isnan(p[row, 0]):
-            continue
         before, arms = previous[row] if len(previous) else own[:0], work.variables[:n]
         for attempt in range(len(RADII)):
             start_arms(arms, atoms, pick(weights, row), anchored, floors, caps, own, anchoring)
             for i in range(len(before)):
                 if arms[i].floor < arms[i].cap:
-                    at_previous(arms[i], atoms, anchoring, before[i], given_as_logarithm, precise)
-                    add_to_price(arms[i], arms[i], 1.0)
+                    at_previous(arms[i], atoms, anchoring, before[i], given_as_logarithm)
+                    add_to_price(arms[i], arms[i])
             _start(work, equations, inside, losses[row], before if attempt == 0 else own[:0], given_as_logarithm)
             if _newton(work, equations, RADII[attempt]):
                 for i in range(n):
                     p[row, i], log_p[row, i] = answer(arms[i])
                 break
-        else:
-            solved = False
-    return solved
 
 
 @plain_kernel
@@ -143,7 +173,7 @@ def _start(
         arm = work.variables[i]
         raise_price(arm, -losses[i], 0.0)
         if not math.isnan(arm.u):
-            differentiate(arm, work.atoms, work.weights, None)
+            differentiate(arm, work.atoms, work.weights)
             gap += abs(arm.offset) * (arm.slope + min(abs(shortfall(arm)), FIRST_GAP * arm.slope)) / work.arms
     for j in range(work.arms, len(inside)):
         slack = work.variables[j]
@@ -288,14 +318,14 @@ def _advance(work: Work, equations: Equations, residual: float, radius: float, l
         if j < work.arms:
             if crossed:
                 move(variable, variable.u)
-            differentiate(variable, work.atoms, work.weights, None)
+            differentiate(variable, work.atoms, work.weights)
         else:
             variable.slope *= 1 + share * _dual_change(work, j)
         for entry in equations.entries[equations.starts[j] : equations.starts[j + 1]]:
             change = share * work.multipliers[entry.row]
             product = entry.value * change
             raise_price(variable, product, fma(entry.value, change, -product) + entry.low * change)
-            variable.price_error += WIDE_ROUNDINGS * (abs(product) + abs(variable.price))
+            variable.price_error += PAIR_ROUNDINGS * (abs(product) + abs(variable.price))
     return balance(work.sides, variables, equations) if crossed else reached, share
 
 

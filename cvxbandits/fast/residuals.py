@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import ERROR, HIGH, LOW, ROUNDINGS, add, fma, inner_kernel, plain_kernel
-from cvxbandits.solvers.fast.equations import Equations
-from cvxbandits.solvers.fast.separable import WIDE_TINY, distance_rate, log_distance
+from cvxbandits.fast.arithmetic import ERROR, HIGH, LOW, ROUNDINGS, add, fma, inner_kernel, plain_kernel
+from cvxbandits.fast.arm import BY_LOGARITHM, distance_rate, log_distance
+from cvxbandits.fast.equations import Equations
 from cvxbandits.validation import Array
 
 RESOLVED = 1e-13  # relative: a residual or a step below this share of a huge logarithm is lost in its rounding
@@ -86,7 +86,7 @@ def _shift_underflows(sides: Sides, variables: Array, equations: Equations) -> b
     found = False
     for row in range(len(sides.sums)):
         for side in (LEFT, RIGHT):
-            if sides.sums[row, side] < WIDE_TINY:
+            if sides.sums[row, side] < BY_LOGARITHM:
                 sides.shifts[row, side], found = -np.inf, True
     for j in range(len(variables) if found else 0):
         variable = variables[j]

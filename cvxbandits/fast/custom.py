@@ -5,11 +5,11 @@ from fractions import Fraction
 from typing import Any
 
 from cvxbandits.balls import fractions
+from cvxbandits.fast.atoms import CONSTANT, EXPONENTIAL, POWER, Atom, NoAtoms, entropy_slope
 from cvxbandits.linear.forms import CONSTANT as OFFSET
 from cvxbandits.linear.forms import Forms
 from cvxbandits.problem.tape import atoms as functions
 from cvxbandits.problem.tape.tape import Tape
-from cvxbandits.solvers.fast.atoms import CONSTANT, EXPONENTIAL, POWER, Atom, entropy_slope, no_kernel
 
 Form = tuple[dict[int, Fraction], Fraction]  # the coefficients by slot, and the constant
 
@@ -38,7 +38,7 @@ def _listed(forms: Forms) -> list[Form]:
 def _applied(function: functions.Atom, forms: list[Form], weight: Fraction, arms: int) -> Iterator[tuple[int, Atom]]:
     varying = [position for position, (coefficients, _) in enumerate(forms) if coefficients]
     if len(varying) > 1:
-        raise no_kernel("a custom term with an atom of several arguments that depend on p")
+        raise NoAtoms
     for position in varying:
         arm, argument = _argument(forms[position], arms)
         _, other = forms[position - 1]  # the other argument, if there are two
@@ -50,7 +50,7 @@ def _argument(form: Form, arms: int) -> tuple[int, dict[str, Any]]:
     coefficients, constant = form
     (slot, scale), *others = coefficients.items()
     if others or slot >= arms:
-        raise no_kernel("a custom term that is not a sum of atoms of one arm each")
+        raise NoAtoms
     return slot, {"scale": scale, "edge": -constant / scale}
 
 
@@ -69,4 +69,4 @@ def _derivative(function: functions.Atom, position: int, other: Fraction, scale:
         return [Atom(POWER, -other, -1, scale, edge)] if position else entropy_slope(1, scale=scale / other, edge=edge)
     if isinstance(function, functions.SquareOver) and position and other:
         return [Atom(POWER, -other * other, -2, scale, edge)]
-    raise no_kernel(f"this use of {type(function).__name__} in a custom term")
+    raise NoAtoms

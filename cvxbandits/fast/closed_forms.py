@@ -1,28 +1,132 @@
-"""The commonest steps, most of them on the plain simplex. Each fills `out`, and says whether it could."""
+"""The commonest steps, most of them on the plain simplex. Each kernel fills `out`, and says whether it could."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import (
+from cvxbandits.fast.arithmetic import (
     LAST_STEP,
+    MOST_PARTIALS,
+    NEAR_UNDERFLOW,
     SQUARABLE,
-    TINY,
     add,
+    add_exactly,
     entry,
     fma,
     inner_kernel,
     kernel,
     summing_kernel,
 )
+from cvxbandits.fast.layout import FastSolution
+from cvxbandits.problem.step import Step
 from cvxbandits.validation import Array
 
+MANY = 500  # from this many numbers on, NumPy's quicker logarithm makes up for the cost of calling it
 LARGEST_SHIFT = 2000  # taking a larger number off the logarithms would cancel digits that p needs
 LARGEST_LOSS = 1e290  # beyond this, differences of losses may overflow
 SETTLED = 1e-13  # a relative step just above the rounding of a long sum
 MARGIN = 1e-6  # relative: more than the error of a threshold found in doubles, so an arm that far past it is at 0
 RESOLVED = 1e-17  # a sum in twice the precision that cancels to this share of its terms still has 12 digits
+
+
+class _Softmax(FastSolution):
+    """An answer whose `log_p` is worked out only if it is asked for."""
+
+    def __init__(self, p: Array, step: Any) -> None:
+        self.p, self._step = p, step
+
+    @cached_property
+    def log_p(self) -> Array:
+        losses, weight = self._step.losses, self._step.regularizer.weight
+        with np.errstate(over="ignore"):
+            return (losses.min(axis=-1, keepdims=True) - losses) / weight + np.log(self.p.max(axis=-1, keepdims=True))
+
+
+def shannon(step: Any) -> FastSolution | None:
+    if step.is_mirror or (weight := _only_weight(step)) is None:
+        return None
+    p = np.empty(step.losses.shape)
+    return _Softmax(p, step) if _shannon(step.losses, weight, p) else None
+
+
+def shannon_mirror(step: Any) -> FastSolution | None:
+    losses, previous = step.losses, step.previous
+    weight = _row_weight(step.regularizer, losses)
+    fixed = 0.0 if step.fixed is None else _row_weight(step.fixed, losses)
+    if not (step.is_mirror and step.domain.plain) or weight is None or fixed is None:
+        return None
+    point, logarithms = (step.log_previous, True) if previous is None else (previous, False)
+    if previous is not None and losses.size > MANY:
+        with np.errstate(divide="ignore"):  # a masked arm may be at 0
+            point, logarithms = np.log(previous), True
+    p, log_p = np.empty(losses.shape), np.empty(losses.shape)
+    return FastSolution(p, log_p) if _shannon_mirror(losses, weight, fixed, point, logarithms, p, log_p) else None
+
+
+def tsallis_half(step: Any) -> FastSolution | None:
+    if step.is_mirror or (weight := _only_weight(step)) is None or step.regularizer.q != 0.5:
+        return None
+    p = np.empty(step.losses.shape)
+    return FastSolution(p) if _tsallis_half(step.losses, weight, p) else None
+
+
+def log_barrier(step: Any) -> FastSolution | None:
+    if not (_has_one_term(step) and step.domain.plain and step.log_previous is None):
+        return None
+    weights, p = _by_row(step.regularizer.weight, step.losses), np.empty(step.losses.shape)
+    return FastSolution(p) if _log_barrier(step.losses, weights, step.previous, p) else None
+
+
+def entmax(step: Any) -> FastSolution | None:
+    if step.is_mirror or (weight := _only_weight(step)) is None or step.regularizer.q not in (1.5, 2):
+        return None
+    p = np.empty(step.losses.shape)
+    return FastSolution(p) if _entmax(step.losses, weight, 1 if step.regularizer.q == 2 else 2, p) else None
+
+
+def projection(step: Any) -> FastSolution | None:
+    if step.previous is None or (weight := _only_weight(step)) is None:
+        return None
+    p = np.empty(step.losses.shape)
+    return FastSolution(p) if _projection(step.losses, weight, step.previous, p) else None
+
+
+def clipped(step: Any) -> FastSolution | None:
+    if step.is_mirror or not _has_one_term(step):
+        return None
+    weights, p = _by_row(step.regularizer.weight, step.losses), np.empty(step.losses.shape)
+    return FastSolution(p) if _clipped(step.losses, weights, *step.domain.bounds(step.arms), p) else None
+
+
+def _has_one_term(step: Step) -> bool:
+    return step.fixed is None and hasattr(step.regularizer, "weight")
+
+
+def _only_weight(step: Any) -> Any:
+    """The weight of each row, if the step is on the plain simplex with one term that treats all arms alike."""
+    return _row_weight(step.regularizer, step.losses) if step.fixed is None and step.domain.plain else None
+
+
+def _row_weight(regularizer: Any, losses: Array) -> Any:
+    """The weight of each row, or None for a sum of terms or a weight that differs between arms."""
+    weight = getattr(regularizer, "weight", None)
+    if weight is None or type(weight) is float:
+        return weight
+    return _by_row(weight, losses) if weight.shape[-1] == 1 else None
+
+
+def _by_row(weight: Any, losses: Array) -> Any:
+    """A weight as `entry` reads it."""
+    if type(weight) is float:
+        return weight
+    width = weight.shape[-1]
+    if weight.shape == losses.shape:
+        return np.ascontiguousarray(weight).reshape(-1, width)
+    rows = np.empty((*losses.shape[:-1], width))
+    rows[...] = weight
+    return rows.reshape(-1, width)
 
 
 @kernel
@@ -38,7 +142,7 @@ def _least(values: Array) -> float:
 
 
 @kernel
-def shannon(losses: Array, weight: Any, out: Array) -> bool:
+def _shannon(losses: Array, weight: Any, out: Array) -> bool:
     """p ∝ exp(−L/w)."""
     arms = losses.shape[-1]
     loss, p = losses.reshape(-1, arms), out.reshape(-1, arms)
@@ -47,7 +151,7 @@ def shannon(losses: Array, weight: Any, out: Array) -> bool:
         for i in range(arms):
             p[row, i] = math.exp((least - loss[row, i]) * rate)
             total += p[row, i]
-        if not (total >= 1 and rate > TINY):
+        if not (total >= 1 and rate > NEAR_UNDERFLOW):
             return False
         for i in range(arms):
             p[row, i] /= total
@@ -55,7 +159,7 @@ def shannon(losses: Array, weight: Any, out: Array) -> bool:
 
 
 @kernel
-def shannon_mirror(
+def _shannon_mirror(
     losses: Array, weight: Any, fixed: Any, previous: Array, logarithms: bool, out: Array, log_out: Array
 ) -> bool:
     """ln p = (w ln previous − ℓ)/(w + fixed) + a constant, where `fixed` weights an entropy that stands as it is."""
@@ -74,7 +178,7 @@ def shannon_mirror(
         for i in range(arms):
             p[row, i] = math.exp(log_p[row, i] - top)
             total += p[row, i]
-        if not (abs(top) < LARGEST_SHIFT and total >= 1 and rate > TINY):
+        if not (abs(top) < LARGEST_SHIFT and total >= 1 and rate > NEAR_UNDERFLOW):
             return False
         log_total = math.log(total)
         for i in range(arms):
@@ -97,7 +201,7 @@ def _inverse_powers(gaps: Array, x: float) -> tuple[float, float]:
 
 
 @kernel
-def tsallis_half(losses: Array, weight: Any, out: Array) -> bool:
+def _tsallis_half(losses: Array, weight: Any, out: Array) -> bool:
     """p_i = (d_i + x)⁻² with d = (L − min L)/2w. (Σ p)^(−½) is concave in x, so Newton's method rises to the root."""
     arms = losses.shape[-1]
     loss, p = losses.reshape(-1, arms), out.reshape(-1, arms)
@@ -120,12 +224,13 @@ def tsallis_half(losses: Array, weight: Any, out: Array) -> bool:
                     roots[row] = x + step if step > LAST_STEP * x else -(x + step)
                     unsettled -= not step > LAST_STEP * x
         for row in rows:
-            x = -roots[row]
-            if not 0 < x < np.inf:
-                return False
+            x, underflows = -roots[row], False
             for i in range(arms):
                 r = 1 / (p[row, i] + x)
                 p[row, i] = r * r
+                underflows |= (r < 1 / SQUARABLE) & (loss[row, i] < np.inf)
+            if underflows or not 0 < x < np.inf:
+                return False
     return True
 
 
@@ -140,7 +245,7 @@ def _ratios(weights: Array, gaps: Array, x: float) -> tuple[float, float]:
 
 
 @kernel
-def log_barrier(losses: Array, weight: Any, previous: Array | None, out: Array) -> bool:
+def _log_barrier(losses: Array, weight: Any, previous: Array | None, out: Array) -> bool:
     """p_i = w_i/(d_i + x) with d = c − min c and c = ℓ + w/previous. 1/Σ p is concave in x."""
     arms = losses.shape[-1]
     loss, p = losses.reshape(-1, arms), out.reshape(-1, arms)
@@ -165,15 +270,17 @@ def log_barrier(losses: Array, weight: Any, previous: Array | None, out: Array) 
             total, slope = _ratios(weights, gaps, x)
             step = total * (total - 1) / slope
             x += step
-        if not 1 / SQUARABLE < x < SQUARABLE:
-            return False
+        underflows = False
         for i in range(arms):
             gaps[i] = weights[i] / (gaps[i] + x)
+            underflows |= (gaps[i] < NEAR_UNDERFLOW) & (loss[row, i] < np.inf)
+        if underflows or not 1 / SQUARABLE < x < SQUARABLE:
+            return False
     return True
 
 
 @kernel
-def clipped(losses: Array, weight: Any, lower: Array, upper: Array, out: Array) -> bool:
+def _clipped(losses: Array, weight: Any, lower: Array, upper: Array, out: Array) -> bool:
     """p_i = −L_i/w_i within its bounds, for the square on a box."""
     arms = losses.shape[-1]
     loss, p, finite = losses.reshape(-1, arms), out.reshape(-1, arms), True
@@ -186,7 +293,53 @@ def clipped(losses: Array, weight: Any, lower: Array, upper: Array, out: Array) 
 
 
 @kernel
-def entmax(losses: Array, weight: Any, power: int, out: Array) -> bool:
+def _projection(losses: Array, weight: Any, previous: Array, out: Array) -> bool:
+    """p_i = (λ − c_i)₊/w with c = ℓ − w·previous: the Euclidean projection of a gradient step, by Michelot's method.
+
+    With n arms left, n·λ = w + Σ c, and the arms that then get nothing are dropped. Ties are common, so sums are exact.
+    """
+    arms = losses.shape[-1]
+    loss, before, p = losses.reshape(-1, arms), previous.reshape(-1, arms), out.reshape(-1, arms)
+    level, gap, costs = np.empty(MOST_PARTIALS), np.empty(MOST_PARTIALS), np.empty((arms, 3))
+    for row in range(len(loss)):
+        w, count, earlier = entry(weight, row, 0), 0, 0
+        for i in range(arms):
+            product, is_live = w * before[row, i], loss[row, i] < np.inf
+            costs[i, 0], costs[i, 1], costs[i, 2] = loss[row, i], -product, -fma(w, before[row, i], -product)
+            p[row, i], count = is_live, count + is_live
+            if is_live and not (abs(loss[row, i]) + abs(product) < SQUARABLE and 1 / SQUARABLE < w < SQUARABLE):
+                return False
+            if before[row, i] and abs(product) < NEAR_UNDERFLOW * 2.0**53:  # its rounding error is no double
+                return False
+        while count != earlier:
+            earlier, level[0], length = count, w, 1
+            for i in range(arms):
+                for k in range(3 if p[row, i] else 0):
+                    length = add_exactly(level, length, costs[i, k])
+            for i in range(arms):
+                if p[row, i]:
+                    p[row, i] = max(_less(level, length, costs[i], earlier, gap) / (earlier * w), 0.0)
+                    count -= not p[row, i]
+    return True
+
+
+@inner_kernel
+def _less(partials: Array, length: int, parts: Array, factor: int, scratch: Array) -> float:
+    """The exact sum in `partials`, less `factor` times that of the `parts`, to a rounding."""
+    for k in range(length):
+        scratch[k] = partials[k]
+    for part in parts:
+        product = part * factor
+        length = add_exactly(scratch, length, -product)
+        length = add_exactly(scratch, length, -fma(part, float(factor), -product))
+    total = 0.0
+    for k in range(length):
+        total += scratch[k]
+    return total
+
+
+@kernel
+def _entmax(losses: Array, weight: Any, power: int, out: Array) -> bool:
     """p_i = ((λ − L_i)₊/(w·power))^power, for the powers 1 (sparsemax) and 2 (1.5-entmax).
 
     Newton's method falls to λ from above, and drops the arms that it passes. The last digits come from a closed form

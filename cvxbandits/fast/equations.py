@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache, cached
 
+from cvxbandits.fast.arithmetic import PAIR_ROUNDINGS, allocating_kernel, kernel, plain_kernel
+from cvxbandits.fast.atoms import in_two_doubles
+from cvxbandits.fast.double_double import DoubleDouble, Wide
 from cvxbandits.problem.domains import Polytope
-from cvxbandits.solvers.fast.arithmetic import allocating_kernel, kernel, plain_kernel
-from cvxbandits.solvers.fast.atoms import in_two_doubles
-from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS, DoubleDouble, Wide
 from cvxbandits.validation import Array
 
 CANCELLED = 1000  # times the running estimate of its error: an entry below this is taken for an exact 0
@@ -43,7 +43,7 @@ def equations_of(domain: Polytope) -> tuple[Equations, Array]:
     order = reverse_cuthill_mckee(pattern @ pattern.T, symmetric_mode=True) if len(used) else []
     columns, rows = np.nonzero(used[order].T)
     values = zip(rows, map(in_two_doubles, exact[order][rows, columns]), strict=True)
-    entries = [(row, high, low, WIDE_ROUNDINGS * abs(high) if low else 0.0) for row, (high, low) in values]
+    entries = [(row, high, low, PAIR_ROUNDINGS * abs(high) if low else 0.0) for row, (high, low) in values]
     starts = np.searchsorted(columns, np.arange(used.shape[1] + 1))
     equations = Equations(starts, np.array(entries, ENTRY), np.empty(len(used), np.int64))
     find_band(equations)
@@ -76,7 +76,7 @@ def solved_for(equations: Equations, sizes: Array) -> tuple[Equations, bool]:
         for k in range(equations.starts[j], equations.starts[j + 1]):
             entry = equations.entries[k]
             high[entry.row, j], low[entry.row, j] = entry.value, entry.low
-            error[entry.row, j], least[j] = WIDE_ROUNDINGS * abs(entry.value), min(least[j], abs(entry.value))
+            error[entry.row, j], least[j] = PAIR_ROUNDINGS * abs(entry.value), min(least[j], abs(entry.value))
     free, left, used, tried = np.ones(count, np.bool_), count, np.empty(width, np.int64), np.zeros(width, np.bool_)
     while left:
         j = -1
@@ -123,7 +123,7 @@ def _eliminate(high: Array, low: Array, error: Array, cancelled: Array, pivot: i
             product = factor * DoubleDouble(high[pivot, j], low[pivot, j])
             entry = DoubleDouble(high[row, j], low[row, j]) - product
             blur = max(error[row, j], relative * abs(product.high), abs(factor.high) * error[pivot, j])
-            blur = max(blur, WIDE_ROUNDINGS * abs(entry.high))
+            blur = max(blur, PAIR_ROUNDINGS * abs(entry.high))
             if abs(entry.high) > CANCELLED * blur:
                 high[row, j], low[row, j], error[row, j] = entry.high, entry.low, blur
             else:

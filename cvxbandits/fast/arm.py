@@ -2,8 +2,6 @@
 
 The atoms are defined from `left` to `right`. The point is held by the coordinate u = ln(p − left), or by its logit
 between the two if `right` is finite. So its distance from the nearer end keeps its digits, even after underflow.
-
-Where `precise` is not None, g is worked out in double-double. numba compiles that case only when it is needed.
 """
 
 import math
@@ -11,16 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.solvers.fast.arithmetic import ROUNDINGS, TINY, add, fma, inner_kernel, plain_kernel
-from cvxbandits.solvers.fast.atoms import CONSTANT, EXPONENTIAL, LOGARITHM, POWER
-from cvxbandits.solvers.fast.double_double import WIDE_ROUNDINGS, DoubleDouble, Wide, exp, log, wide
+from cvxbandits.fast.arithmetic import (
+    ALLOWED,
+    NEAR_UNDERFLOW,
+    PAIR_ROUNDINGS,
+    ROUNDINGS,
+    add,
+    fma,
+    inner_kernel,
+    plain_kernel,
+)
+from cvxbandits.fast.atoms import CONSTANT, EXPONENTIAL, LOGARITHM, POWER
 from cvxbandits.validation import Array
 
 ROUNDING = 1.2e-16  # of one operation on doubles
-ALLOWED = 4e-12  # relative to p, for a pessimistic estimate: under half of the error that the engine allows itself
 UNDERFLOWED = -680.0  # below this ln p, which is that of 1e-295, only ln p itself is promised
 ALLOWED_IN_LOGARITHM = 1e-10  # relative to such a ln p
-WIDE_TINY = 1e-280  # below this, the low part of a double-double underflows
+BY_LOGARITHM = 1e-280  # below this, a number is kept by its logarithm too, well before its products underflow
 FAR_EDGE = 4.0  # an edge this many times as far from 0 as p can be would cost p digits, and is not measured from
 NEARLY_STRAIGHT = 1e-3  # where a step changes the slope by less than this share, two terms of a series will do
 
@@ -31,9 +36,9 @@ ARM = np.dtype(
     + [(name, float) for name in ("floor_error", "cap_error")]  # 0, unless the bound is an edge that is no double
     + [(name, float) for name in ("price", "price_low", "price_error")]  # what g must equal: multipliers less costs
     # The point: p = base + offset, where the base is the nearer end. `log_offset` is NaN unless it is at hand.
-    + [(name, float) for name in ("u", "base", "offset", "offset_low", "log_offset", "dp_du", "dp_bend")]
+    + [(name, float) for name in ("u", "base", "offset", "log_offset", "dp_du", "dp_bend")]
     # g, its error, dg/du, and the derivative of ln(dg/du), as `dp_bend` is that of ln(dp/du).
-    + [(name, float) for name in ("g", "g_low", "g_error", "slope", "bend")]
+    + [(name, float) for name in ("g", "g_error", "slope", "bend")]
     + [("step", float)]  # the last step in u, which is too short for g to be worked out again
 )
 Arm = Any  # a record of that type
@@ -66,7 +71,7 @@ def start_arms(
             if atom.kind == CONSTANT and not anchored[atom.term]:
                 constant = weight * atom.coefficient
                 raise_price(arm, -constant, -fma(weight, atom.coefficient, -constant) - weight * atom.coefficient_low)
-                arm.price_error += WIDE_ROUNDINGS * abs(constant)
+                arm.price_error += PAIR_ROUNDINGS * abs(constant)
             own[k] = weight if atom.kind != CONSTANT else 0.0
             anchoring[k] = own[k] if anchored[atom.term] else 0.0
             if own[k]:
@@ -85,23 +90,19 @@ def start_arms(
 
 
 @inner_kernel
-def at_previous(
-    arm: Arm, atoms: Array, anchoring: Array, previous: float, given_as_logarithm: bool, precise: bool | None
-) -> None:
+def at_previous(arm: Arm, atoms: Array, anchoring: Array, previous: float, given_as_logarithm: bool) -> None:
     """Go to the previous point of a mirror step, and work out the anchored terms' g there."""
     put(arm, 0.0, math.exp(previous) if given_as_logarithm else previous)
     if given_as_logarithm:
         arm.log_offset = previous
-    if precise is not None:
-        arm.offset_low = (exp(wide(previous)) - arm.offset).high if given_as_logarithm else 0.0
-    differentiate(arm, atoms, anchoring, precise)
+    differentiate(arm, atoms, anchoring)
 
 
 @inner_kernel
-def add_to_price(arm: Arm, source: Arm, sign: float) -> None:
-    """Add the g of `source` and its error to the price, or with the sign −1 take them off again."""
-    raise_price(arm, sign * source.g, sign * source.g_low)
-    arm.price_error = abs(arm.price_error + sign * source.g_error)
+def add_to_price(arm: Arm, source: Arm) -> None:
+    """Add the g of `source`, and its error, to the price."""
+    raise_price(arm, source.g, 0.0)
+    arm.price_error += source.g_error
 
 
 @inner_kernel
@@ -113,14 +114,14 @@ def raise_price(arm: Arm, high: float, low: float) -> None:
 @inner_kernel
 def put(arm: Arm, base: float, offset: float) -> None:
     """Go to a point that has no coordinate, such as a bound. The slope there is with respect to p."""
-    arm.u, arm.base, arm.offset, arm.offset_low, arm.log_offset = np.nan, base, offset, 0.0, np.nan
+    arm.u, arm.base, arm.offset, arm.log_offset = np.nan, base, offset, np.nan
     arm.dp_du, arm.dp_bend, arm.step = 1.0, 0.0, 0.0
 
 
 @inner_kernel
 def move(arm: Arm, u: float) -> None:
     """Go to the point with the coordinate u."""
-    arm.u, arm.base, arm.offset_low, arm.step = u, arm.left, 0.0, 0.0
+    arm.u, arm.base, arm.step = u, arm.left, 0.0
     if arm.right == np.inf:
         arm.offset = arm.dp_du = math.exp(u)
         arm.log_offset, arm.dp_bend = u, 1.0
@@ -128,7 +129,7 @@ def move(arm: Arm, u: float) -> None:
     odds, width = math.exp(-abs(u)), arm.right - arm.left
     larger = 1 / (1 + odds)
     distance = width * odds * larger
-    arm.log_offset = math.log(width) - abs(u) if distance < WIDE_TINY else np.nan
+    arm.log_offset = math.log(width) - abs(u) if distance < BY_LOGARITHM else np.nan
     arm.offset, arm.dp_du, arm.dp_bend = distance, distance * larger, (1 - odds) * larger
     if u > 0:
         arm.base, arm.offset, arm.dp_bend = arm.right, -distance, -arm.dp_bend
@@ -153,7 +154,7 @@ def distance_rate(arm: Arm) -> float:
 
 
 @plain_kernel
-def differentiate(arm: Arm, atoms: Array, weights: Array, precise: bool | None) -> None:
+def differentiate(arm: Arm, atoms: Array, weights: Array) -> None:
     """Work out g, its error, its slope and its bend at the arm's point."""
     g = slope = bend = size = 0.0
     for k in range(arm.first, arm.last):
@@ -164,8 +165,6 @@ def differentiate(arm: Arm, atoms: Array, weights: Array, precise: bool | None) 
         distance = gap + arm.offset
         z, at_edge = atom.scale * distance, gap == 0 and not math.isnan(arm.log_offset)
         parts = abs(gap) + abs(arm.offset)  # the distance is rounded in proportion to these
-        if precise is not None:
-            parts += abs(atom.edge) if atom.edge_low else 0.0
         if z < 0 and atom.restricts:  # only a previous point can lie there
             value = own_slope = own_bend = np.nan
         elif atom.kind == EXPONENTIAL or exponent == 1:
@@ -176,7 +175,7 @@ def differentiate(arm: Arm, atoms: Array, weights: Array, precise: bool | None) 
         else:
             rate = distance_rate(arm) if at_edge and not math.isnan(arm.u) else arm.dp_du / distance  # of ln z
             roundings = 1.0 if gap == 0 else parts / abs(distance)  # that z has
-            if exponent in (-1.0, -0.5, 0.5) and z > TINY:
+            if exponent in (-1.0, -0.5, 0.5) and z > NEAR_UNDERFLOW:
                 value = factor * (1 / z if exponent == -1 else math.sqrt(z) if exponent > 0 else 1 / math.sqrt(z))
             else:
                 log_z = atom.log_scale + arm.log_offset if at_edge else math.log(abs(z))
@@ -187,32 +186,8 @@ def differentiate(arm: Arm, atoms: Array, weights: Array, precise: bool | None) 
             own_slope, own_bend = dg_dlog * rate, (exponent - 1) * rate
             size += abs(value) + (abs(dg_dlog) * roundings if dg_dlog else 0.0)
         g, slope, bend = g + value, slope + own_slope, bend + own_slope * own_bend
-    arm.g, arm.g_low, arm.g_error = g, 0.0, 2 * ROUNDING * size
+    arm.g, arm.g_error = g, 2 * ROUNDING * size
     arm.slope, arm.bend = slope, bend / slope + arm.dp_bend
-    if precise is not None:  # noqa: SIM102 (numba prunes only a bare test)
-        if math.isfinite(g) and not (abs(arm.offset) < WIDE_TINY and math.isfinite(arm.log_offset)):
-            arm.g, arm.g_low = _precise_derivative(arm, atoms, weights)
-            arm.g_error = WIDE_ROUNDINGS * size
-
-
-@plain_kernel
-def _precise_derivative(arm: Arm, atoms: Array, weights: Array) -> Wide:
-    g = wide(0)
-    for k in range(arm.first, arm.last):
-        atom = atoms[k]
-        distance = (arm.base - DoubleDouble(atom.edge, atom.edge_low)) + DoubleDouble(arm.offset, arm.offset_low)
-        value = z = DoubleDouble(atom.scale, atom.scale_low) * distance
-        if not weights[k]:
-            continue
-        if atom.kind == EXPONENTIAL:
-            value = exp(z)
-        elif atom.kind == LOGARITHM:
-            value = log(z)
-        elif z.high and (atom.exponent != 1 or atom.exponent_low):
-            sign = math.copysign(1.0, z.high)
-            value = sign * exp(DoubleDouble(atom.exponent, atom.exponent_low) * log(sign * z))
-        g = g + weights[k] * DoubleDouble(atom.coefficient, atom.coefficient_low) * value
-    return g
 
 
 @inner_kernel
@@ -229,7 +204,7 @@ def invert(arm: Arm, atoms: Array, weights: Array) -> None:
 @inner_kernel
 def shortfall(arm: Arm) -> float:
     """The price less g."""
-    return (arm.price - arm.g) + (arm.price_low - arm.g_low)
+    return (arm.price - arm.g) + arm.price_low
 
 
 @inner_kernel

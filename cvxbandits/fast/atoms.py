@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.errors import UnsupportedError
-from cvxbandits.problem.terms import L1, ComplementShannon, CustomRegularizer, Separable, Term
-from cvxbandits.solvers.fast.arithmetic import TINY
+from cvxbandits.fast.arithmetic import NEAR_UNDERFLOW
+from cvxbandits.fast.layout import Layout
+from cvxbandits.problem.terms import L1, ComplementShannon, CustomRegularizer, Term
 from cvxbandits.validation import Array
 
 CONSTANT, POWER, LOGARITHM, EXPONENTIAL = range(4)
@@ -34,22 +34,23 @@ class Atom(NamedTuple):
     restricts: bool = True  # may z not be negative?
 
 
-def no_kernel(what: str) -> UnsupportedError:
-    return UnsupportedError(f'the fast engine has no kernel for {what}; use the oracle (engine="oracle")')
+class NoAtoms(Exception):
+    """A term is not a sum of atoms of one arm each, or has a constant beyond the range of doubles."""
 
 
 def in_two_doubles(value: Any) -> tuple[float, float]:
     """The nearest double to a fraction, and the nearest to what is left."""
     exact = Fraction(value) if isinstance(value, float) else Fraction(int(value.numerator), int(value.denominator))
-    try:
-        return float(exact), float(exact - Fraction(float(exact)))
-    except OverflowError:
-        raise no_kernel("a constant beyond the range of doubles") from None
+    return float(exact), float(exact - Fraction(float(exact)))
 
 
-def atoms_of(terms: Sequence[Term], arms: int) -> Array:
-    """The table for these terms at weight 1, in the order of the arms. An `L1` term is right only where p ≥ 0."""
-    return _table(tuple(_meaning(term, arms) for term in terms), arms)
+def atoms_of(terms: Sequence[Term], layout: Layout) -> Array | None:
+    """The table for these terms at weight 1, in the order of the arms, or None if they have none."""
+    arms = layout.losses.shape[1]
+    for term, is_anchored in zip(terms, layout.anchored.tolist(), strict=True):
+        if term.kinked and (is_anchored or layout.lower.min() < 0):  # |p| has one slope only where p ≥ 0
+            return None
+    return _table(tuple((_meaning(term, arms), term.signed(arms)) for term in terms), arms)
 
 
 def steep(atoms: Array, weights: Array) -> Array:
@@ -60,42 +61,38 @@ def steep(atoms: Array, weights: Array) -> Array:
     return np.asarray((marked & (weights > 0)).any(axis=1))
 
 
-def has_floors(atoms: Array, lower: Array) -> bool:
-    """Whether each arm is bounded below, by `lower` or by the domain of an atom."""
-    bounded = lower > -np.inf
-    bounded[atoms["arm"][(atoms["restricts"] > 0) & (atoms["scale"] > 0)]] = True
-    return bool(bounded.all())
-
-
-def _meaning(term: Term, arms: int) -> Hashable:
-    if isinstance(term, CustomRegularizer):
-        return term.reading(arms).tape, term.signed(arms)
-    if isinstance(term, Separable):
-        return term.q, term.signed(arms)
-    return L1 if isinstance(term, L1) else ComplementShannon, True
+def _meaning(term: Any, arms: int) -> Hashable:
+    """A custom term's tape, the q of a power, or else the term's type."""
+    if type(term) is CustomRegularizer:
+        return term.reading(arms).tape
+    return getattr(term, "q", type(term))
 
 
 @lru_cache(maxsize=32)
-def _table(meanings: tuple[Any, ...], arms: int) -> Array:
-    parts = []
-    for term, (meaning, signed) in enumerate(meanings):
-        shared = [] if signed else [Atom(CONSTANT, 0)]
-        if isinstance(meaning, float | type):
-            shared = _built_in(meaning, signed)
-        else:
-            from cvxbandits.solvers.fast.custom import custom_atoms  # loads python-flint
-
-            parts.append(np.array([_record(arm, term, atom) for arm, atom in custom_atoms(meaning)], ATOM))
-        for atom in shared:
-            parts.append(np.repeat(np.array([_record(0, term, atom)], ATOM), arms))
-            parts[-1]["arm"] = np.arange(arms)
-    table = np.concatenate(parts)
+def _table(meanings: tuple[Any, ...], arms: int) -> Array | None:
+    try:
+        table = np.concatenate([_records(term, *meaning, arms) for term, meaning in enumerate(meanings)])
+    except (NoAtoms, OverflowError):
+        return None
     return table[np.argsort(table["arm"], kind="stable")]
 
 
+def _records(term: int, meaning: Any, signed: bool, arms: int) -> Array:
+    if isinstance(meaning, float | type):
+        shared, own = _built_in(meaning, signed), []
+    else:
+        from cvxbandits.fast.custom import custom_atoms  # loads python-flint
+
+        shared = [] if signed else [Atom(CONSTANT, 0)]
+        own = [_record(arm, term, atom) for arm, atom in custom_atoms(meaning)]
+    for_all = np.repeat(np.array([_record(0, term, atom) for atom in shared], ATOM), arms)
+    for_all["arm"] = np.tile(np.arange(arms), len(shared))
+    return np.concatenate([np.array(own, ATOM), for_all])
+
+
 def _record(arm: int, term: int, atom: Atom) -> tuple[Any, ...]:
-    if min(abs(atom.scale), abs(atom.coefficient) or 1) < TINY:
-        raise no_kernel("a constant beyond the range of doubles")
+    if min(abs(atom.scale), abs(atom.coefficient) or 1) < NEAR_UNDERFLOW:
+        raise NoAtoms
     numbers = [part for name in _NUMBERS for part in in_two_doubles(getattr(atom, name))]
     return arm, term, atom.kind, atom.restricts, math.log(abs(atom.scale)), *numbers
 
