@@ -14,12 +14,12 @@ from flint import arb, ctx, fmpq
 
 from cvxbandits import verify
 from cvxbandits.balls import ZERO, balls, bits, is_finite, lower_ends, precision, rational, rationals, upper_ends
-from cvxbandits.errors import InputError, ProofError
-from cvxbandits.problem.domains import Ball, Polytope, Simplex
+from cvxbandits.errors import InputError, ProofError, UnsupportedError
+from cvxbandits.problem.domains import DOMAINS, Polytope
 from cvxbandits.problem.squares import split
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.step_region import kinked_arms
-from cvxbandits.problem.terms import Quadratic, Regularizer, combined
+from cvxbandits.problem.terms import TERMS, Quadratic, Regularizer, combined
 from cvxbandits.proof import rising
 from cvxbandits.proof.program import Program
 from cvxbandits.solvers import general
@@ -33,6 +33,13 @@ FEWEST_DIGITS = 50  # for most steps; large losses, tiny entries and ties take m
 MOST_ATTEMPTS = 4  # at witnesses that the oracle would accept; the verifier needs at most a few more bits
 STEEPEST = arb(10) ** 50_000  # past this slope a fraction that small would be too long to write
 TIE_ROOM = arb(2) ** -900  # in a basis, an arm on a tie comes after those with room and before the underflowed
+
+
+def has_certificate(step: Step) -> bool:
+    """Does the verifier know the step's domain and terms? A user's subclass is not the one that its name says."""
+    domain, terms = step.domain, step.penalty.terms
+    known = domain.name in verify.DOMAIN_KEYS and type(domain) is DOMAINS[domain.name]
+    return known and all(term.name in verify.TERM_KEYS and type(term) is TERMS[term.name] for term in terms)
 
 
 def certificate(step: Step, p: Array | None = None) -> Record:
@@ -50,6 +57,8 @@ def certificate(step: Step, p: Array | None = None) -> Record:
     if not isinstance(step, Step):
         raise InputError(f"expected a Step (for a record, use Step.from_record), got {shown(step)}")
     record = _strict(step.to_record())
+    if not has_certificate(step):
+        raise UnsupportedError("the verifier does not know this step's terms or domain, so it has no certificate")
     check_size(step)
     if p is None:
         from cvxbandits.oracle import solve  # loads cvxpy
@@ -57,7 +66,7 @@ def certificate(step: Step, p: Array | None = None) -> Record:
         p = solve(step).p
     shifts = _shifts(step)
     record["p"], (step, kept) = p.tolist(), step.row().unmasked()
-    if isinstance(step.domain, Polytope):
+    if step.domain.system is not None:
         step = prove_as_used(step, p[kept])[0]  # with the rows that the proof left out
     reason: str | None = "no witness is accurate enough"
     with np.errstate(all="ignore"), precision(first_precision(step)):
@@ -122,13 +131,13 @@ def _from_nested(step: Step, p: Array) -> Iterator[Record]:
         if rising.enclose(rising.Slopes(step), short, over) is None:
             continue
         wanted = ctx.prec + nested.NEGLIGIBLE_BITS * any(term.cap < np.inf for term in step.penalty.terms)
-        if isinstance(step.domain, Simplex):
+        if step.domain.is_simplex:
             points = (np.clip(rationals(point), *_halfway(p)) for point in (over.low, short.high))  # for a tie
             yield from _brackets(next(points), next(points), wanted)
             continue
         if short.multiplier == 0:
             yield from _brackets(rationals(p), rationals(p), wanted)
-        if isinstance(step.domain, Ball):
+        if step.domain.is_ball:
             middle = (rationals(short.low) + rationals(short.high)) / 2
             point = np.where((p == 0) & ~step.penalty.steep(step.arms), fmpq(0), middle)
             yield from _gaps(point, [rational(short.multiplier)], _digits(wanted))
@@ -244,7 +253,7 @@ def _completed(tableau: Tableau, point: Array, space: Array) -> Array:
 
 def _by_row(domain: Any, values: Array) -> list[str]:
     """Numbers for the rows of the standard form, as texts for the rows of the record."""
-    if not isinstance(domain, Polytope):
+    if domain.system is None:
         return _texts(values)
     texts = np.full(len(domain.system.kept), "0", dtype=object)
     texts[domain.system.kept] = _texts(values)

@@ -143,6 +143,13 @@ def named(record: object, kinds: Mapping[str, Kind], what: str) -> tuple[Kind, d
     return kinds[choice(fields.pop("name"), kinds, what)], fields
 
 
+def register(kinds: dict[str, Any], kind: Any) -> None:
+    """Let records name a class that sets a `name` of its own. The package's own names stay its own."""
+    name = vars(kind).get("name")
+    if name is not None and not getattr(kinds.get(name), "__module__", "").startswith("cvxbandits."):
+        kinds[name] = kind
+
+
 def positive(value: object, field: str) -> float:
     return within(value, field, 0, math.inf, above=True)
 

@@ -29,6 +29,14 @@ MOST_DIGITS = 5000
 FREE_WORK = 2_000_000  # a unit of work takes about a microsecond
 WORK_PER_CHARACTER = 400  # a longer record may take longer; a dense matrix of 300 small integers a row needs the most
 UNUSED_KEYS = "id expected format kind flags tolerance certified error_bound conic_p solver"
+TERM_KEYS = dict.fromkeys(["shannon", "log_barrier", "euclidean", "complement_shannon", "l1"], "")
+TERM_KEYS |= {"tsallis": "q", "quadratic": "matrix", "clique_barrier": "cliques", "tsallis_shannon": "cliques alpha"}
+DOMAIN_KEYS = {
+    "box": "lower upper",
+    "simplex": "lower upper total",
+    "polytope": "a_eq b_eq a_ub b_ub",
+    "ball": "radius",
+}
 
 Record = dict[str, Any]
 Vector = dict[int, Any]  # by arm, without its zeros
@@ -422,8 +430,7 @@ def read_step(given: Record, shifts: Iterator[Fraction]) -> Step:
 
 def read_domain(record: Record, arms: int, live: Vector) -> Domain:
     name = record["name"].lower()
-    keys = {"box": "lower upper", "simplex": "lower upper total", "polytope": "a_eq b_eq a_ub b_ub", "ball": "radius"}
-    given = fields(record, "name", keys[name])
+    given = fields(record, "name", DOMAIN_KEYS[name])
 
     def bounds(key: str, default: int | None, absent: float) -> list[Any]:
         may_be_null = name == "box" or key not in given
@@ -461,8 +468,7 @@ def meant_to_add_up(bounds: list[Fraction], total: float, sign: int) -> bool:
 
 def read_term(record: Record, arms: int, live: Vector, shifts: Iterator[Fraction]) -> Term:
     name = record["name"].lower()
-    keys = {"tsallis": "q", "quadratic": "matrix", "clique_barrier": "cliques", "tsallis_shannon": "cliques alpha"}
-    given: Record = {"weight": 1} | fields(record, f"name {keys.get(name, '')}", "weight")
+    given: Record = {"weight": 1} | fields(record, f"name {TERM_KEYS[name]}", "weight")
     if name == "quadratic":
         a = each(list(given["matrix"]), arms, lambda row: each(list(row), arms))
         w = double(given["weight"])

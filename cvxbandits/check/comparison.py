@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxbandits.check import sampling
-from cvxbandits.problem.domains import Ball, Domain, Simplex
+from cvxbandits.problem.domains import Domain
 from cvxbandits.text import label, table
 from cvxbandits.validation import Array
 
@@ -146,7 +146,7 @@ def faults(comparison: Comparison, domain: Domain, sum_error: Any) -> Array:
         ((given < 0) & (lower >= 0)).any(axis=-1),
         (comparison.excess > 1).any(axis=-1),
     ]
-    if isinstance(domain, Simplex) and sum_error is not None:
+    if domain.is_simplex and sum_error is not None:
         with np.errstate(invalid="ignore", over="ignore"):
             adding = given.shape[-1] * np.finfo(float).eps  # even the correctly rounded entries may miss by this
             conditions.append(
@@ -163,9 +163,9 @@ def infeasibilities(
         return ()
     remarks = []
     with np.errstate(over="ignore"):
-        if isinstance(domain, Simplex) and abs(given.sum() - domain.total) > slack.sum():
+        if domain.is_simplex and abs(given.sum() - domain.total) > slack.sum():
             remarks.append(f"The entries add up to {given.sum():.12g}, and not to {domain.total:g}.")
-        if isinstance(domain, Ball) and np.hypot.reduce(np.maximum(abs(given) - slack, 0)) > domain.radius:
+        if domain.is_ball and np.hypot.reduce(np.maximum(abs(given) - slack, 0)) > domain.radius:
             norm = np.hypot.reduce(abs(given))
             remarks.append(f"The answer has the norm {norm:.12g}, and the ball's radius is {domain.radius:.12g}.")
     for arm in np.flatnonzero(masked & (abs(given) > slack))[:1].tolist():

@@ -20,7 +20,6 @@ from cvxbandits.learners.separately import Separately
 from cvxbandits.learners.templates import MirrorDescent
 from cvxbandits.learners.users import is_users_own
 from cvxbandits.precision import DOUBLE
-from cvxbandits.problem.domains import Simplex
 from cvxbandits.rounds import Round, Rounds
 from cvxbandits.validation import Array
 
@@ -72,7 +71,7 @@ class Copies:
         earlier = (trace.start - 1) * float(np.nanmean(abs(first.losses)))
         for rows, learner in self._learners():
             trace.started(learner, points[rows])
-            for name in learner.shift_invariant if isinstance(learner.domain, Simplex) else ():
+            for name in learner.shift_invariant if learner.domain.is_simplex else ():
                 setattr(learner, name, getattr(learner, name) + earlier)
 
     def _solving_error(self) -> float:
@@ -147,7 +146,7 @@ class Copies:
         for rows, learner in self._learners():
             for part in learner.walk():
                 part.map_state(partial(self._rounded, part, rows))
-            if isinstance(learner, MirrorDescent) and isinstance(learner.domain, Simplex):
+            if isinstance(learner, MirrorDescent) and learner.domain.is_simplex:
                 learner.scale_previous(short[rows])
 
     def _rounded(self, part: Learner, rows: Any, name: str, array: Array) -> Array:

@@ -18,14 +18,12 @@ from cvxbandits.check.tolerance import Options, Rounding, Shown
 from cvxbandits.check.verdict import Block, Judgement, joined, judge
 from cvxbandits.engines import is_problem, solve
 from cvxbandits.errors import InputError, located
-from cvxbandits.export import certificate
+from cvxbandits.export import certificate, has_certificate
 from cvxbandits.formats.files import PathLike, replacing
 from cvxbandits.formats.jsonl import json_line
 from cvxbandits.formats.steps import StepRecord, answer, written
 from cvxbandits.precision import DOUBLE, IN_FULL, USUAL_DIGITS, Precision
-from cvxbandits.problem.domains import Ball, Box
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import TERMS
 from cvxbandits.validation import Array
 
 if TYPE_CHECKING:
@@ -198,15 +196,15 @@ def _subject(record: StepRecord, shown: Shown, offset: int, options: Options, ve
 
 def _unmoved(step: Step, truth: Array) -> Array | None:
     """The answer of a program that ignores the losses. If that is the right one, it is no test of anything."""
-    level = 0.0 if isinstance(step.domain, Ball | Box) else truth.mean()
+    level = 0.0 if step.domain.coordinatewise and not step.domain.is_simplex else truth.mean()
     still = step.anchor(np.asarray) if step.is_mirror else np.full(step.arms, level)
     return None if np.allclose(still, truth, 10 * DOUBLE.relative, 0) else still
 
 
 def second_opinion(step: Step, truth: Array) -> None:
-    """Before anyone is told that they are wrong, the verifier must accept the truth, if a record can hold the step."""
+    """Before anyone is told that they are wrong, the verifier must accept the truth, if it knows such steps."""
     for row, p in zip(step.rows(), truth.reshape(-1, step.arms), strict=True):
-        if all(type(term) in TERMS.values() for term in row.penalty.terms):
+        if has_certificate(row):
             certificate(row, p)
 
 

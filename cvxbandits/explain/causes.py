@@ -71,7 +71,7 @@ def wrong_rate(factor: float) -> Diagnosis:
 
 def _power(window: Window) -> float | None:
     """The q of steps whose only term has the curvature p^(q − 2)."""
-    terms = [step.penalty if isinstance(step.domain, Simplex) else None for step in window.steps]
+    terms = [step.penalty if step.domain.is_simplex else None for step in window.steps]
     powers = {term.q if isinstance(term, Separable) else None for term in terms}
     return powers.pop() if len(powers) == 1 else None
 

@@ -14,7 +14,6 @@ import numpy as np
 
 from cvxbandits.check.comparison import MOST_ERROR, Comparison
 from cvxbandits.check.tolerance import Rounding
-from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.validation import Array
 
@@ -30,7 +29,7 @@ def allowance(comparison: Comparison, rounding: Rounding, relative: Any) -> Arra
 
 
 def is_readable(step: Step) -> bool:
-    return isinstance(step.domain, Simplex | Box)
+    return step.domain.is_simplex_or_box
 
 
 def stacked(rows: Iterable[Any]) -> Array:
@@ -136,5 +135,5 @@ def _conditions(step: Step, p: Array, allowed: Array) -> tuple[Any, ...]:
         allowed,
         *(np.where(silent, 0.0, part) for part in (slopes, anchor, costs, slack)),
         *(~silent & (state | outside) for state in (~low & ~high, low, high)),
-        step.domain.total if isinstance(step.domain, Simplex) else np.nan,
+        step.domain.total if step.domain.is_simplex else np.nan,
     )

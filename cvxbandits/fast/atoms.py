@@ -14,7 +14,7 @@ import numpy as np
 
 from cvxbandits.fast.arithmetic import NEAR_UNDERFLOW
 from cvxbandits.fast.layout import Layout
-from cvxbandits.problem.terms import L1, ComplementShannon, CustomRegularizer, Term
+from cvxbandits.problem.terms import L1, ComplementShannon, Term
 from cvxbandits.validation import Array
 
 CONSTANT, POWER, LOGARITHM, EXPONENTIAL = range(4)
@@ -62,23 +62,23 @@ def steep(atoms: Array, weights: Array) -> Array:
 
 
 def _meaning(term: Any, arms: int) -> Hashable:
-    """A custom term's tape, the q of a power, or else the term's type."""
-    if type(term) is CustomRegularizer:
+    """A custom term's tape, the q of a power, or else the term's name."""
+    if term.by_tape:
         return term.reading(arms).tape
-    return getattr(term, "q", type(term))
+    return term.q if hasattr(term, "q") else term.name
 
 
 @lru_cache(maxsize=32)
 def _table(meanings: tuple[Any, ...], arms: int) -> Array | None:
     try:
-        table = np.concatenate([_records(term, *meaning, arms) for term, meaning in enumerate(meanings)])
+        table = np.concatenate([_records(term, kind, signed, arms) for term, (kind, signed) in enumerate(meanings)])
     except (NoAtoms, OverflowError):
         return None
     return table[np.argsort(table["arm"], kind="stable")]
 
 
 def _records(term: int, meaning: Any, signed: bool, arms: int) -> Array:
-    if isinstance(meaning, float | type):
+    if isinstance(meaning, float | str):
         shared, own = _built_in(meaning, signed), []
     else:
         from cvxbandits.fast.custom import custom_atoms  # loads python-flint
@@ -98,9 +98,9 @@ def _record(arm: int, term: int, atom: Atom) -> tuple[Any, ...]:
 
 
 def _built_in(meaning: Any, signed: bool) -> list[Atom]:
-    if meaning is L1:
+    if meaning == L1.name:
         return [Atom(CONSTANT, 1, restricts=False)]
-    if meaning is ComplementShannon:
+    if meaning == ComplementShannon.name:
         return entropy_slope(-1, scale=-1, edge=1)
     exponent = Fraction(meaning) - 1
     return [Atom(POWER, 1 / exponent, exponent, restricts=not signed)] if exponent else entropy_slope(1)

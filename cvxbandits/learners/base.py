@@ -33,7 +33,7 @@ from cvxbandits.learners.sleeping import among_awake, exact_regrets, with_sleepe
 from cvxbandits.learners.state import Stateful
 from cvxbandits.learners.users import unchanged
 from cvxbandits.limits import MAX_ARMS
-from cvxbandits.problem.domains import Box, Domain, Simplex
+from cvxbandits.problem.domains import Domain
 from cvxbandits.problem.step import SIMPLEX, Step
 from cvxbandits.problem.terms import Regularizer
 from cvxbandits.schedules import Rate, Schedule, at
@@ -412,7 +412,7 @@ def drawn_arms(p: Array, generator: np.random.Generator) -> Array:
 
 def _check_drawable(p: Array, domain: Domain, feedback: str) -> None:
     if feedback == "semi-bandit":
-        if not isinstance(domain, Simplex | Box):
+        if not domain.is_simplex_or_box:
             raise InputError(
                 f"choose: only the problem knows the sets of a {domain.name}; draw one with mean p yourself"
             )

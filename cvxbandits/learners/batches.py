@@ -11,7 +11,7 @@ import numpy as np
 from cvxbandits.learners.base import Learner
 from cvxbandits.learners.separately import Separately
 from cvxbandits.learners.users import stand_ins
-from cvxbandits.problem.domains import Polytope, Simplex
+from cvxbandits.problem.domains import Polytope
 from cvxbandits.validation import Array
 
 
@@ -68,7 +68,7 @@ def _holds_objects(part: Learner) -> bool:
 
 def _shifted(part: Learner) -> dict[str, Array]:
     """The arrays that matter only up to a shift, each without it."""
-    names = _shift_invariant(type(part)) if isinstance(part.domain, Simplex) and not stand_ins(part) else ()
+    names = _shift_invariant(type(part)) if part.domain.is_simplex and not stand_ins(part) else ()
     return {name: less_least(getattr(part, name)) for name in names}
 
 

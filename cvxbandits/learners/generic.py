@@ -11,7 +11,7 @@ from cvxbandits.learners.base import ANY_FINITE
 from cvxbandits.learners.feedback import all_within
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.templates import ENTROPY, FollowTheLeader, MirrorDescent, _Template
-from cvxbandits.problem.domains import Box, Domain, Simplex, domain_from_record
+from cvxbandits.problem.domains import Domain, domain_from_record
 from cvxbandits.problem.step import SIMPLEX, Step
 from cvxbandits.problem.terms import Regularizer, regularizer_from_record
 from cvxbandits.schedules import number_or_schedule, rate
@@ -46,7 +46,7 @@ class _Generic(_Template):
             self.estimator = self._estimator_named(estimator or ("full" if graph is None else "graph"))
         if isinstance(self.estimator, estimators.ImplicitExploration):
             self.takes |= {"gamma"}
-        if self.feedback == "semi-bandit" and isinstance(self.domain, Simplex | Box):
+        if self.feedback == "semi-bandit" and self.domain.is_simplex_or_box:
             self.domain.require_point(self.arms)
             lower, upper = self.domain.bounds(self.arms)
             if lower.min() < 0 or min(upper.max(), self.domain.total or np.inf) > 1:

@@ -11,7 +11,7 @@ from cvxbandits.learners.known import WIDE
 from cvxbandits.learners.options import STEPPED
 from cvxbandits.learners.templates import FollowTheLeader, MirrorDescent
 from cvxbandits.limits import MAX_MATRIX_ARMS
-from cvxbandits.problem.domains import Ball, Box
+from cvxbandits.problem.domains import Box
 from cvxbandits.problem.step import SIMPLEX, Step
 from cvxbandits.problem.terms import L1, Euclidean, Quadratic, Regularizer
 from cvxbandits.schedules import MODERATE_DIGITS, moderate_rate
@@ -146,7 +146,7 @@ class AdaGrad(MirrorDescent):
         self.eta, self.delta = moderate_rate(eta), within(delta, "delta", 0, MOST)
         self.initial = within(initial, "initial", 0, MOST)
         self.fixed = None if fixed is None else as_regularizer(fixed, self.arms)
-        if not (self.delta or self.initial) and not isinstance(self.domain, Box | Ball):
+        if not (self.delta or self.initial) and (self.domain.is_simplex or not self.domain.coordinatewise):
             raise InputError(f"delta: on a {self.domain.name} give one above 0, or a gradient of 0 has no single step")
         Step(np.zeros(self.arms), SQUARES, self.domain, np.zeros(self.arms), fixed=self.fixed)  # for its checks
         self._pulled = np.zeros(self.arms, dtype=bool)  # where φ may lead away from 0

@@ -7,7 +7,6 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.learners.known import KEYS, Known, checked_value
 from cvxbandits.limits import MAX_ROUNDS
-from cvxbandits.problem.domains import Domain, Simplex
 from cvxbandits.schedules import Logged, Schedule, number_or_schedule
 from cvxbandits.validation import Array, choice, integer, numbers, require
 
@@ -39,9 +38,9 @@ WHY_NOT = {
 }
 
 
-def is_distribution(domain: Domain) -> bool:
+def is_distribution(domain: Any) -> bool:
     """Is it a simplex whose every point is a distribution over the arms?"""
-    return isinstance(domain, Simplex) and domain.total == 1 and bool(np.min(domain.lower) >= 0)
+    return domain.is_simplex and domain.total == 1 and bool(np.min(domain.lower) >= 0)
 
 
 def check_use(learner: Any, key: str, known: bool = False) -> None:
@@ -51,7 +50,7 @@ def check_use(learner: Any, key: str, known: bool = False) -> None:
     use, domain = "hint" if key == "hints" else key, learner.domain
     if use not in learner.takes:
         why = WHY_NOT[use]
-    elif use in ("prior", "mixing", "awake") and not isinstance(domain, Simplex):
+    elif use in ("prior", "mixing", "awake") and not domain.is_simplex:
         why = f"that needs a simplex, and its domain is a {domain.name}"
     elif use == "awake" and (not is_distribution(domain) or learner.feedback == "semi-bandit"):
         why = "it does not play one arm from a distribution"

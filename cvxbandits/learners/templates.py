@@ -8,7 +8,6 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.learners.base import Learner
 from cvxbandits.learners.options import STEPPED
-from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer, Shannon, combined
 from cvxbandits.schedules import Rate
@@ -68,7 +67,7 @@ class FollowTheLeader(_Template):
 
     def resume(self, point: Array) -> None:
         """At the minimiser, the totals cancel the slopes."""
-        if not self._is_plain(FollowTheLeader) or not isinstance(self.domain, Simplex | Box):
+        if not self._is_plain(FollowTheLeader) or not self.domain.is_simplex_or_box:
             return super().resume(point)
         step = self.step_for(self.filled(0.0))
         (lower, upper), margin = step.bounds(), np.where(step.penalty.steep(self.arms), 0, NEAR_BOUND)

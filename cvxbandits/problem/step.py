@@ -10,10 +10,9 @@ import numpy as np
 import cvxbandits
 from cvxbandits.errors import InputError, located
 from cvxbandits.limits import MAX_ARMS
-from cvxbandits.problem.domains import Ball, Box, Domain, Polytope, Simplex, domain_from_record
+from cvxbandits.problem.domains import Domain, Simplex, domain_from_record
 from cvxbandits.problem.terms import (
     Coordinatewise,
-    CustomRegularizer,
     Regularizer,
     Separable,
     Term,
@@ -119,13 +118,13 @@ class Step:
     def is_coordinatewise(self) -> bool:
         """Do the arms interact through nothing but their sum or their norm?"""
         terms = self.penalty.terms
-        return not isinstance(self.domain, Polytope) and all(isinstance(term, Coordinatewise) for term in terms)
+        return self.domain.coordinatewise and all(isinstance(term, Coordinatewise) for term in terms)
 
     @property
     def is_separable(self) -> bool:
         """Is it coordinatewise on the simplex or a box, with every f″ a power of p that never rises?"""
         powers = all(isinstance(term, Separable) and term.q <= 2 for term in self.penalty.terms)
-        return powers and isinstance(self.domain, (Simplex, Box))
+        return powers and self.domain.is_simplex_or_box
 
     def problem(self) -> cp.Problem:
         """The step as a textbook writes it: a new cvxpy problem in one variable, "p".
@@ -150,7 +149,7 @@ class Step:
     def bounds(self) -> tuple[Array, Array]:
         """Each arm's floor and cap in every row: the domain's, cut down to where the terms are finite."""
         lower, upper = self.domain.bounds(self.arms)
-        open_below = isinstance(self.domain, Ball | Box)  # any other floor below 0 is refused beside such a term
+        open_below = not self.domain.is_simplex and lower.min() < 0  # a simplex with such a floor is refused
         for term in self.penalty.terms:
             if term.cap < np.inf:
                 upper = np.where(self._weighted(term), np.minimum(upper, term.cap), upper)
@@ -330,7 +329,7 @@ class Step:
                     defined = np.equal(term.weight, 0) | (point < np.log(term.cap))
                 hint = " (a term among the `fixed` ones needs none)" * term.kinked
                 require(defined, point, field, f"a point where {term.name} has a gradient{hint}")
-        if any(isinstance(term, CustomRegularizer) or term.cap < np.inf for term in self.penalty.terms):
+        if any(term.by_tape or term.cap < np.inf for term in self.penalty.terms):
             from cvxbandits.problem.step_region import check_region
 
             check_region(self)

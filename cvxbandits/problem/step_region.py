@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
 import numpy as np
@@ -11,13 +11,10 @@ import numpy as np
 from cvxbandits.balls import EXACT_BITS, around, fractions, is_finite, precision
 from cvxbandits.errors import InputError, UnsupportedError
 from cvxbandits.linear import presolve
-from cvxbandits.problem.domains import Polytope, Simplex
-from cvxbandits.problem.domains.base import Domain, StandardForm, reduced_form
-from cvxbandits.problem.domains.box import box_form
+from cvxbandits.problem.domains.base import Domain, StandardForm, box_form, reduced_form
 from cvxbandits.problem.domains.simplex import simplex_form
 from cvxbandits.problem.region import Lifting, Region, Rows
 from cvxbandits.problem.tape.reader import Reader
-from cvxbandits.problem.terms import CustomRegularizer
 from cvxbandits.problem.terms.custom.reading import Reading
 from cvxbandits.validation import Array
 
@@ -27,9 +24,9 @@ if TYPE_CHECKING:
 EMPTY = "regularizer: the custom term is finite at no point of the domain"
 
 
-def custom_terms(step: Step) -> list[CustomRegularizer]:
+def custom_terms(step: Step) -> list[Any]:
     terms = step.penalty.terms
-    return [term for term in terms if isinstance(term, CustomRegularizer) and np.count_nonzero(term.weight)]
+    return [term for term in terms if term.by_tape and np.count_nonzero(term.weight)]
 
 
 def kinked_arms(step: Step) -> Array:
@@ -76,7 +73,7 @@ def _region(
         _ = reading.tape  # which says why, if the term cannot be read
         reader.bind(reading.p, 0)
     expressions = [reading.simplified for reading in readings] + ([cp.abs(p[list(kinked)])] if kinked else [])
-    tape = reader.tape([reader.forms(each) for each in [*expressions, *domain.curved_limits(p)]])
+    tape = reader.tape([reader.forms(each) for each in [*expressions, *domain.limits(p)]])
     lifting = Lifting(tape, len(readings) + len(kinked), [], lower, upper)
     if (crossed := np.flatnonzero(lifting.lower > lifting.upper)).size:
         limits = f"at least {float(lifting.lower[crossed[0]])!r} and at most {float(lifting.upper[crossed[0]])!r}"
@@ -86,6 +83,8 @@ def _region(
     except UnsupportedError:
         raise
     except InputError:
+        if not (readings or domain.coordinatewise or domain.system):
+            raise InputError("domain: no point meets its constraints") from None
         if not readings:
             raise InputError("domain: each of its points has an entry above 1, where a term is infinite") from None
         raise InputError(f"{EMPTY}: an argument of a logarithm, a power or the like is always negative") from None
@@ -98,8 +97,8 @@ def _reduced(domain: Domain, given: StandardForm, lifting: Lifting) -> Region:
     """The region with its rows reduced. The domain's own form, a simplex or a box needs no presolve."""
     if np.array_equal(lifting.lower, given.lower) and np.array_equal(lifting.upper, given.upper):
         return lifting.region(given)
-    if not lifting.rows.forms.count and not isinstance(domain, Polytope):
-        if isinstance(domain, Simplex) and given.rows.count and len(lifting.lower) == len(given.lower):
+    if not lifting.rows.forms.count and domain.system is None:
+        if domain.is_simplex and given.rows.count and len(lifting.lower) == len(given.lower):
             return lifting.region(simplex_form(lifting.lower, lifting.upper, domain.total))
         if not given.rows.count:
             return lifting.region(box_form(lifting.lower, lifting.upper))

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import L1, ComplementShannon, Euclidean, LogBarrier, Shannon, Tsallis
 from cvxbandits.proof.double_balls import DoubleBalls
@@ -28,7 +27,7 @@ class Slopes:
         assert applies(step)
         self.step, self.terms = step, step.penalty.terms
         self.costs = DoubleBalls(step.losses)
-        if isinstance(step.domain, Simplex):
+        if step.domain.is_simplex:
             self.costs = self.costs - step.losses.min(axis=-1, keepdims=True)
         if step.is_mirror:
             self.costs = self.costs - step.regularizer.gradient(step.anchor(DoubleBalls))  # type: ignore[arg-type]
@@ -48,13 +47,13 @@ class Slopes:
 def applies(step: Step) -> bool:
     known = all(type(term) in (*SMOOTH, L1) for term in step.penalty.terms)
     kinked_divergence = step.is_mirror and any(term.kinked for term in step.regularizer.terms)
-    return known and not kinked_divergence and type(step.domain) in (Simplex, Box)
+    return known and not kinked_divergence and step.domain.is_simplex_or_box
 
 
 def enclose(slopes: Slopes, short: Claim, over: Claim) -> tuple[Array, Array]:
     """Ends between which every minimiser lies. They are NaN in a row whose claims fail."""
     domain = slopes.step.domain
-    if isinstance(domain, Simplex):
+    if domain.is_simplex:
         sums = DoubleBalls(short.high).sum(), DoubleBalls(over.low).sum()
         proved = (domain.total - sums[0]).positive & (sums[1] - domain.total).positive
     else:

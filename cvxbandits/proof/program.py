@@ -16,7 +16,6 @@ from cvxbandits.linear.forms import Forms
 from cvxbandits.problem.region import Region
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.step_region import custom_terms, kinked_arms, region_of
-from cvxbandits.problem.terms import CustomRegularizer, Quadratic
 from cvxbandits.problem.terms.base import Curvature, like, total
 from cvxbandits.validation import Array
 
@@ -44,7 +43,7 @@ class Program:
         self.fixed = self.form.lower == self.form.upper
         self.free = np.flatnonzero(~self.fixed)
         terms = () if step is None else step.penalty.terms
-        self.terms = [term for term in terms if not (term.kinked or isinstance(term, CustomRegularizer))]
+        self.terms = [term for term in terms if not (term.kinked or term.by_tape)]
         self._bits = 0
 
     @staticmethod
@@ -90,7 +89,7 @@ class Program:
     @cached_property
     def convex(self) -> bool:
         """Where rounding has left a matrix indefinite, do other terms make up for that on the whole domain?"""
-        if not any(isinstance(term, Quadratic) for term in self.terms):
+        if not any(term.dense for term in self.terms):
             return True
         lower, upper = self.lower, self.upper.copy()
         for row, constant in zip(self.rows.linear.dicts(), self.rows.constants, strict=True):

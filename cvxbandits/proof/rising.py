@@ -11,7 +11,6 @@ import numpy as np
 from flint import arb, ctx
 
 from cvxbandits.balls import EXACT_BITS, ZERO, balls, precision
-from cvxbandits.problem.domains import Ball, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms.base import total
 from cvxbandits.validation import Array
@@ -76,9 +75,9 @@ def enclose(slopes: Slopes, short: Answers, over: Answers) -> tuple[Array, Array
 def _brackets(domain: Any, short: Answers, over: Answers) -> bool:
     """Does `short` use at most the total or the radius, and `over` at least? A box needs multipliers of 0."""
     with precision(ctx.prec + EXACT_BITS):
-        if isinstance(domain, Simplex):
+        if domain.is_simplex:
             return bool(short.high.sum() <= domain.total <= over.low.sum())
-        if not isinstance(domain, Ball):
+        if not domain.is_ball:
             return bool(short.multiplier == 0 == over.multiplier)
         far, near = np.maximum(short.high, -short.low), np.maximum(np.maximum(over.low, -over.high), ZERO)
         square = arb(domain.radius) ** 2
@@ -92,7 +91,7 @@ def _hold(slopes: Slopes, claims: list[Answers]) -> bool:
     for multiplier, low, high in claims:
         if not ((lower <= low) & (low <= high) & (high <= upper)).all():
             return False
-        left, right = (-x * multiplier if isinstance(slopes.step.domain, Ball) else multiplier for x in (low, high))
+        left, right = (-x * multiplier if slopes.step.domain.is_ball else multiplier for x in (low, high))
         if not ((low == lower) | (slopes.beyond(low, -1) < left)).all():
             return False
         if not ((high == upper) | (slopes.beyond(high, 1) > right)).all():

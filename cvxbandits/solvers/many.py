@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms.base import total
 from cvxbandits.proof.double_balls import ROUNDOFF
@@ -24,7 +23,7 @@ def enclosures(step: Step, p: Array, log_p: Array) -> tuple[Array, Array]:
     # Each arm's answer is about x + (λ − slope)/curvature. An end must clear the error of two slopes, and its own.
     slope_error = 3 * at_x.radius + 4 * ROUNDOFF * (abs(at_x.mid) + abs(x) * curvature)
     multiplier = margin = np.zeros((len(p), 1))
-    if isinstance(step.domain, Simplex):
+    if step.domain.is_simplex:
         inverse_curvature = np.where(~zero & (lower < x) & (x < upper), 1 / curvature, 0.0)
 
         def summed(values: Array) -> Array:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from cvxbandits.balls import balls, precision
-from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Coordinatewise, Separable
 from cvxbandits.problem.terms.base import total
@@ -22,7 +21,7 @@ def log_derivatives(term: Separable, log_p: Array) -> tuple[Array, Array]:
 
 def cost_offset(step: Step) -> float:
     """On the simplex a constant can be taken out of the losses, so that their differences keep their digits."""
-    return float(step.losses.min()) if isinstance(step.domain, Simplex) else 0.0
+    return float(step.losses.min()) if step.domain.is_simplex else 0.0
 
 
 def rough_costs(step: Step, offset: float | None = None) -> Array:
@@ -49,15 +48,14 @@ def middle(step: Step) -> Array:
 def ceiling(step: Step) -> Array:
     """The most that each arm can hold."""
     lower, upper = step.domain.bounds(step.arms)
-    if not isinstance(step.domain, Simplex):
+    if not step.domain.is_simplex:
         return upper
     return np.minimum(upper, lower + max(step.domain.total - lower.sum(), 0.0))
 
 
 def marginal_arm(step: Step, slopes: Array, top: Array) -> int:
     """The arm that completes the total when arms are filled to `top` in the order of their `slopes`."""
-    assert isinstance(step.domain, Simplex)
-    if not step.domain.capped:
+    if np.isinf(step.domain.bounds(step.arms)[1]).all():
         return int(slopes.argmin())
     lower = step.domain.bounds(step.arms)[0]
     order = np.argsort(slopes)

@@ -13,9 +13,8 @@ from flint import arb, ctx
 from cvxbandits.balls import precision
 from cvxbandits.errors import ProofError, UnsupportedError
 from cvxbandits.limits import MAX_ORACLE_ARMS, MAX_ORACLE_MATRIX_ARMS
-from cvxbandits.problem.domains import Polytope
+from cvxbandits.problem.domains import Domain
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import Quadratic
 from cvxbandits.proof import rising
 from cvxbandits.solvers import multiplier
 from cvxbandits.solvers.rounded import Proof
@@ -26,7 +25,7 @@ UNPROVED = "for the unproved conic answer, solve with certify=False"
 
 
 def check_size(step: Step) -> None:
-    dense = any(isinstance(term, Quadratic) for term in step.penalty.terms)
+    dense = any(term.dense for term in step.penalty.terms)
     if step.arms > (most := MAX_ORACLE_MATRIX_ARMS if dense else MAX_ORACLE_ARMS):
         beside = " with a quadratic term" if dense else ""
         raise UnsupportedError(f"losses: the oracle takes up to {most:,} arms{beside}, got {step.arms:,}")
@@ -42,14 +41,12 @@ def prove(step: Step, start: Array) -> Proof:
 
 def prove_as_used(step: Step, start: Array) -> tuple[Step, Proof]:
     """The step that the proof is about, which may lack some of a polytope's rows, and the proof as from `prove`."""
-    if not isinstance(polytope := step.domain, Polytope):
-        return step, _by_first_route(step, start)
 
-    def attempt(domain: Polytope) -> tuple[Array, tuple[Step, Proof]]:
+    def attempt(domain: Domain) -> tuple[Array, tuple[Step, Proof]]:
         proof = _by_first_route(used := step.replaced(domain=domain), start)
         return proof.p, (used, proof)
 
-    return polytope.meeting_every_row(attempt)
+    return step.domain.meeting_every_row(attempt)
 
 
 def prove_near(step: Step, log_p: Array, p: Array | None = None) -> tuple[Array, Array]:
@@ -77,7 +74,7 @@ def enclosures(step: Step, start: Array) -> Iterator[Array]:
         if (ends := rising.enclose(rising.Slopes(step), claims.short, claims.over)) is not None:
             yield _within_floors(step, np.array(list(map(arb.union, *ends))))
     ctx.prec = bits
-    program = Program.of(prove_as_used(step, start)[0] if isinstance(step.domain, Polytope) else step)
+    program = Program.of(step if step.domain.system is None else prove_as_used(step, start)[0])
     if not program.free.size:
         yield program.lower[: step.arms]
         return

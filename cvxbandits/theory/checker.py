@@ -12,7 +12,6 @@ from cvxbandits.formats.files import PathLike, name_of
 from cvxbandits.formats.traces import Trace, read_trace
 from cvxbandits.learners import Learner
 from cvxbandits.learners.feedback import check_chance
-from cvxbandits.problem.domains import Simplex
 from cvxbandits.rounds import Rounds
 from cvxbandits.theory.block import DOUBLE_ROUNDING, LEAST_CHANCE, Block
 from cvxbandits.theory.catalogue import inequalities_of, is_textbook, look_after, look_inside
@@ -94,7 +93,7 @@ class Checker:
 
     def _check_distributions(self, rounds: Rounds) -> None:
         """Raise unless each p is finite, and has the signs and the total that the learner's domain asks for."""
-        p, simplex = rounds.p, isinstance(self.domain, Simplex)
+        p, simplex = rounds.p, self.domain.is_simplex
         lower = np.where(self.domain.bounds(p.shape[1])[0] >= 0, 0.0, -np.inf)
         with np.errstate(all="ignore"):
             proper, sums = np.isfinite(p) & (p >= lower), p.sum(axis=1)
@@ -144,7 +143,7 @@ class Checker:
     def unmixed(self, p: Array) -> tuple[Array, Array]:
         """p without its exploration, and its rounding error."""
         error = self.rounding.error(p) + DOUBLE_ROUNDING * abs(p)
-        if isinstance(self.domain, Simplex) and self.domain.total > 0:
+        if self.domain.is_simplex and self.domain.total > 0:
             scaled = p * (self.domain.total / p.sum(axis=1, keepdims=True))
             p, error = scaled, error + abs(scaled - p)
         share = exploration_share(self.learner) if is_textbook(self.learner) else 0

@@ -9,7 +9,6 @@ from cvxbandits.errors import InputError, ProofError
 from cvxbandits.fast import solve as fast_engine
 from cvxbandits.learners.templates import FollowTheLeader
 from cvxbandits.learners.users import overridden
-from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer, TsallisShannon, combined
 from cvxbandits.problem.terms.separable import Separable
@@ -64,7 +63,7 @@ def values(regularizer: Regularizer | None, points: Array) -> Array:
     total = np.zeros(len(points))
     for term in () if regularizer is None else regularizer.terms:
         inside = np.minimum(points, term.cap)  # scaling a rounded p to its total can take an entry just past the cap
-        total += [term.value(row) for row in inside] if term.name == "custom" else term.value(inside)
+        total += [term.value(row) for row in inside] if term.by_tape else term.value(inside)
     return total[:, None]
 
 
@@ -156,7 +155,7 @@ def has_template_step(learner: Any) -> bool:
 def nearest(p: Array, target: Array, radius: Array, domain: Any) -> Array:
     """The point within `radius` of p that is nearest to `target`."""
     moved = np.clip(target, p - radius, p + radius)
-    if isinstance(domain, Simplex) and domain.total > 0:
+    if domain.is_simplex and domain.total > 0:
         moved *= domain.total / moved.sum(axis=-1, keepdims=True)
     return moved
 

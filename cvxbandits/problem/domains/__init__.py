@@ -4,16 +4,13 @@ from typing import Any
 
 from cvxbandits.errors import located
 from cvxbandits.problem.domains.ball import Ball
-from cvxbandits.problem.domains.base import Domain
+from cvxbandits.problem.domains.base import DOMAINS, Domain
 from cvxbandits.problem.domains.box import Box
 from cvxbandits.problem.domains.polytope import Polytope
 from cvxbandits.problem.domains.simplex import Simplex
 from cvxbandits.validation import keys, named
 
-__all__ = ["Ball", "Box", "Domain", "Polytope", "Simplex", "domain_from_record"]
-
-_KINDS: list[type[Domain]] = [Simplex, Box, Polytope, Ball]
-DOMAINS = {kind.name: kind for kind in _KINDS}
+__all__ = ["DOMAINS", "Ball", "Box", "Domain", "Polytope", "Simplex", "domain_from_record"]
 
 
 def domain_from_record(record: Any) -> Domain:

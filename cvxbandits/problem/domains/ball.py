@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cvxbandits.problem.domains.base import Domain, StandardForm
-from cvxbandits.problem.domains.box import box_form
+from cvxbandits.problem.domains.base import Domain, StandardForm, box_form
 from cvxbandits.validation import Array, positive
 
 if TYPE_CHECKING:
@@ -19,6 +18,7 @@ class Ball(Domain):
 
     name = "ball"
     parameters = ("radius",)
+    coordinatewise = True
 
     def __init__(self, radius: float = 1.0) -> None:
         self.radius = positive(radius, "radius")
@@ -28,22 +28,16 @@ class Ball(Domain):
 
         return [cp.norm(p, 2) <= self.radius]
 
-    def curved_limits(self, p: cp.Expression) -> list[cp.Expression]:
+    def limits(self, p: cp.Expression) -> list[cp.Expression]:
         import cvxpy as cp
 
         return [cp.sum_squares(p) - cp.Constant(self.radius) * self.radius]  # cvxpy keeps the product exact
-
-    def bounds(self, arms: int) -> tuple[Array, Array]:
-        return np.full(arms, -np.inf), np.full(arms, np.inf)
 
     def standard_form(self, arms: int) -> StandardForm:
         return box_form(np.full(arms, -2 * self.radius), np.full(arms, 2 * self.radius))
 
     def of_arms(self, kept: Array) -> Ball:
         return self
-
-    def to_record(self) -> dict[str, Any]:
-        return {"name": self.name, "radius": self.radius}
 
     def latex(self) -> str:
         return rf"\|p\|_2 \le {self.radius:g}"

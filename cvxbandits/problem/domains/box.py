@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cvxbandits.errors import InputError
-from cvxbandits.linear.forms import Forms
-from cvxbandits.problem.domains.base import Domain, StandardForm
+from cvxbandits.problem.domains.base import Domain
 from cvxbandits.validation import Array, numbers, require
 
 if TYPE_CHECKING:
@@ -18,6 +16,8 @@ if TYPE_CHECKING:
 
 class Bounded(Domain):
     """A domain with a floor and a cap for each arm. A bound is a number or a list."""
+
+    coordinatewise = True
 
     def __init__(self, lower: Any, upper: Any) -> None:
         self.lower, self.upper = lower, upper
@@ -29,6 +29,9 @@ class Bounded(Domain):
         above = [p >= lower if floors.size == p.size else p[floors] >= lower[floors]] if floors.size else []
         below = [p <= upper if caps.size == p.size else p[caps] <= upper[caps]] if caps.size else []
         return [*above, *below]
+
+    def limits(self, p: cp.Expression) -> list[cp.Expression]:
+        return []
 
     def bounds(self, arms: int) -> tuple[Array, Array]:
         bounds = self._bounds.get(arms)
@@ -69,9 +72,6 @@ class Box(Bounded):
     def __init__(self, lower: Any = 0.0, upper: Any = 1.0) -> None:
         super().__init__(read_bound(lower, "lower", -np.inf), read_bound(upper, "upper", np.inf))
 
-    def standard_form(self, arms: int) -> StandardForm:
-        return box_form(*self.bounds(arms))
-
     def of_arms(self, kept: Array) -> Box:
         return self if self._is_uniform else Box(*self._bounds_of(kept))
 
@@ -81,17 +81,6 @@ class Box(Bounded):
 
     def latex(self) -> str:
         return self._bounds_latex()
-
-
-def box_form(lower: Array, upper: Array) -> StandardForm:
-    inside = list(map(_between, lower.tolist(), upper.tolist()))
-    return StandardForm(Forms.zeros(0), lower, upper, np.array(inside))
-
-
-def _between(low: float, high: float) -> Fraction:
-    if high == np.inf:
-        return Fraction(0) if low == -np.inf else Fraction(low) + max(abs(Fraction(low)), Fraction(1))
-    return -_between(-high, np.inf) if low == -np.inf else (Fraction(low) + Fraction(high)) / 2
 
 
 def read_bound(value: Any, field: str, absent: float | None = None) -> Any:

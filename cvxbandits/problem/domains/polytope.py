@@ -5,14 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from cachetools import LRUCache, cached
 
 from cvxbandits.errors import InputError
 from cvxbandits.limits import MAX_POLYTOPE_ENTRIES
-from cvxbandits.problem.domains.base import Domain, StandardForm, reduced_form
+from cvxbandits.problem.domains.base import Domain, Result, StandardForm, reduced_form
 from cvxbandits.validation import Array, numbers
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
     from cvxbandits.linear.system import System
 
-Result = TypeVar("Result")
 EMPTY = "the polytope is empty: no p ≥ 0 satisfies"
 
 
@@ -53,6 +52,9 @@ class Polytope(Domain):
     def constraints(self, p: cp.Expression) -> list[cp.Constraint]:
         equal = [self.A_eq @ p == self.b_eq] if self.b_eq.size else []
         return [*equal, *([self.A_ub @ p <= self.b_ub] if self.b_ub.size else []), p >= 0]
+
+    def limits(self, p: cp.Expression) -> list[cp.Expression]:
+        return []
 
     def bounds(self, arms: int) -> tuple[Array, Array]:
         form = self.standard_form(arms)

@@ -12,8 +12,8 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.linear.forms import Forms
 from cvxbandits.linear.meant import as_meant
-from cvxbandits.problem.domains.base import StandardForm
-from cvxbandits.problem.domains.box import Bounded, box_form, read_bound
+from cvxbandits.problem.domains.base import StandardForm, box_form
+from cvxbandits.problem.domains.box import Bounded, read_bound
 from cvxbandits.validation import Array, number
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cvxbandits.errors import InputError, located
-from cvxbandits.problem.terms.base import Regularizer, Sum, Term, combined
+from cvxbandits.problem.terms.base import TERMS, Regularizer, Sum, Term, combined
 from cvxbandits.problem.terms.clique_barrier import CliqueBarrier
 from cvxbandits.problem.terms.cliques import CliqueTerm
 from cvxbandits.problem.terms.complement_shannon import ComplementShannon
@@ -22,6 +22,7 @@ from cvxbandits.validation import keys, named, shown
 
 __all__ = [
     "L1",
+    "TERMS",
     "CliqueBarrier",
     "CliqueTerm",
     "ComplementShannon",
@@ -40,10 +41,6 @@ __all__ = [
     "combined",
     "regularizer_from_record",
 ]
-
-_KINDS: list[type[Term]] = [Shannon, Tsallis, LogBarrier, Euclidean, CliqueBarrier, TsallisShannon]
-_KINDS += [ComplementShannon, L1, Quadratic]
-TERMS = {kind.name: kind for kind in _KINDS}
 
 
 def regularizer_from_record(record: Any, field: str = "regularizer") -> Regularizer:

@@ -18,10 +18,13 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.limits import MAX_TERMS
 from cvxbandits.linear.forms import Forms
-from cvxbandits.validation import Array, numbers, require
+from cvxbandits.validation import Array, numbers, register, require
 
 if TYPE_CHECKING:
     import cvxpy as cp
+
+
+TERMS: dict[str, type[Term]] = {}  # by the name in their records
 
 
 class Outer(NamedTuple):
@@ -170,8 +173,14 @@ class Term(Regularizer):
     per_arm: ClassVar[bool] = False  # may the weight differ between arms?
     modelled: ClassVar[bool] = False  # does cvxpy have only a `model` of it?
     kinked: ClassVar[bool] = False  # is it w|p|, whose slope jumps at 0?
+    by_tape: ClassVar[bool] = False  # is it read from its cvxpy expression, as a `reading`?
+    dense: ClassVar[bool] = False  # has it a dense `matrix`, which rounding may have left slightly indefinite?
     cap: ClassVar[float] = math.inf  # the term is infinite where a p is above this
     weight: Any
+
+    def __init_subclass__(cls, in_records: bool = True) -> None:
+        if in_records:
+            register(TERMS, cls)
 
     def __init__(self, weight: Any = 1.0) -> None:
         self.weight = _weight(weight)
@@ -235,7 +244,7 @@ class Term(Regularizer):
 
     def undefined(self, p: Array) -> Array:
         """The entries of p, of shape (..., arms), at which the term has no gradient."""
-        return (p <= 0) & (np.asarray(self.weight) > 0)
+        return (p <= 0) & (np.asarray(self.weight) > 0) & (not self.signed(p.shape[-1]))
 
     def infinite(self, zero: Array) -> Array:
         """The arms that make the term infinite when all those marked in `zero` are 0."""

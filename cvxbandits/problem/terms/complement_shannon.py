@@ -23,7 +23,7 @@ class ComplementShannon(Coordinatewise):
     def expression(self, p: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
-        return -self._weighted(p, lambda x: cp.entr(1 - x))
+        return -self.summed(p, lambda x: cp.entr(1 - x))
 
     def f(self, p: Array) -> Array:
         return x_log_x(1 - p)

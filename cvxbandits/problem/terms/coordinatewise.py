@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Coordinatewise(Term):
-    """Σ w_i f(p_i), for a convex f."""
+    """Σ w_i f(p_i), for a convex f. A subclass writes `expression`, `f` and `derivatives`."""
 
     per_arm = True
 
@@ -36,7 +36,16 @@ class Coordinatewise(Term):
     def hessian(self, p: Array) -> Curvature:
         return Curvature(self._where_weighted(self.derivatives(p)[1]), [])
 
-    def _weighted(self, p: cp.Expression, f: Callable[[cp.Expression], cp.Expression]) -> cp.Expression:
+    def hessian_floor(self, lower: Array, upper: Array) -> Curvature:
+        """f″ on balls that hold each arm's interval. A term whose f″ is monotone can do with one end."""
+        from cvxbandits.balls import lower_ends, unions  # loads python-flint
+
+        return Curvature(lower_ends(self.hessian(unions(lower, upper)).diagonal), [])
+
+    def latex(self) -> str:
+        return self._weighted_sum("i", "f(p_i)")
+
+    def summed(self, p: cp.Expression, f: Callable[[cp.Expression], cp.Expression]) -> cp.Expression:
         """Σ w_i f(p_i) in cvxpy. An arm of weight 0 is left out, so that f does not restrict it."""
         if hasattr(self.weight, "is_dcp"):  # a parameter
             return self.weight @ f(p)

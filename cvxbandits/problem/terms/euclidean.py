@@ -23,7 +23,7 @@ class Euclidean(Separable):
     def expression(self, p: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
-        return self._weighted(p, cp.square) / 2
+        return self.summed(p, cp.square) / 2
 
     def f(self, p: Array) -> Array:
         return p * p / 2
@@ -33,9 +33,6 @@ class Euclidean(Separable):
 
     def signed(self, arms: int) -> bool:
         return True
-
-    def undefined(self, p: Array) -> Array:
-        return np.zeros(p.shape, dtype=bool)
 
     def latex(self) -> str:
         return self._weighted_sum("i", r"\tfrac12 p_i^2")

@@ -23,7 +23,7 @@ class L1(Coordinatewise):
     def expression(self, p: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
-        return self._weighted(p, cp.abs)
+        return self.summed(p, cp.abs)
 
     def f(self, p: Array) -> Array:
         return abs(p)

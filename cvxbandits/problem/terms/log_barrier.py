@@ -22,7 +22,7 @@ class LogBarrier(Separable):
     def expression(self, p: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
-        return -self._weighted(p, cp.log)
+        return -self.summed(p, cp.log)
 
     def f(self, p: Array) -> Array:
         return -np.log(p)

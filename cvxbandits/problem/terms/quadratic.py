@@ -27,6 +27,7 @@ class Quadratic(Term):
 
     name = "quadratic"
     parameters = ("matrix",)
+    dense = True
 
     def __init__(self, matrix: Any, weight: Any = 1.0) -> None:
         super().__init__(weight)
@@ -103,9 +104,6 @@ class Quadratic(Term):
 
     def signed(self, arms: int) -> bool:
         return True
-
-    def undefined(self, p: Array) -> Array:
-        return np.zeros(p.shape, dtype=bool)
 
     def to_record(self) -> dict[str, Any]:
         return super().to_record() | {"matrix": self.matrix.tolist()}

@@ -23,7 +23,7 @@ class Shannon(Separable):
     def expression(self, p: cp.Expression) -> cp.Expression:
         import cvxpy as cp
 
-        return -self._weighted(p, cp.entr)
+        return -self.summed(p, cp.entr)
 
     def f(self, p: Array) -> Array:
         return x_log_x(p)

@@ -38,7 +38,7 @@ class Tsallis(Separable):
         import cvxpy as cp
 
         q = self.q  # unless it is told otherwise, cvxpy replaces an exponent by a nearby fraction
-        return self._weighted(p, lambda x: cp.power(x, q, approx=q in (0.5, 2))) / (q * (q - 1))
+        return self.summed(p, lambda x: cp.power(x, q, approx=q in (0.5, 2))) / (q * (q - 1))
 
     def f(self, p: Array) -> Array:
         q = like(p, self.q)

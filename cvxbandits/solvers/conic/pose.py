@@ -14,7 +14,7 @@ from cvxpy.atoms.elementwise.power import Power
 from cvxbandits.errors import UnsupportedError
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.tape.reader import walk
-from cvxbandits.problem.terms import CustomRegularizer, Separable, Term, TsallisShannon
+from cvxbandits.problem.terms import Separable, Term, TsallisShannon
 from cvxbandits.problem.textbook import constraints
 from cvxbandits.solvers.conic.scaling import SMALLEST, Frame
 from cvxbandits.validation import Array
@@ -55,11 +55,11 @@ class Posing(NamedTuple):
         """A new problem with its parameters set, and its variable. That has the masked arms too, if some are `kept`."""
         step, terms = self.step, self.step.penalty.terms
         given = {name: self._number(name, value) for name, value in self.values().items()}
-        needs_sign = any(isinstance(term, CustomRegularizer) and not term.signed(step.arms) for term in terms)
+        needs_sign = any(term.by_tape and not term.signed(step.arms) for term in terms)
         whole = cp.Variable(step.arms if kept is ... else kept.size, name="p", nonneg=needs_sign)
         p, masked = (whole, []) if kept is ... else (whole[np.flatnonzero(kept)], [whole[np.flatnonzero(~kept)] == 0])
         limits, xi, x = constraints(step, p), p, p
-        if not any(isinstance(term, CustomRegularizer) for term in terms) and step.penalty.steep(step.arms).all():
+        if not any(term.by_tape for term in terms) and step.penalty.steep(step.arms).all():
             limits = [limit for limit in limits if not _is_sign(limit, p)]  # the cones see to that
         if self.frame.span is not None:
             xi, x = cp.Variable(step.arms, name="xi"), cp.Variable(step.arms, name="x")

@@ -4,7 +4,6 @@ import numpy as np
 from flint import arb, ctx
 
 from cvxbandits.balls import precision
-from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.proof import rising
 from cvxbandits.solvers.multiplier import nested, steep
@@ -59,7 +58,7 @@ def _from_estimate(step: Step, estimate: steep.Estimate) -> Proof | None:
 
 def _beside_the_others(step: Step, p: Array, log_p: Array) -> Array:
     """`log_p`, with the logarithm of a probability next to 1 worked out from the sum of the others."""
-    if isinstance(step.domain, Simplex) and step.domain.total == 1 and p[top := p.argmax()] > 0.5 and p.min() >= 0:
+    if step.domain.is_simplex and step.domain.total == 1 and p[top := p.argmax()] > 0.5 and p.min() >= 0:
         log_p[top] = np.log1p(-(p[:top].sum() + p[top + 1 :].sum())) + 0.0
     return log_p
 
@@ -69,7 +68,7 @@ def _untied(step: Step, enclosure: Array, low: Array, high: Array) -> Array | No
     from cvxbandits.proof import gap, pinning, ties  # these load cvxpy
     from cvxbandits.proof.program import Program
 
-    if not isinstance(step.domain, Simplex) or (program := Program.of(step)).size > step.arms:
+    if not step.domain.is_simplex or (program := Program.of(step)).size > step.arms:
         return None
     basis = np.flatnonzero(low != high)[:1]
     witness = gap.Witness(enclosure, basis, enclosure[:1], enclosure, basis[:0])  # only its basis counts here

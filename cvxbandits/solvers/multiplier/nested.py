@@ -12,7 +12,6 @@ from flint import arb, ctx
 
 from cvxbandits.balls import EXACT_BITS, INFINITY, ZERO, balls, precision
 from cvxbandits.errors import UNBOUNDED, InputError
-from cvxbandits.problem.domains import Ball, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import ComplementShannon, Separable
 from cvxbandits.proof.rising import Answers
@@ -50,10 +49,10 @@ def witnesses(step: Step, start: Array, bits: int) -> Iterator[Bracket]:
     while bits < MOST_BITS:
         ctx.prec = bits
         arms = _arms(step, start)
-        if isinstance(step.domain, Simplex):
+        if step.domain.is_simplex:
             bracket = _on_simplex(arms, arb(step.domain.total))
         else:
-            bracket = _on_ball(arms, arb(step.domain.radius) if isinstance(step.domain, Ball) else INFINITY)
+            bracket = _on_ball(arms, arb(step.domain.radius) if step.domain.is_ball else INFINITY)
         if bracket is None:
             return
         start = np.array([float(answer.p) for answer in bracket.answers])
@@ -66,8 +65,8 @@ def witnesses(step: Step, start: Array, bits: int) -> Iterator[Bracket]:
 def _arms(step: Step, start: Array) -> list[Arm]:
     """The step's arms. One that has no bound gets one that the minimiser cannot reach."""
     lower, upper = map(balls, step.bounds())
-    reach = 2 * arb(step.domain.radius) if isinstance(step.domain, Ball) else BEYOND
-    if isinstance(step.domain, Simplex):
+    reach = 2 * arb(step.domain.radius) if step.domain.is_ball else BEYOND
+    if step.domain.is_simplex:
         reach = (2 * (abs(step.domain.total) + 2 * abs(lower).sum())).mid()
     lower, upper = np.maximum(lower, -reach), np.minimum(upper, reach)
     complements: Any = np.full(step.arms, ZERO)

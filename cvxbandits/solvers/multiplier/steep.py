@@ -10,7 +10,6 @@ import numpy as np
 from flint import arb
 
 from cvxbandits.balls import EXACT_BITS, ZERO, balls, midpoints, precision
-from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms.base import total
 from cvxbandits.proof.rising import Answers, Tangents
@@ -44,7 +43,7 @@ class Estimate(NamedTuple):
 
 def applies(step: Step) -> bool:
     """Is the step separable and bounded, with a slope that falls to −∞ at 0 in every arm?"""
-    open_ended = isinstance(step.domain, Box) and np.isinf(step.domain.bounds(step.arms)).any()
+    open_ended = not step.domain.is_simplex and np.isinf(step.domain.bounds(step.arms)).any()
     return step.is_separable and not open_ended and bool(step.penalty.steep(step.arms).all())
 
 
@@ -63,7 +62,7 @@ def newton(step: Step, start: Array) -> Estimate | None:
     gradient, e, exponent = _slopes(step, log_p)
     costs, multiplier = _first_multiplier(step, top, gradient, log_p > floor + NEARLY)
     low, high = -np.inf, 0.0
-    close = LAST_STEP if isinstance(domain, Simplex) and domain.plain else DIGITS  # a last step must cross no bound
+    close = LAST_STEP if domain.plain else DIGITS  # a last step must cross no bound
     for _ in range(MOST_ITERATIONS):
         wanted, before = log_p + _moves(log_p, (multiplier - costs - gradient) / e, exponent), log_p
         log_p = np.minimum(np.maximum(wanted, floor), cap)
@@ -72,7 +71,7 @@ def newton(step: Step, start: Array) -> Estimate | None:
         unsettled = (abs(log_p - before) / np.maximum(abs(log_p), 1)).max()
         if exponent is None or (type(exponent) is float and unsettled < 1):  # one term is its own local law
             unsettled = 0.0
-        change = _change(domain.total, np.exp(log_p), e, free, high - multiplier) if isinstance(domain, Simplex) else 0
+        change = _change(domain.total, np.exp(log_p), e, free, high - multiplier) if domain.is_simplex else 0
         last = change / e * free
         if unsettled < SETTLED and abs(last).max() < close and (change == 0 or free.any()):
             return Estimate(log_p + last, _slopes(step, log_p + last)[1], free)
@@ -87,11 +86,11 @@ def newton(step: Step, start: Array) -> Estimate | None:
 def _first_multiplier(step: Step, top: Array, gradient: Array, off_floor: Array) -> tuple[Array, float]:
     """The costs and a guess at λ. On the simplex they are shifted so that λ = 0 fills the total, and so λ ≤ 0."""
     costs = rough_costs(step)
-    if not isinstance(step.domain, Simplex):
+    if not step.domain.is_simplex:
         return costs, 0.0
     at_top = _slopes(step, np.log(top))[0]
     marginal = marginal_arm(step, costs + at_top, top)
-    costs = rough_costs(step, step.losses[marginal]) if step.domain.capped else costs
+    costs = rough_costs(step, step.losses[marginal]) if np.isfinite(step.domain.bounds(step.arms)[1]).any() else costs
     costs = costs - (costs[marginal] + at_top[marginal])
     return costs, min(costs[marginal] + gradient[marginal], 0.0) if off_floor[marginal] else 0.0
 
@@ -137,7 +136,7 @@ def claims(step: Step, estimate: Estimate) -> tuple[Tangents, Answers, Answers]:
     if log_p.min() < LOG_NORMAL:
         tiny = (log_p < LOG_NORMAL) & (lower == 0) & ~capped
         x[tiny] = midpoints(np.exp(balls(np.where(underflowed, LOG_UNDERFLOW, log_p)[tiny])))
-    inverse_curvature, on_simplex = p / scaled_curvature, isinstance(step.domain, Simplex)
+    inverse_curvature, on_simplex = p / scaled_curvature, step.domain.is_simplex
     pivot, slopes = int((inverse_curvature * free).argmax()), Tangents(step, x)
     # The slopes are measured from an origin, so that doubles can hold them.
     origin = slopes.at_x[pivot].mid() if on_simplex else ZERO

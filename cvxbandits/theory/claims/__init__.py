@@ -14,7 +14,7 @@ from cvxbandits.errors import InputError, ProofError, UnsupportedError
 from cvxbandits.limits import MAX_CLAIM_ARMS, MAX_CLAIM_WORK
 from cvxbandits.problem.domains import Domain
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import CustomRegularizer, Regularizer
+from cvxbandits.problem.terms import Regularizer
 from cvxbandits.progress import progress_bar
 from cvxbandits.theory.claims.floats import stored_floats
 from cvxbandits.theory.claims.search import Search
@@ -138,7 +138,7 @@ def refute(
             raise ProofError(f"the claim could be judged at none of the {search.tried:,} steps tried: {NOT_FINITE}")
         if best.violated:
             best = shrunk(claim, search.space, best)
-        if any(isinstance(term, CustomRegularizer) for term in best.step.regularizer.terms):
+        if any(term.by_tape for term in best.step.regularizer.terms):
             solve(best.step)  # the oracle holds its reading of the term against cvxpy's
     ratio = None if best.ratio is None else float(f"{best.ratio:.10g}")
     sides = float(best.left), float(best.right), best.excess

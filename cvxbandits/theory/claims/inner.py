@@ -6,7 +6,6 @@ import numpy as np
 from flint import arb, arb_mat, ctx
 
 from cvxbandits.balls import balls, lower_ends, midpoints, upper_ends
-from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer
 from cvxbandits.theory.claims.enclosed import Undecided
@@ -27,7 +26,7 @@ def enclosure(costs: Array, psi: Regularizer, rounded: Step, guess: Array) -> Ar
     room = np.minimum(guess - lower, rounded.domain.bounds(len(guess))[1] - guess)
     free = room > LEAST_ENTRY
     x = balls(np.where(rounded.penalty.steep(len(guess)), np.maximum(guess, LEAST_ENTRY), guess))
-    total = rounded.domain.total if isinstance(rounded.domain, Simplex) else None
+    total = rounded.domain.total
     if total is not None:  # at a vertex, the multiplier is the highest slope of the arms that are at their caps
         pivot = np.argmax(room if free.any() else np.where(guess > lower, midpoints(costs + psi.gradient(x)), -np.inf))
     for steps_left in range((ctx.prec // 24).bit_length(), -1, -1):  # each step of Newton's doubles the right bits

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from cvxbandits.balls import balls, precision
 from cvxbandits.errors import InputError, UnsupportedError
-from cvxbandits.problem.domains import Box, Domain, Simplex
+from cvxbandits.problem.domains import Domain
 from cvxbandits.problem.domains.simplex import exact_sum
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer
@@ -33,10 +33,10 @@ class Space:
         self.regularizer = step.regularizer
         self.domain = step.domain
         self.arms = arms
-        if not isinstance(self.domain, Simplex | Box):
+        if not self.domain.is_simplex_or_box:
             raise UnsupportedError(f"domain: the search takes a simplex or a box, got a {self.domain.name}")
         self.lower, self.upper = step.bounds()
-        self.total = self.domain.total if isinstance(self.domain, Simplex) else None
+        self.total = self.domain.total
         if self.total is not None:
             self.upper = np.minimum(self.upper, self.lower + (self.total - self.lower.sum()))
         self.width = width = self.upper - self.lower

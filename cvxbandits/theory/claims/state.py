@@ -16,9 +16,8 @@ from flint import arb
 from cvxbandits.balls import balls, lower_ends, midpoints, precision, upper_ends
 from cvxbandits.errors import InputError, ProofError, UnsupportedError
 from cvxbandits.fast import solve as fast_engine
-from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import Quadratic, Regularizer, Term, combined
+from cvxbandits.problem.terms import Regularizer, Term, combined
 from cvxbandits.theory.claims.enclosed import Undecided, plain_weight, to_balls, to_enclosed
 from cvxbandits.theory.claims.floats import note, stored_floats
 from cvxbandits.theory.claims.inner import enclosure
@@ -93,7 +92,7 @@ class InBalls(State):
         self.previous, self.losses, self.p = map(to_enclosed, (step.anchor(balls), balls(step.losses), p))
 
     def _minimiser(self, regularizer: Regularizer | None, losses: Array, previous: Array) -> Array:
-        if not isinstance(self._step.domain, Simplex | Box):
+        if not self._step.domain.is_simplex_or_box:
             raise UnsupportedError(f"s.step takes a simplex or a box, got a {self._step.domain.name}")
         psi = self._regularizer
         if regularizer is not None:
@@ -115,7 +114,7 @@ class InBalls(State):
         the mean of those at any two opposite points, which bounds it from below.
         """
         value = function(point)
-        if value.is_finite() or any(isinstance(term, Quadratic) for term in self._regularizer.terms):
+        if value.is_finite() or any(term.dense for term in self._regularizer.terms):
             return value  # a rounded matrix may be slightly indefinite
         low = lower_ends(point)
         corners = [low, *(low + np.diag((upper_ends(point) - low) * len(point)))]

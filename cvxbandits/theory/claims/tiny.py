@@ -11,7 +11,6 @@ import numpy as np
 from flint import arb, ctx
 
 from cvxbandits.balls import midpoints
-from cvxbandits.problem.domains import Box, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer
 from cvxbandits.validation import Array
@@ -28,10 +27,10 @@ def off_zero(step: Step, p: Array, costs: Array, psi: Regularizer) -> Array:
     lower, upper = step.bounds()
     tiny = np.flatnonzero((lower == 0) & ~(p > 0) & (p < upper) & step.penalty.steep(step.arms))
     free = (lower < p) & (p < upper) & (abs(p) > 0)
-    if not (tiny.size and (isinstance(step.domain, Box) or (isinstance(step.domain, Simplex) and free.any()))):
+    if not (tiny.size and (free.any() or not step.domain.is_simplex)):
         return p
     largest = np.argmax(abs(midpoints(p)) * free)
-    multiplier = (costs + psi.gradient(p))[largest] if isinstance(step.domain, Simplex) else 0
+    multiplier = (costs + psi.gradient(p))[largest] if step.domain.is_simplex else 0
 
     def excess_slope(arm: int, entry: arb) -> arb:
         return costs[arm] + psi.gradient(np.where(np.arange(step.arms) == arm, entry, p))[arm] - multiplier

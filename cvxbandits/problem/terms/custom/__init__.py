@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from cvxbandits.problem.terms.custom.reading import Reading
 
 
-class CustomRegularizer(Term):
+class CustomRegularizer(Term, in_records=False):
     """w·f(p), where `function` takes a cvxpy variable and returns a convex scalar expression.
 
     The function is read each time a step or a learner is made, which then keeps that reading. As in cvxpy, the
@@ -32,6 +32,7 @@ class CustomRegularizer(Term):
     """
 
     name = "custom"
+    by_tape = True
 
     def __init__(self, function: Callable[[Any], Any], weight: Any = 1.0) -> None:
         super().__init__(weight)
