@@ -177,7 +177,7 @@ class Candidate(NamedTuple):
 
     def fitted(self, last: int) -> Candidate:
         start = np.array([value_at(self.header, path) for path in self.free])
-        signed = np.array([path[-1] in SIGNED for path in self.free], bool)
+        signed = np.array([path[-1] in SIGNED for path in self.free], bool) | (start == 0)
 
         def values(x: Array) -> Array:
             return np.where(signed, start + x, start * np.exp(np.clip(x, -200, 200)))
@@ -188,5 +188,5 @@ class Candidate(NamedTuple):
             )
 
         x, residuals, reach = _least_squares(lambda x: moved(x).errors(last).ravel(), len(start), self.sample.noise)
-        reaches = dict(zip(self.free, reach * np.where(signed, 1.0, values(x)), strict=True))
+        reaches = dict(zip(self.free, reach * np.where(signed, 1.0, abs(values(x))), strict=True))
         return moved(x)._replace(last=last, residuals=residuals.reshape(-1, self.sample.p.shape[1]), reach=reaches)

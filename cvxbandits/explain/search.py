@@ -124,5 +124,6 @@ class Search:
 
 def _is_sensible(candidate: Candidate, start: Record) -> bool:
     """A huge γ imitates a missing importance weight, and a tiny q the log-barrier. Nobody means either."""
-    ratios = [value_at(candidate.header, x) / value_at(start, x) for x in candidate.free if x[-1] not in SIGNED]
+    scaled = [x for x in candidate.free if x[-1] not in SIGNED and value_at(start, x)]
+    ratios = [value_at(candidate.header, x) / value_at(start, x) for x in scaled]
     return all(1 / FARTHEST < ratio < FARTHEST for ratio in ratios)
