@@ -3,6 +3,7 @@ from . import theory as theory
 from .check import Report as Report
 from .check import check_file as check_file
 from .check import check_rounds as check_rounds
+from .check import check_rule as check_rule
 from .check import check_step as check_step
 from .engines import solve as solve
 from .errors import CvxbanditsError as CvxbanditsError

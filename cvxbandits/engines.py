@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
+from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cvxbandits.errors import InputError, UnsupportedError
 from cvxbandits.problem.step import Step
@@ -16,6 +17,16 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
 ENGINES = {"oracle": "cvxbandits.oracle", "fast": "cvxbandits.fast"}
+
+
+class Solving(NamedTuple):
+    """While a rule runs: what it has `solved`, and whether a `quick` answer to a step will do."""
+
+    quick: bool
+    solved: list[tuple[Any, Solution]]
+
+
+SOLVING: ContextVar[Solving | None] = ContextVar("solving", default=None)
 
 
 def engine_named(engine: str | Engine) -> Engine:
@@ -51,6 +62,15 @@ def solve(
     >>> cb.solve(cp.Problem(cp.Maximize(cp.sum(x)), [cp.norm(x) <= 1])).certified, x.value.tolist()
     (True, [0.7071067811865476, 0.7071067811865476])
     """
+    if (solving := SOLVING.get()) is None:
+        return _solve(step, engine, solver, certify)
+    quick = solving.quick and isinstance(step, Step)
+    solution = engine_named("fast")(step) if quick else _solve(step, engine, solver, certify)
+    solving.solved.append((step, solution))
+    return solution
+
+
+def _solve(step: Step | cp.Problem, engine: str, solver: str | None, certify: bool) -> Solution:
     if is_problem(step):
         if choice(engine, ENGINES, "engine") != "oracle":
             raise UnsupportedError("engine: only the oracle solves a cvxpy problem")

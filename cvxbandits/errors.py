@@ -8,6 +8,8 @@ class CvxbanditsError(Exception):
 class InputError(CvxbanditsError, ValueError):
     """The input is malformed or meaningless. The message names the place and the cause."""
 
+    columns: tuple[str, ...] = ()  # of the log that was being read, if any
+
 
 class UnsupportedError(InputError):
     """The request makes sense, but the chosen engine or solver cannot serve it."""

@@ -4,13 +4,14 @@ Your learner needs `probabilities()` and `update(...)`, with the keywords that t
 few lines of adapter give it those, and it inherits from nothing.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
 from cvxbandits.check.functions import check_step_function
 from cvxbandits.check.live import check_learner
 from cvxbandits.check.report import Report
+from cvxbandits.check.rules import check_rule
 from cvxbandits.check.scenarios import SCENARIOS
 from cvxbandits.errors import InputError
 from cvxbandits.formats.files import PathLike
@@ -20,6 +21,7 @@ from cvxbandits.problem.terms import Regularizer
 __all__ = [
     "SCENARIOS",
     "assert_learner",
+    "assert_rule",
     "assert_step_function",
     "check_learner",
     "check_step_function",
@@ -58,6 +60,13 @@ def assert_step_function(
 ) -> None:
     """Raise AssertionError unless `check_step_function` finds a match. The shrunk failure is saved as a step record."""
     _require_match(check_step_function(function, regularizer, *arguments, **options), save)
+
+
+def assert_rule(rule: Callable[..., Any], log: Any, start: Mapping[str, Any] | None = None, **options: Any) -> None:
+    """Raise AssertionError, with the report, unless `check_rule` finds that the log matches the rule."""
+    __tracebackhide__ = True
+    if not (report := check_rule(rule, log, start, **options)):
+        raise AssertionError(str(report))
 
 
 def _require_match(report: Report, save: PathLike | None = None) -> None:

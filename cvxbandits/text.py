@@ -1,8 +1,13 @@
 """Plain text for people."""
 
 import html
-from collections.abc import Mapping, Sequence
+import reprlib
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 from typing import Any
+
+_ABRIDGED = reprlib.Repr()
+_ABRIDGED.maxlist = _ABRIDGED.maxdict = 10
 
 
 def table(columns: Mapping[str, Sequence[Any]]) -> str:
@@ -16,6 +21,16 @@ def table(columns: Mapping[str, Sequence[Any]]) -> str:
 def label(kind: str, number: int, name: Any = None) -> str:
     """Such as `step 3 ('a')`. The name is quoted, so that control characters in it stay text."""
     return f"{kind} {number}" + ("" if name is None else f" ({name!r})")
+
+
+def some_names(names: Collection[Any]) -> str:
+    """The first twenty, each quoted."""
+    return ", ".join(map(reprlib.repr, islice(names, 20))) + ", …" * (len(names) > 20) or "nothing"
+
+
+def abridged(value: Any) -> str:
+    """Numbers in full, but only the first of a long list or dict."""
+    return _ABRIDGED.repr(value)
 
 
 def preformatted(text: str, style: str = "") -> str:

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from cvxbandits.check.report import Report
+from cvxbandits.check.rules import check_rule
 from cvxbandits.check.steps import check_step, check_steps
 from cvxbandits.check.tolerance import Options
 from cvxbandits.errors import InputError
@@ -18,7 +19,7 @@ from cvxbandits.validation import shown
 if TYPE_CHECKING:
     from cvxbandits.learners import Learner
 
-__all__ = ["Report", "check_file", "check_rounds", "check_step"]
+__all__ = ["Report", "check_file", "check_rounds", "check_rule", "check_step"]
 
 
 def check_file(

@@ -21,6 +21,7 @@ CAUSES = (
     "the error is above the tolerance",
     "the entries do not add up to the total",
     sampling.CAUSE,
+    "the entries are not those that the rule gives",
 )
 
 
@@ -80,8 +81,16 @@ class Comparison(NamedTuple):
         return Comparison(*(array[index] for array in self))
 
 
+class Part(NamedTuple):
+    """One of a row's named values: where its entries stand among the row's, and what each is called."""
+
+    name: str
+    entries: slice
+    labels: list[str]
+
+
 class Mismatch(NamedTuple):
-    """A step or round, counted from 1, with its worst coordinate."""
+    """A step, round or row, counted from 1, with its worst coordinate. Of a row it holds the first wrong `part`."""
 
     position: int
     cause: str
@@ -89,6 +98,11 @@ class Mismatch(NamedTuple):
     id: Any = None
     first_arm: int = 0  # how the user numbers the arms
     remarks: tuple[str, ...] = ()
+    part: Part | None = None
+
+    @property
+    def name(self) -> str:
+        return "arm" if self.cause == sampling.CAUSE else "p" if self.part is None else self.part.name
 
     @property
     def coordinate(self) -> int:
@@ -100,6 +114,7 @@ class Mismatch(NamedTuple):
             "position": self.position,
             "id": self.id,
             "cause": self.cause,
+            **({"name": self.name, "labels": self.part.labels} if self.part else {}),
             "coordinate": self.coordinate,
             "relative_error": finite_or_none(self.comparison.errors[self.coordinate]),
             "tolerance": finite_or_none(relative(tolerance, truth)[self.coordinate]),
@@ -116,8 +131,9 @@ class Mismatch(NamedTuple):
             alike.setdefault(f"{given[arm]} {truth[arm]}", []).append(arm)
         groups = sorted(list(alike.values())[:ROWS_SHOWN])
         arms = [group[0] for group in groups]
+        labels = self.part.labels if self.part else range(self.first_arm, self.first_arm + len(given))
         columns = {
-            "arm": [_listed([arm + self.first_arm for arm in group]) for group in groups],
+            "arm" if self.name == "p" else "entry": [_listed([labels[arm] for arm in group]) for group in groups],
             "given": given[arms].tolist(),
             "truth": truth[arms].tolist(),
             "relative error": [f"{error:.1e}" for error in self.comparison.errors[arms]],
@@ -126,11 +142,12 @@ class Mismatch(NamedTuple):
         }
         left = np.count_nonzero(excess > 1) - sum(map(len, groups))
         more = f"\n  and {left:,} more above the tolerance" if left > 0 else ""
-        shown = [table(columns) + more] if (excess > 1).any() else []
-        return "\n".join([f"{label(unit, self.position, self.id)}: {self.cause}", *shown, *self.remarks])
+        shown = [table(columns) + more] if (excess > 1).any() and self.cause != CAUSES[-1] else []
+        cause = f"`{self.name}` is the first value that differs: {self.cause}" if self.part else self.cause
+        return "\n".join([f"{label(unit, self.position, self.id)}: {cause}", *shown, *self.remarks])
 
 
-def _listed(arms: list[int]) -> str:
+def _listed(arms: list[Any]) -> str:
     return ", ".join(map(str, arms[:3])) + (", …" if len(arms) > 3 else "")
 
 

@@ -31,14 +31,14 @@ class History:
         higher = rows[:, 3] >= self._rows[stretches, 3]
         self._rows[stretches[higher]] = rows[higher]
 
-    def draw(self, ax: Axes, first_mismatch: int | None) -> None:
+    def draw(self, ax: Axes, first_mismatch: int | None, unit: str) -> None:
         rounds, errors, tolerances, _ = self._rows[self._rows[:, 0] > 0].T
         ax.semilogy(rounds, np.clip(errors, 1e-17, 1e6), ".", markersize=3, label="error")
         ax.semilogy(rounds, np.clip(tolerances, 1e-17, 1e6), color="0.4", linewidth=1, label="tolerance")
         if (broken := ~np.isfinite(errors)).any():
             ax.plot(rounds[broken], np.ones(broken.sum()), "x", markersize=3, label="not a number")
         if first_mismatch is not None:
-            first = f"first mismatch, round {first_mismatch:,}"
+            first = f"first mismatch, {unit} {first_mismatch:,}"
             ax.axvline(first_mismatch, color="C3", linewidth=1, linestyle="--", label=first)
-        ax.set(xlabel="round", ylabel="relative error")
+        ax.set(xlabel=unit, ylabel="relative error")
         ax.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=4, columnspacing=1)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.comparison import Comparison, Mismatch, finite_or_none
+from cvxbandits.check.comparison import Comparison, Mismatch, Part, finite_or_none
 from cvxbandits.check.history import History
 from cvxbandits.errors import InputError
 from cvxbandits.formats.files import PathLike, replacing
@@ -85,6 +85,7 @@ class Explanation(NamedTuple):
     implied: Sequence[str] = ()
     readings: Readings | None = None
     notes: Sequence[str] = ()
+    fitted: dict[str, float] | None = None
 
     def lines(self) -> Iterator[str]:
         """Each thing is said once: a name stands for the sentences that bear it out."""
@@ -108,6 +109,7 @@ class Worst(NamedTuple):
     position: int
     arm: int
     truth_error: float = 0.0  # what the truth may be off by, since a replay keeps the learner's state in doubles
+    place: str | None = None  # the value and its entry, if a row has several values
 
     @property
     def digits(self) -> int:
@@ -119,16 +121,17 @@ class Report:
     """The outcome of a check. It prints as a report for people, and is true only for a match.
 
     verdict             "match", "mismatch" or "inconclusive"
-    count, unit         how many were checked, and whether each is a "step" or a "round"
+    count, unit         how many were checked, and whether each is a "step", a "round" or a "row" of a rule's log
     failures            how many of them failed
     first_mismatch      the first that failed, counted from 1, or None
+    first_wrong         the name of the first value that differs there: "p", "arm" for a biased draw, or one of a rule's
     mismatches          the details of that round, or of the first few steps
     precision           the precision at which the numbers were judged
     max_relative_error  the largest over all entries; `max_absolute_error` is the same in absolute terms
     notes               sentences on anything else, such as keys that were ignored
 
-    The verdict does not wait for `applied`, `diagnoses`, `account` and `implied`. They are worked out when one of them
-    is first read, or the report is printed.
+    The verdict does not wait for `applied`, `diagnoses`, `account`, `implied` and `fitted`. They are worked out when
+    one of them is first read, or the report is printed.
     """
 
     verdict: str
@@ -152,6 +155,10 @@ class Report:
     @property
     def first_mismatch(self) -> int | None:
         return self.mismatches[0].position if self.mismatches else None
+
+    @property
+    def first_wrong(self) -> str | None:
+        return self.mismatches[0].name if self.mismatches else None
 
     @cached_property
     def explanation(self) -> Explanation:
@@ -184,6 +191,11 @@ class Report:
         """What the answers imply about the update, the rate or the exploration, in words."""
         return list(self.explanation.implied)
 
+    @property
+    def fitted(self) -> dict[str, float] | None:
+        """The fewest numeric defaults of a rule, one or two, with new values under which the log matches; or None."""
+        return self.explanation.fitted
+
     def __bool__(self) -> bool:
         return self.verdict == "match"
 
@@ -196,12 +208,23 @@ class Report:
                 state["reproduce"] = partial(_write, path.read_bytes())
         return state
 
-    def measure(self, comparison: Comparison, first: int, first_arm: int, truth_error: float) -> None:
+    def measure(
+        self,
+        comparison: Comparison,
+        first: int,
+        first_arm: int,
+        truth_error: float,
+        parts: Callable[[int], list[Part]] | None = None,
+    ) -> None:
         """Take the errors and tolerances of more answers, from position `first` on, into the largest."""
         errors = comparison.visible_errors
         row, arm = map(int, np.unravel_index(errors.argmax(), errors.shape))
         if self.worst is None or errors[row, arm] > self.worst.error:
             self.worst = Worst(float(errors[row, arm]), first + row, arm + first_arm)
+            for name, entries, labels in [] if parts is None else parts(row):
+                if 0 <= (k := arm - entries.start) < len(labels):
+                    place = f"`{name}`" + f", entry {labels[k]}" * bool(labels[k])
+                    self.worst = self.worst._replace(arm=k + first_arm, place=place)
         self.worst = self.worst._replace(truth_error=truth_error)
         with np.errstate(over="ignore", invalid="ignore"):
             absolute = np.abs(comparison.given - comparison.truth).max()
@@ -228,6 +251,8 @@ class Report:
         return {
             "verdict": self.verdict,
             "first_mismatch": self.first_mismatch,
+            "first_wrong": self.first_wrong,
+            "fitted": self.fitted,
             "max_relative_error": finite_or_none(self.max_relative_error),
             "max_absolute_error": finite_or_none(self.max_absolute_error),
             "widest_tolerance": finite_or_none(self.widest_tolerance),
@@ -262,7 +287,8 @@ class Report:
             if worst.error < worst.truth_error:
                 yield f"It is right to at least {digits}, which is as far as the replay can tell."
             else:
-                yield f"It is right to {digits}, and worst in {self.unit} {worst.position:,} at arm {worst.arm}."
+                place = worst.place or f"arm {worst.arm}"
+                yield f"It is right to {digits}, and worst in {self.unit} {worst.position:,} at {place}."
         yield from self.explanation.lines()
         if others := [label(self.unit, each.position, each.id) for each in self.mismatches[1:4]]:
             yield f"The next to fail: {', '.join(others)}."
@@ -289,7 +315,7 @@ class Report:
         axes = [ax] if ax else stacked_axes(len(names) + (self.history is not None))
         axes[0].set_title(f"{self.verdict} at {self.precision}", loc="center" if self.history else "left")
         if self.history is not None:
-            self.history.draw(axes[0], self.first_mismatch)
+            self.history.draw(axes[0], self.first_mismatch, self.unit)
         for name, below in zip(names, axes[self.history is not None :], strict=False):
             readings.draw(below, name, self.unit)  # type: ignore[union-attr]
         return axes[0].figure  # type: ignore[return-value]

@@ -6,6 +6,8 @@ inequality it ever reaches 1/FALSE_ALARM with probability at most FALSE_ALARM.
 """
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -63,12 +65,12 @@ class SamplingTest:
         others = self.others + np.log(np.stack([rival[drawn] for rival in rivals], axis=1) / chance).cumsum(axis=0)
         return powered, others
 
-    def counts(self, first_arm: int) -> str:
+    def counts(self, names: Sequence[Any]) -> str:
         """The draws so far beside their expected numbers, for the arms that are furthest off."""
         arms = np.sort(np.argsort(-abs(self.drawn - self.expected) / np.sqrt(self.expected + 1))[:ARMS_SHOWN])
         expected = [f"{count:.1f}" for count in self.expected[arms]]
         return table(
-            {"arm": (arms + first_arm).tolist(), "drawn": self.drawn[arms].astype(int).tolist(), "expected": expected}
+            {"arm": [names[arm] for arm in arms], "drawn": self.drawn[arms].astype(int).tolist(), "expected": expected}
         )
 
     def sensitivity(self) -> str | None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from cvxbandits.check import sampling
-from cvxbandits.check.comparison import CAUSES, MOST_ERROR, Comparison, Mismatch
+from cvxbandits.check.comparison import CAUSES, MOST_ERROR, Comparison, Mismatch, Part
 from cvxbandits.check.history import History
 from cvxbandits.check.report import Report
 from cvxbandits.check.tolerance import ENOUGH_DIGITS, VARIED, Options, Rounding, Shown
@@ -34,6 +34,9 @@ class Block(NamedTuple):
     drawn        true at the arms that were drawn, if any were
     truth_error  the relative error of the truth so far
     tie          the position from which rounding may have broken a tie
+    chances      what the arms were drawn from, if that is not the answer itself, and the `names` of those arms
+    parts        the named values of a row, if it holds several
+    doubt        why some of these rows, though not wrong, cannot be called right
     """
 
     first: int
@@ -44,6 +47,10 @@ class Block(NamedTuple):
     drawn: Array | None = None
     truth_error: float = 0.0
     tie: int | None = None
+    chances: Array | None = None
+    names: Sequence[str] = ()
+    parts: Callable[[int], list[Part]] | None = None
+    doubt: str | None = None
 
 
 class Subject(Protocol):
@@ -117,6 +124,7 @@ class Judgement:
         self._far: int | None = None  # the first position with an error too large for a match
         self._wide: int | None = None  # the first whose tolerance is `WIDE`
         self._tie: int | None = None
+        self._doubt: str | None = None
 
     def run(self, to_the_end: bool = True) -> Judgement:
         report, wanted = self.report, None if self.options.progress else False
@@ -138,7 +146,7 @@ class Judgement:
 
     def _add(self, block: Block) -> None:
         report, comparison = self.report, block.comparison
-        report.measure(comparison, block.first, self.subject.first_arm, block.truth_error)
+        report.measure(comparison, block.first, self.subject.first_arm, block.truth_error, block.parts)
         self.excess = max(self.excess, float(comparison.excess.max()))
         report.failures += int(np.count_nonzero(block.faults))
         if report.history is not None:
@@ -151,7 +159,7 @@ class Judgement:
 
     def _weigh(self, block: Block) -> None:
         """Take in how much these rows could have shown."""
-        comparison, self._tie = block.comparison, block.tie
+        comparison, self._tie, self._doubt = block.comparison, block.tie, self._doubt or block.doubt
         limit = comparison.match_limit(self.rounding.widening)
         if self._far is None and (far := (abs(comparison.given - comparison.truth) > limit).any(axis=1)).any():
             self._far = block.first + int(far.argmax())
@@ -171,24 +179,32 @@ class Judgement:
         index = int(bad[0]) if bad.size else len(given)
         cause = CAUSES[block.faults[index]] if bad.size else None
         if block.drawn is not None and self.options.sampled:
-            self._draws = self._draws or sampling.SamplingTest(given.shape[1], self.subject.of_sets)
-            chances = np.where(given > 0, given, truth)  # a probability printed as 0 is taken to be the true one
+            self._draws = self._draws or sampling.SamplingTest(block.drawn.shape[1], self.subject.of_sets)
+            # A probability printed as 0 is taken to be the true one.
+            chances = np.where(given > 0, given, truth) if block.chances is None else block.chances
             if (rejected := self._draws.first_rejection(chances[:index], block.drawn[:index])) is not None:
                 index, cause = rejected, sampling.CAUSE
                 self.report.failures += 1
         if cause is None:
             return
-        first_arm = self.subject.first_arm
-        remarks = (self._draws.counts(first_arm),) if self._draws and cause == sampling.CAUSE else block.confirm(index)
+        first_arm, row, part = self.subject.first_arm, block.comparison.row(index), None
+        if self._draws and cause == sampling.CAUSE:
+            remarks: tuple[str, ...] = (self._draws.counts(block.names or first_arm + np.arange(given.shape[1])),)
+        else:
+            remarks = block.confirm(index)
+            if block.parts is not None:
+                part = next(part for part in block.parts(index) if (row.excess[part.entries] > 1).any())
+                row = row.row(part.entries)
         self.certain = block.first + index
-        self.report.mismatches.append(
-            Mismatch(self.certain, cause, block.comparison.row(index), None, first_arm, remarks)
-        )
+        self.report.mismatches.append(Mismatch(self.certain, cause, row, None, first_arm, remarks, part))
 
     def _qualify_match(self) -> None:
         """No row failed. Say why that shows nothing, or else how much it shows."""
         report, unit = self.report, self.subject.unit
-        if self._far and not (self.options.stated and self._error <= ERROR_PER_MOVE * self._move):
+        if self._doubt:
+            report.verdict = "inconclusive"
+            report.notes.append(self._doubt)
+        elif self._far and not (self.options.stated and self._error <= ERROR_PER_MOVE * self._move):
             report.verdict = "inconclusive"
             report.notes.append(self._why_far(self._far))
         elif not self._moved:

@@ -1,8 +1,9 @@
-"""Hold step records that carry an answer p, or a trace in JSON Lines or CSV, against the oracle."""
+"""Hold step records that carry an answer p, or a trace, against the oracle; or any log against a rule."""
 
 import argparse
 from pathlib import Path
 
+from cvxbandits.cli.rule_options import add_rule_options, check_by_rule, pointing_to_rules
 from cvxbandits.cli.trace_options import add_trace_options, declared
 from cvxbandits.errors import InputError
 
@@ -13,13 +14,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--precision", help="double, single, float16, bfloat16 or digits (default: as they show)")
     parser.add_argument("--tolerance", type=float, help="a relative error to accept, beyond rounding")
     parser.add_argument("--forced-arms", action="store_true", help="the arms were chosen, and not drawn from p")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw a trace's error by round")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the error by round or row")
     parser.add_argument(
         "--reproduction",
         type=Path,
         metavar="FILE",
         help="where to save a mismatch (default for traces: a temporary file)",
     )
+    add_rule_options(parser)
     add_trace_options(parser)
 
 
@@ -32,14 +34,14 @@ def run(options: argparse.Namespace) -> int:
     for target in (options.plot, options.reproduction):
         if target is not None and target.exists():
             raise InputError(f"{target}: it exists already, and is not overwritten")
-    report = check_file(
-        options.file,
-        declared(options),
-        precision=options.precision,
-        tolerance=options.tolerance,
-        sampled=not options.forced_arms,
-        progress=True,
-    )
+    how = {"precision": options.precision, "tolerance": options.tolerance, "sampled": not options.forced_arms}
+    if options.rule is not None:
+        report = check_by_rule(options, **how, progress=True)
+    elif options.start is not None:
+        raise InputError("--start: it gives the first values of a rule, so it needs --rule")
+    else:
+        with pointing_to_rules():
+            report = check_file(options.file, declared(options), **how, progress=True)
     saved = None
     if report.unit == "round" and ":" in (options.learner or ""):  # no file can name the user's class
         report.flags += ["--learner", options.learner]

@@ -26,12 +26,8 @@ def add_trace_options(parser: argparse.ArgumentParser) -> None:
 
 def declared(options: argparse.Namespace) -> dict[str, Any]:
     given = {name: getattr(options, name) for name in ("learner", *COMMON) if getattr(options, name) is not None}
-    for setting in options.set:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise InputError(f"--set: expected KEY=VALUE, got {setting!r}")
-        given[key.strip().lower()] = value
     header = {key: _value(text) for key, text in given.items()}
+    header |= {key.lower(): value for key, value in settings(options).items()}
     if ":" in (options.learner or ""):
         header["learner"] = _imported(options.learner)
     if options.rewards:
@@ -39,6 +35,16 @@ def declared(options: argparse.Namespace) -> dict[str, Any]:
     if options.first_arm is not None:
         header["first_arm"] = options.first_arm
     return header
+
+
+def settings(options: argparse.Namespace) -> dict[str, Any]:
+    given = {}
+    for setting in options.set:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f"--set: expected KEY=VALUE, got {setting!r}")
+        given[key.strip()] = _value(value)
+    return given
 
 
 def _imported(name: str) -> type:

@@ -13,17 +13,21 @@ import numpy as np
 
 from cvxbandits.check.comparison import MOST_ERROR
 from cvxbandits.check.report import Explanation, Readings
+from cvxbandits.check.rules import RefutedRule
 from cvxbandits.check.steps import Answer
 from cvxbandits.check.traces import Refuted
 from cvxbandits.explain.causes import mixtures, read_off
+from cvxbandits.explain.defaults import changed_defaults
 from cvxbandits.explain.naming import named
 from cvxbandits.explain.updates import applied_in, shown, wrong_rows
 from cvxbandits.explain.window import Window, of_rounds, of_steps
 
 
-def explain(evidence: Refuted | Sequence[Answer]) -> Explanation:
-    """For the first run of a trace that fails, or for some steps of which one does."""
+def explain(evidence: Refuted | RefutedRule | Sequence[Answer]) -> Explanation:
+    """For the first run of a trace that fails, for a rule, or for some steps of which one fails."""
     with np.errstate(all="ignore"):
+        if isinstance(evidence, RefutedRule):
+            return changed_defaults(evidence)
         if isinstance(evidence, Refuted):
             found, told = _of_update(rounds := of_rounds(evidence), evidence.run.first_arm)
             return named(evidence, rounds, found, told)

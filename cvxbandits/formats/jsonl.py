@@ -25,14 +25,23 @@ def _object(pairs: list[tuple[str, Any]]) -> Record:
     return record
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+def _object_as_it_is(pairs: list[tuple[str, Any]]) -> Record:
+    if len(record := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {shown(max(record, key=[key for key, _ in pairs].count))} stands twice")
+    return record
+
+
+_DECODERS = {
+    False: json.JSONDecoder(object_pairs_hook=_object),
+    True: json.JSONDecoder(object_pairs_hook=_object_as_it_is),
+}
 _NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|([+-]?\b(?:nan|inf|infinity)\b)', re.IGNORECASE)
 _OPENING = re.compile(r"\s*(\{(?![-.\d])|\[\s*(\{|\]?\s*$))")  # and not a list of numbers in a table's first column
 _BETWEEN = re.compile(r"[\s,]*")
 
 
-def json_records(lines: Iterable[str]) -> Iterator[tuple[int, Record]]:
-    """Each object, with its keys in lower case, and the line on which it starts.
+def json_records(lines: Iterable[str], keep_case: bool = False) -> Iterator[tuple[int, Record]]:
+    """Each object, with its keys in lower case unless they `keep_case`, and the line on which it starts.
 
     Objects stand one a line. A file that instead holds a JSON list of them, or spreads them over
     several lines, is read whole.
@@ -42,15 +51,15 @@ def json_records(lines: Iterable[str]) -> Iterator[tuple[int, Record]]:
     if first is None:
         return
     if first[1].lstrip().startswith("[") or first[1].rstrip().endswith(("{", "[", ",")):
-        yield from _spread_records(chain([first], numbered))
+        yield from _spread_records(chain([first], numbered), keep_case)
         return
     for number, line in chain([first], numbered):
         text = line.strip()
         try:
-            record, end = _decode(text, 0, number)
+            record, end = _decode(text, 0, number, keep_case)
         except InputError:
             text = _respelled(text)
-            record, end = _decode(text, 0, number)
+            record, end = _decode(text, 0, number, keep_case)
         if end < len(text):
             raise InputError(f"line {number}: broken JSON: more follows the object, {shown(text[end:])}")
         yield number, record
@@ -61,7 +70,7 @@ def _respelled(text: str) -> str:
     return _NOT_FINITE.sub(lambda match: json.dumps(float(match[1])) if match[1] else match[0], text)
 
 
-def _spread_records(numbered: Iterable[tuple[int, str]]) -> Iterator[tuple[int, Record]]:
+def _spread_records(numbered: Iterable[tuple[int, str]], keep_case: bool) -> Iterator[tuple[int, Record]]:
     parts, size, last = [], 0, 1
     for number, line in numbered:
         parts.append("\n" * (number - last) + line.rstrip("\r\n"))
@@ -76,13 +85,13 @@ def _spread_records(numbered: Iterable[tuple[int, str]]) -> Iterator[tuple[int, 
     position, counted, number = 0, 0, 1
     while (position := _BETWEEN.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         number, counted = number + text.count("\n", counted, position), position
-        record, position = _decode(text, position, number)
+        record, position = _decode(text, position, number, keep_case)
         yield number, record
 
 
-def _decode(text: str, position: int, line: int) -> tuple[Record, int]:
+def _decode(text: str, position: int, line: int, keep_case: bool) -> tuple[Record, int]:
     try:
-        record, end = _DECODER.raw_decode(text, position)
+        record, end = _DECODERS[keep_case].raw_decode(text, position)
     except json.JSONDecodeError as error:
         line += text.count("\n", position, error.pos)
         cause = f"{error.msg.lower()}, got {shown(text[error.pos : error.pos + 20])}"

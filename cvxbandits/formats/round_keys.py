@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.formats.jsonl import Record
+from cvxbandits.text import some_names
 from cvxbandits.validation import integer, shown
 
 LISTS = {
@@ -81,11 +81,7 @@ def record_layout(record: Record) -> dict[str, Any]:
 
 def missing_p(names: Collection[Any]) -> str:
     needed = "`p` as a list or as p0, p1, …, or the drawn arm's `propensity`"
-    return f"p: missing; it needs {needed}, and found {_listed(names)}"
-
-
-def _listed(names: Collection[Any]) -> str:
-    return ", ".join(map(shown, islice(names, 20))) + ", …" * (len(names) > 20) or "nothing"
+    return f"p: missing; it needs {needed}, and found {some_names(names)}"
 
 
 class RoundKeys:
@@ -138,7 +134,7 @@ class RoundKeys:
             raise InputError(missing_p(given))
         groups, wanted = FEEDBACK.get(self.feedback, FEEDBACK["graph"])
         if not self._rounds and not all(found.keys() & group for group in groups):
-            raise InputError(f"the feedback is missing: it needs {wanted}, and found {_listed(given)}")
+            raise InputError(f"the feedback is missing: it needs {wanted}, and found {some_names(given)}")
         single, every = {"loss", "reward"}, {"losses", "rewards"}
         taken, other = (single, every) if self.feedback == "bandit" else (every, single)
         unused = {
@@ -196,7 +192,7 @@ class RoundKeys:
             self.counted = {offset: (counter.name, number) for offset, number in counter.starts.items()}
         understood = [each.name for each in counters if each.gap is None or each.name in _ROW_NUMBERS]
         ignored = [name for name in self._ignored if name not in understood]
-        return [f"These keys or columns were ignored: {_listed(ignored)}."] if ignored else []
+        return [f"These keys or columns were ignored: {some_names(ignored)}."] if ignored else []
 
 
 def _is_whole(value: Any) -> bool:

@@ -22,7 +22,7 @@ def table_records(table: Table) -> tuple[int | None, Iterator[tuple[int, Record]
     """The number of arms if the header shows it, and each row as a round. Other columns come along as they stand."""
     first = next(table.frames, None)
     cells = [None] * len(table.names) if first is None else first.iloc[0].tolist()
-    holds_list = [_is_list(cell) for cell in cells]
+    holds_list = [is_list(cell) for cell in cells]
     found = layout(table.names, holds_list)
     if "p" not in found and "propensity" not in found:
         if any(table.names):
@@ -31,7 +31,7 @@ def table_records(table: Table) -> tuple[int | None, Iterator[tuple[int, Record]
     frames = [] if first is None else chain([first], table.frames)
     records = chain.from_iterable(_records(table, frame, found, holds_list) for frame in frames)
     arms = len(found["p"]) if isinstance(found.get("p"), list) else None
-    return arms, _unless_cut_off(table, records, found) if isinstance(table, TextTable) else records
+    return arms, unless_cut_off(table, records, found) if isinstance(table, TextTable) else records
 
 
 def _positions(found: dict[str, Any], keys: Iterable[str]) -> list[int]:
@@ -59,7 +59,7 @@ def _records(table: Table, frame: Any, found: dict[str, Any], holds_list: list[b
         elif key == "run":
             columns[key] = list(map(_label, texts(frame.iloc[:, at])))
         elif holds_list[at] and key in LISTS:
-            columns[key] = [_list(table, cell, row, at) for row, cell in frame.iloc[:, at].items()]
+            columns[key] = [list_in(table, cell, row, at) for row, cell in frame.iloc[:, at].items()]
         else:
             columns[key] = table.numbers(frame, [at])[:, 0].tolist()
     for row, *values in zip(frame.index, *columns.values(), strict=True):
@@ -70,7 +70,7 @@ def _label(text: str) -> Any:
     return int(whole[1]) if (whole := re.fullmatch(r"(-?\d{1,30})(\.0)?", text)) else text or None
 
 
-def _is_list(cell: Any) -> bool:
+def is_list(cell: Any) -> bool:
     if not isinstance(cell, str):
         return isinstance(cell, list | np.ndarray)
     entries = [] if NUMBER.fullmatch(cell.strip()) else _entries(cell)
@@ -85,7 +85,7 @@ def _entries(cell: str) -> list[str]:
     return re.findall(r"[^\s;|]+" if re.search(r"\d[\s;|]+\d", text) else r"[^\s;|,]+", text)
 
 
-def _list(table: Table, cell: Any, row: int, column: int) -> Any:
+def list_in(table: Table, cell: Any, row: int, column: int) -> Any:
     if isinstance(cell, str):
         return [table.number(entry, row, column, in_list=True) for entry in _entries(cell)]
     if isinstance(cell, np.ndarray):  # Parquet gives a list of lists as an array of arrays
@@ -93,7 +93,7 @@ def _list(table: Table, cell: Any, row: int, column: int) -> Any:
     return cell
 
 
-def _unless_cut_off(
+def unless_cut_off(
     table: TextTable, records: Iterator[tuple[int, Record]], found: dict[str, Any]
 ) -> Iterator[tuple[int, Record]]:
     """Refuse a last line with no line break if its last number is plainly shorter than others, or spoils Σ p."""

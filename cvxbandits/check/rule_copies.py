@@ -1,0 +1,128 @@
+"""How sensitive a rule is to rounding: copies of it, whose inputs and carried values are perturbed."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cvxbandits.check.rule import Call, Values
+from cvxbandits.check.rule_truth import Truths
+from cvxbandits.check.tolerance import COPIES, SAFETY, Perturbations, Rounding
+from cvxbandits.errors import InputError, ProofError
+from cvxbandits.formats.jsonl import Record
+from cvxbandits.formats.logs import Row
+from cvxbandits.formats.values import numbers_in, with_arrays, with_entries
+from cvxbandits.precision import USUAL_DIGITS, Arithmetic
+from cvxbandits.validation import Array
+
+ORDER = range(COPIES - 1, -1, -1)  # the last copies move furthest, and one of them is often enough
+ROUNDINGS = 2  # of a number in each row, as for the state of a learner
+LOST = 16  # roundings of a large whole number that its first product or sum may lose
+
+
+def arithmetic_of(name: str, rounding: Rounding, truths: Truths) -> Arithmetic:
+    """The program's arithmetic, or the column's own if that is coarser. A short input shows none."""
+    column, kinds = truths.precision[name], [rounding.arithmetic]
+    if column.decimals > 0 and (column.widened or column.digits > USUAL_DIGITS):
+        kinds.append(column.arithmetic)
+    return min(kinds, key=lambda kind: kind.bits)
+
+
+class RuleCopies:
+    """They run only for the rows that ask. If the rule carries values, they first catch up from where they stopped."""
+
+    def __init__(self, truths: Truths, rounding: Rounding) -> None:
+        self.truths, self.rule, self.log, self.rounding = truths, truths.rule, truths.log, rounding
+        self.noise = Perturbations(exact=0)
+        kinds = [rounding.arithmetic, *(arithmetic_of(name, rounding, truths) for name in truths.precision)]
+        self.kind = min(kinds, key=lambda kind: kind.bits)  # of what the log does not show
+        rounded = {name: float(self.kind.rounded(x)) for name, x in self.rule.defaults.items() if isinstance(x, float)}
+        self._rules = self.rule, self.rule.having(rounded)  # the program's parameters may be of its own type
+        self._rows = iter(self.log)
+        self._carried: dict[Any, list[Record | None]] = {}
+
+    def at(self, row: Row) -> Iterator[Record]:
+        """The values of each copy that can play this row. Ask for rows in their order."""
+        if self.truths.carries:
+            while (earlier := next(self._rows)).position < row.position:
+                self._advance(earlier)
+        calls = self._advance(row) if self.truths.carries else self._calls(row, [None] * COPIES)
+        return (self.truths.values_of(call, row) for call in calls if call is not None)
+
+    def _advance(self, row: Row) -> list[Call | None]:
+        """A copy that fails goes on from the state of another."""
+        if not self.rule.judges(row):
+            return []
+        calls = list(self._calls(row, self._carried.pop(row.run, [None] * COPIES)))
+        if not row.ends_run and (spare := next(filter(None, calls), None)):
+            self._carried[row.run] = [(call or spare).last.ready | (call or spare).values for call in calls[::-1]]
+        return calls
+
+    def _calls(self, row: Row, carried: list[Record | None]) -> Iterator[Call | None]:
+        now, before = (
+            self._inputs(*pair) for pair in zip((row.values, row.before or {}), self.truths.read, strict=True)
+        )
+        errors: dict[tuple[Any, ...], Array] = {}
+        for k in ORDER:
+            this, last = self.rule.arguments(self.log, row, carried[k])
+            names = last.ready.keys() & self.truths.read[1]
+            state = last.ready | {name: self._rounded(last.ready[name], k, errors, (name,)) for name in sorted(names)}
+            try:
+                call = self._rules[k % 2].call(
+                    row.position, _with(this, {}, now, k), _with(last, state, before, k), True
+                )
+            except (InputError, ProofError):
+                yield None
+            else:
+                yield call._replace(last=last._replace(ready=state))
+
+    def _inputs(self, values: Record, names: set[str]) -> dict[str, list[Any]]:
+        """For each of these columns that rounding may have moved, its value in every copy."""
+        versions = {}
+        for name in sorted(names & values.keys()):
+            numbers, value = numbers_in(values[name]), values[name]
+            whole = self._is_whole(name)
+            if not (size := self._size(name, numbers, whole)).any():
+                continue
+            moved = self.noise.applied(numbers[None], size[None])[0]
+            if numbers.size > 1 and numbers.min() >= 0:  # such as a probability that was printed as 0
+                moved = abs(moved)
+            versions[name] = [with_arrays(with_entries(value, each), False) for each in moved]
+            if whole:  # they may be indices
+                versions[name][::2] = [self.log.for_rule(name, value)] * len(moved[::2])
+        return versions
+
+    def _is_whole(self, name: str) -> bool:
+        """Numbers such as 1.25e7 are whole only because they are large."""
+        column = self.truths.precision[name]
+        return column.deepest <= 0 and max(column.sample, default=0) < 10 ** max(column.digits, USUAL_DIGITS)
+
+    def _size(self, name: str, numbers: Array, whole: bool) -> Array:
+        """Whole numbers count, label or flag something. Only large ones in a list lose anything as they are used."""
+        kind, sizes = arithmetic_of(name, self.rounding, self.truths), np.nan_to_num(abs(numbers), posinf=0.0)
+        if whole:
+            large = LOST * kind.roundoff * sizes > kind.relative
+            return ROUNDINGS * kind.roundoff * sizes * (large & (numbers.size > 1))
+        return self.rounding.error(name, numbers) + ROUNDINGS * kind.roundoff * sizes * (sizes != 1)
+
+    def _rounded(self, value: Any, copy: int, errors: dict[tuple[Any, ...], Array], place: tuple[Any, ...]) -> Any:
+        """A carried value as one more row of the program's arithmetic may leave it. A counter stays as it is."""
+        if type(value) is dict:
+            return {key: self._rounded(part, copy, errors, (*place, key)) for key, part in value.items()}
+        if type(value) in (list, tuple, deque):
+            parts = [self._rounded(part, copy, errors, (*place, k)) for k, part in enumerate(value)]
+            return deque(parts, value.maxlen) if type(value) is deque else type(value)(parts)
+        is_array = type(value) is np.ndarray and value.dtype.kind == "f"
+        if not (is_array or (isinstance(value, float) and (len(place) > 1 or value % 1))):
+            return value
+        shape = (COPIES, *np.shape(value))
+        if (key := (*place, shape)) not in errors:  # adding the same number again and again rounds the same way
+            errors[key] = self.noise.normal(ROUNDINGS, shape) + self.noise.leaning((*shape, 1))[..., 0] / SAFETY
+        return value * (1 + self.kind.roundoff * errors[key][copy] * (abs(value) != 1))
+
+
+def _with(values: Values, ready: Record, versions: dict[str, list[Any]], copy: int) -> Values:
+    return values._replace(ready=ready | {name: each[copy] for name, each in versions.items()})
