@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import inspect
+import math
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
@@ -117,10 +118,10 @@ class Rule:
             raise InputError("start: the rule has no argument `last`, so it has nothing to start from")
         self.function, self.start = function, dict(start or {})
         self.parameters = {name: each.default for name, each in parameters.items() if name not in arguments}
-        self.defaults = {
+        self.defaults: dict[str, Any] = {
             name: value
             for name, value in self.parameters.items()
-            if isinstance(value, Real) and not isinstance(value, bool) and abs(value) < np.inf
+            if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
         }
         self._first = {name: _as_start(value) for name, value in self.start.items()}
 
@@ -150,9 +151,10 @@ class Rule:
 
     def call(self, position: int, row: Values, last: Values, quick: bool = False) -> Call:
         """With `quick`, steps are solved without a proof."""
+        read: Record = {}
         try:
             try:
-                return self._call(row._replace(read={}), last._replace(read=(read := {})), quick)
+                return self._call(row._replace(read={}), last._replace(read=read), quick)
             except InputError:  # no mirror step starts from a probability that was rounded to 0
                 if not (lifted := _above_zero(read)):
                     raise

@@ -15,11 +15,10 @@ from cvxbandits.errors import InputError, ProofError
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.logs import Row
 from cvxbandits.formats.values import numbers_in, with_arrays, with_entries
-from cvxbandits.precision import USUAL_DIGITS, Arithmetic
+from cvxbandits.precision import DOUBLE, USUAL_DIGITS, Arithmetic
 from cvxbandits.validation import Array
 
 ORDER = range(COPIES - 1, -1, -1)  # the last copies move furthest, and one of them is often enough
-ROUNDINGS = 2  # of a number in each row, as for the state of a learner
 LOST = 16  # roundings of a large whole number that its first product or sum may lose
 
 
@@ -29,6 +28,11 @@ def arithmetic_of(name: str, rounding: Rounding, truths: Truths) -> Arithmetic:
     if column.decimals > 0 and (column.widened or column.digits > USUAL_DIGITS):
         kinds.append(column.arithmetic)
     return min(kinds, key=lambda kind: kind.bits)
+
+
+def _row_error(kind: Arithmetic) -> float:
+    """Two roundings, as for a learner. The copies compute in doubles, where so small a change would itself be lost."""
+    return max(2 * kind.roundoff, 16 * DOUBLE.roundoff)
 
 
 class RuleCopies:
@@ -105,8 +109,8 @@ class RuleCopies:
         kind, sizes = arithmetic_of(name, self.rounding, self.truths), np.nan_to_num(abs(numbers), posinf=0.0)
         if whole:
             large = LOST * kind.roundoff * sizes > kind.relative
-            return ROUNDINGS * kind.roundoff * sizes * (large & (numbers.size > 1))
-        return self.rounding.error(name, numbers) + ROUNDINGS * kind.roundoff * sizes * (sizes != 1)
+            return _row_error(kind) * sizes * (large & (numbers.size > 1))
+        return self.rounding.error(name, numbers) + _row_error(kind) * sizes * (sizes != 1)
 
     def _rounded(self, value: Any, copy: int, errors: dict[tuple[Any, ...], Array], place: tuple[Any, ...]) -> Any:
         """A carried value as one more row of the program's arithmetic may leave it. A counter stays as it is."""
@@ -120,8 +124,10 @@ class RuleCopies:
             return value
         shape = (COPIES, *np.shape(value))
         if (key := (*place, shape)) not in errors:  # adding the same number again and again rounds the same way
-            errors[key] = self.noise.normal(ROUNDINGS, shape) + self.noise.leaning((*shape, 1))[..., 0] / SAFETY
-        return value * (1 + self.kind.roundoff * errors[key][copy] * (abs(value) != 1))
+            drift = self.noise.leaning((*shape, 1))[..., 0] * (self.kind.roundoff / SAFETY)
+            errors[key] = self.noise.normal(_row_error(self.kind), shape) + drift
+            errors[key][1::2] = -errors[key][::2]  # so that one of each two crosses an exact tie
+        return value * (1 + errors[key][copy] * (abs(value) != 1))
 
 
 def _with(values: Values, ready: Record, versions: dict[str, list[Any]], copy: int) -> Values:

@@ -43,7 +43,7 @@ class Draws:
 
     def of(self, row: Record, values: Record) -> Draw | None:
         """The draw is from the log's p if it has one. A probability printed as 0 is taken to be the rule's."""
-        p = values.get("p") if row.get("p") is None else row["p"]
+        p: Any = values.get("p") if row.get("p") is None else row["p"]
         if row.get("arm") is None or type(p) not in (list, dict):
             return None
         if (places := self._places(p, row)) is None:

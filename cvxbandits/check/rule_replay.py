@@ -197,7 +197,7 @@ class _Replay:
             return truth
         if not truths.read[1]:
             is_test = truth.size > 1 and truths.read[0] and draw is None
-            return truth.mean() if is_test else 0.0
+            return np.median(truth) if is_test else 0.0
         if name == "propensity" and "p" in values:
             return 1 / len(entries(values["p"]))
         if (before := (row.before or {}).get(name)) is None:
@@ -288,12 +288,12 @@ class _Replay:
         self.doubt = self.doubt or f"In row {row.position:,} {why}. That row can be called neither right nor wrong."
 
 
-def _passes(comparison: Comparison, rounding: Rounding) -> Array:
+def _passes(comparison: Comparison, rounding: Rounding) -> Any:
     allowed = np.minimum(comparison.tolerance, comparison.match_limit(rounding.widening))
     return (abs(comparison.given - comparison.truth) <= allowed).all(axis=-1)
 
 
-def _moves(comparison: Comparison, still: Array) -> Array:
+def _moves(comparison: Comparison, still: Array) -> Any:
     return (abs(still - comparison.truth) > comparison.tolerance + comparison.resolution).any(axis=-1)
 
 

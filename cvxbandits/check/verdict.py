@@ -189,7 +189,8 @@ class Judgement:
             return
         first_arm, row, part = self.subject.first_arm, block.comparison.row(index), None
         if self._draws and cause == sampling.CAUSE:
-            remarks: tuple[str, ...] = (self._draws.counts(block.names or first_arm + np.arange(given.shape[1])),)
+            names = block.names or range(first_arm, first_arm + given.shape[1])
+            remarks: tuple[str, ...] = (self._draws.counts(names),)
         else:
             remarks = block.confirm(index)
             if block.parts is not None:

@@ -48,6 +48,7 @@ class RowSample(Sample):
                 break
         self.p, truth, tolerance, _ = map(np.concatenate, zip(*kept, strict=True))
         self._held, size = tolerance > np.finfo(float).tiny, np.fmax(abs(self.p), abs(truth))
+        self._numbers = max(int(np.median((size > 0).sum(axis=1))), 1)
         self.noise = max(float(np.nanmedian((tolerance / size)[size > 0])) / MARGIN, DOUBLES)
         self.explained = max(SLACK * self.noise, LOOSEST)
         self.blur = tolerance / (MARGIN * self.noise)
@@ -56,15 +57,15 @@ class RowSample(Sample):
         self._measured = np.arcsinh(self.p / self.blur)
 
     def after_moves(self, moves: int) -> int:
-        """A row of a rule holds several numbers, so half as many will do."""
-        return min(self.through + moves // 2, len(self.p))
+        """Each number of a row counts as a move."""
+        return min(self.through + moves // self._numbers, len(self.p))
 
     def misfit(self, make: Callable[[], Any], last: int, bound: float = np.inf) -> Array:
         points, truths = np.full(self.p[:last].shape, np.nan), self.subject.truths
         with suppress(CvxbanditsError):
             for index, (row, call) in enumerate(make().played(truths.log, self.rows[: len(points)], quick=True)):
                 slow = sum(not isinstance(step, Step) or solution.certified for step, solution in call.solved)
-                self.work.spend(CALL * (1 + len(call.solved)) + points.shape[1] / Work.NUMBERS + Work.ORACLE * slow)
+                self.work.spend(CALL * (1 + len(call.solved)) + self.subject.width / Work.NUMBERS + Work.ORACLE * slow)
                 points[index] = self.subject.beside(row, truths.values_of(call, row))
         self.work.spend(CALL)
         errors = np.where(self._held[:last], np.arcsinh(points / self.blur[:last]) - self._measured[:last], 0.0)
@@ -93,16 +94,17 @@ class _Fitting:
     def looks(self) -> Iterator[Candidate]:
         """From the defaults, at any order of magnitude; from 0, which lets a sign change; and at whole numbers."""
         defaults = [self.rule.defaults[name] for name in self.names]
-        paths, last = [("value", k) for k in range(len(defaults))], self.sample.after_moves(1) + 1
+        paths, last = [("value", k) for k in range(len(defaults))], self.sample.after_moves(MOVES // 4)
         declared = Candidate(self.sample, self.make, self.check, {"value": list(map(float, defaults))}, tuple(paths))  # type: ignore[arg-type]
+        yield self.search.first_look(declared)
         yield self.search.first_look(declared, paths)
         for path, default in zip(paths, defaults, strict=True):
             yield self.search.first_look(declared.having(path, 0.0 if default else 1.0), [] if default else [path])
         for path, default in zip(paths, defaults, strict=True):
             if isinstance(default, int):
                 others = declared._replace(free=tuple(other for other in paths if other != path))
-                trials = [others.having(path, float(whole)) for whole in _near(default)]
-                yield self.search.first_look(min(trials, key=lambda trial: np.square(trial.errors(last)).sum()))
+                trials = [others.having(path, float(whole)).fitted(last) for whole in _near(default)]
+                yield min(trials, key=lambda trial: trial.misfit)
 
     def found(self) -> dict[str, Any] | None:
         for look in self.looks():
