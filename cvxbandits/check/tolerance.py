@@ -94,9 +94,9 @@ class Shown(NamedTuple):
         Short numbers do not suggest half precision, but with only `small_errors` they do not rule it out.
         """
         plain = self.plain(options)
-        for column in self.outputs.values():
-            if small_errors and column.possible and column.digits >= ENOUGH_DIGITS and not options.stated:
-                plain = plain._replace(arithmetic=column.possible[0])
+        main = max(self.outputs.values(), key=lambda column: column.digits)
+        if small_errors and main.possible and main.digits >= ENOUGH_DIGITS and not options.stated:
+            plain = plain._replace(arithmetic=main.possible[0])
         printed = {name: _of_output(column, options, FEWEST_DECIMALS) for name, column in self.outputs.items()}
         for name, column in {} if options.exact_inputs else self.inputs.items():
             varied = len(column.sample) >= VARIED
