@@ -15,11 +15,15 @@ from cvxbandits.errors import InputError, ProofError
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.logs import Row
 from cvxbandits.formats.values import numbers_in, with_arrays, with_entries
-from cvxbandits.precision import DOUBLE, USUAL_DIGITS, Arithmetic
+from cvxbandits.precision import DOUBLE, USUAL_DIGITS, Arithmetic, Precision
 from cvxbandits.validation import Array
 
 ORDER = range(COPIES - 1, -1, -1)  # the last copies move furthest, and one of them is often enough
-LOST = 16  # roundings of a large whole number that its first product or sum may lose
+# The first copies are bold. They move further, to cross any threshold that the program's own rounding may have crossed.
+# Only they move integers, since the others must be able to index with them.
+REACH = np.array([4] * 6 + [1] * (COPIES - 6))
+FURTHEST = 3  # times its printed size, or a third of it, is the most that a number of one digit may be
+LARGE = 32  # a whole number below this loses less in its first product than one step may be off by
 
 
 def arithmetic_of(name: str, rounding: Rounding, truths: Truths) -> Arithmetic:
@@ -28,6 +32,11 @@ def arithmetic_of(name: str, rounding: Rounding, truths: Truths) -> Arithmetic:
     if column.decimals > 0 and (column.widened or column.digits > USUAL_DIGITS):
         kinds.append(column.arithmetic)
     return min(kinds, key=lambda kind: kind.bits)
+
+
+def is_whole(column: Precision) -> bool:
+    """Are its numbers integers, and not just too large for their decimals to be printed, as 1.25e7 is?"""
+    return column.deepest <= 0 and max(column.sample, default=0) < 10 ** max(column.digits, USUAL_DIGITS)
 
 
 def _row_error(kind: Arithmetic) -> float:
@@ -48,13 +57,13 @@ class RuleCopies:
         self._rows = iter(self.log)
         self._carried: dict[Any, list[Record | None]] = {}
 
-    def at(self, row: Row) -> Iterator[Record]:
-        """The values of each copy that can play this row. Ask for rows in their order."""
+    def at(self, row: Row) -> Iterator[tuple[Record, int]]:
+        """The values and the `REACH` of each copy that can play this row. Ask for rows in their order."""
         if self.truths.carries:
             while (earlier := next(self._rows)).position < row.position:
                 self._advance(earlier)
         calls = self._advance(row) if self.truths.carries else self._calls(row, [None] * COPIES)
-        return (self.truths.values_of(call, row) for call in calls if call is not None)
+        return ((self.truths.values_of(call, row), REACH[k]) for k, call in zip(ORDER, calls, strict=True) if call)
 
     def _advance(self, row: Row) -> list[Call | None]:
         """A copy that fails goes on from the state of another."""
@@ -88,28 +97,22 @@ class RuleCopies:
         versions = {}
         for name in sorted(names & values.keys()):
             numbers, value = numbers_in(values[name]), values[name]
-            whole = self._is_whole(name)
+            whole = is_whole(self.truths.precision[name])
             if not (size := self._size(name, numbers, whole)).any():
                 continue
-            moved = self.noise.applied(numbers[None], size[None])[0]
+            moved = _in_pairs(self.noise.applied(numbers[None], size[None])[0], numbers)
             if numbers.size > 1 and numbers.min() >= 0:  # such as a probability that was printed as 0
                 moved = abs(moved)
             versions[name] = [with_arrays(with_entries(value, each), False) for each in moved]
-            if whole:  # they may be indices
-                versions[name][::2] = [self.log.for_rule(name, value)] * len(moved[::2])
+            for k in np.flatnonzero(whole & (REACH == 1)):
+                versions[name][k] = self.log.for_rule(name, value)
         return versions
-
-    def _is_whole(self, name: str) -> bool:
-        """Numbers such as 1.25e7 are whole only because they are large."""
-        column = self.truths.precision[name]
-        return column.deepest <= 0 and max(column.sample, default=0) < 10 ** max(column.digits, USUAL_DIGITS)
 
     def _size(self, name: str, numbers: Array, whole: bool) -> Array:
         """Whole numbers count, label or flag something. Only large ones in a list lose anything as they are used."""
         kind, sizes = arithmetic_of(name, self.rounding, self.truths), np.nan_to_num(abs(numbers), posinf=0.0)
         if whole:
-            large = LOST * kind.roundoff * sizes > kind.relative
-            return _row_error(kind) * sizes * (large & (numbers.size > 1))
+            return _row_error(kind) * sizes * ((sizes > LARGE) & (numbers.size > 1) & (kind is not DOUBLE))
         return self.rounding.error(name, numbers) + _row_error(kind) * sizes * (sizes != 1)
 
     def _rounded(self, value: Any, copy: int, errors: dict[tuple[Any, ...], Array], place: tuple[Any, ...]) -> Any:
@@ -119,7 +122,7 @@ class RuleCopies:
         if type(value) in (list, tuple, deque):
             parts = [self._rounded(part, copy, errors, (*place, k)) for k, part in enumerate(value)]
             return deque(parts, value.maxlen) if type(value) is deque else type(value)(parts)
-        is_array = type(value) is np.ndarray and value.dtype.kind == "f"
+        is_array = type(value) is np.ndarray and value.dtype.kind in ("fi" if REACH[copy] > 1 else "f")
         if not (is_array or (isinstance(value, float) and (len(place) > 1 or value % 1))):
             return value
         shape = (COPIES, *np.shape(value))
@@ -127,7 +130,15 @@ class RuleCopies:
             drift = self.noise.leaning((*shape, 1))[..., 0] * (self.kind.roundoff / SAFETY)
             errors[key] = self.noise.normal(_row_error(self.kind), shape) + drift
             errors[key][1::2] = -errors[key][::2]  # so that one of each two crosses an exact tie
-        return value * (1 + errors[key][copy] * (abs(value) != 1))
+        return value * (1 + REACH[copy] * errors[key][copy] * (abs(value) != 1))
+
+
+def _in_pairs(moved: Array, numbers: Array) -> Array:
+    """Each two copies move opposite ways, so that one of them crosses a tie, and each as far as it is to reach."""
+    times = (REACH * (-1) ** np.arange(COPIES))[:, None]
+    first = np.repeat(moved[::2], 2, axis=0)
+    by_factor = numbers * np.clip((first / numbers) ** times, 1 / FURTHEST, FURTHEST)
+    return np.where(numbers == 0, first * times, np.where(np.isfinite(numbers), by_factor, numbers))
 
 
 def _with(values: Values, ready: Record, versions: dict[str, list[Any]], copy: int) -> Values:

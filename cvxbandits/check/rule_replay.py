@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.check.comparison import CAUSES, MOST_ERROR, Comparison, Part
-from cvxbandits.check.rule_copies import RuleCopies, arithmetic_of
+from cvxbandits.check.rule_copies import RuleCopies, arithmetic_of, is_whole
 from cvxbandits.check.rule_draws import Draw
 from cvxbandits.check.rule_truth import Truths
 from cvxbandits.check.steps import second_opinion
@@ -52,7 +52,7 @@ class Rows:
     def shown(self, rows: int | None = None) -> Shown:
         columns = self.truths.precision if rows is None else self.truths.log.precision(self.truths.precision, rows)
         outputs = {name: columns[name] for name in sorted(self.layout, key="p".__ne__)}
-        inputs = {name: column for name, column in columns.items() if name not in outputs and column.sample}
+        inputs = {name: column for name, column in columns.items() if name not in outputs and not is_whole(column)}
         return Shown(outputs or {"p": Precision()}, inputs)
 
     def replay(self, rounding: Rounding) -> Iterator[Block]:
@@ -245,11 +245,11 @@ class _Replay:
             so_far = largest[self.layout[name].start] if name in self.layout else self._sizes.get(name, 0.0)
             self._sizes[name] = abs(numbers[np.isfinite(numbers)]).max(initial=so_far)
         before, near, jumped = comparison.row(np.arange(len(held))), [comparison.truth], False
-        for copy in self.copies.at(row):
-            if self._jumps(ours, copy, row, values):
+        for copy, reach in self.copies.at(row):
+            if self._jumps(ours, copy, reach, judged):
                 jumped = True
                 continue
-            near.append(self.subject.beside(row, copy))
+            near.append(comparison.truth + (self.subject.beside(row, copy) - comparison.truth) / reach)
             if len(near) - 1 in STAGES and not whole:
                 self._widen(comparison, before, np.array(near), held, largest)
                 if _passes(comparison, self.rounding):
@@ -257,10 +257,11 @@ class _Replay:
         self._widen(comparison, before, np.array(near), held, largest)
         return jumped
 
-    def _jumps(self, ours: dict[str, Array], copy: Record, row: Row, values: Record) -> bool:
+    def _jumps(self, ours: dict[str, Array], copy: Record, reach: int, judged: Judged) -> bool:
+        row, values, _ = judged
         for name, numbers in ours.items():
             theirs = numbers_in(copy.get(name))
-            if theirs.shape != numbers.shape or (abs(theirs - numbers) > JUMP * self._sizes[name]).any():
+            if theirs.shape != numbers.shape or (abs(theirs - numbers) > JUMP * reach * self._sizes[name]).any():
                 return True
             if type(row.values.get(name)) is str and copy.get(name) != values[name]:
                 return True
