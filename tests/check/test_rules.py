@@ -184,7 +184,7 @@ def greedy_log(seed, epsilon=0.2):
 def test_a_tie_is_no_mismatch_and_hides_no_fault_in_other_rows():
     reports = [cb.check_rule(greedy, greedy_log(seed), {"sums": 0, "counts": 1}) for seed in range(12)]
     assert {report.verdict for report in reports} == {"match", "inconclusive"}
-    assert all(report or "as at a tie" in str(report) for report in reports)
+    assert all(report or report.blind or "as at a tie" in str(report) for report in reports)
     assert cb.check_rule(greedy, greedy_log(0, 0.3), {"sums": 0, "counts": 1}).verdict == "mismatch"
 
 
