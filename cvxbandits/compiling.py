@@ -10,6 +10,7 @@ from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 _UNUSABLE = OSError, EOFError, UnpicklingError  # the last two from a file that a power cut left empty or short
 
@@ -18,8 +19,10 @@ class _OptionalCache(FunctionCache):
     """numba's cache, except that a full disk or a damaged file only costs the time to compile."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """Compiled code needs only numba's runtime. numba itself would first load the whole compiler, for 0.4 s."""
+        rtsys.initialize(context)
         with suppress(*_UNUSABLE):
-            if (code := super().load_overload(signature, context)) is not None:
+            if (code := self._load_overload(signature, context)) is not None:
                 return code
         _announce()
         return None

@@ -18,7 +18,6 @@ from cvxbandits.check.tolerance import Options, Rounding, Shown
 from cvxbandits.check.verdict import Block, Judgement, joined, judge
 from cvxbandits.engines import is_problem, solve
 from cvxbandits.errors import InputError, located
-from cvxbandits.export import certificate, has_certificate
 from cvxbandits.formats.files import PathLike, replacing
 from cvxbandits.formats.jsonl import json_line
 from cvxbandits.formats.steps import StepRecord, answer, written
@@ -203,6 +202,8 @@ def _unmoved(step: Step, truth: Array) -> Array | None:
 
 def second_opinion(step: Step, truth: Array) -> None:
     """Before anyone is told that they are wrong, the verifier must accept the truth, if it knows such steps."""
+    from cvxbandits.export import certificate, has_certificate  # loads cvxpy
+
     for row, p in zip(step.rows(), truth.reshape(-1, step.arms), strict=True):
         if has_certificate(row):
             certificate(row, p)

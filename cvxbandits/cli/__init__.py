@@ -5,6 +5,7 @@ Each command is a module with `add_arguments` and `run`. It imports what is slow
 """
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -34,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _as_process() -> int:
+    gc.set_threshold(50_000)  # at the usual 700, collecting during the imports takes a tenth of a short command
     try:
         pin_exit_status(CRASH)
         guard_streams()
@@ -47,6 +49,7 @@ def _as_process() -> int:
         if status == CRASH:
             end_workers()
     pin_exit_status(status)
+    gc.freeze()  # and so does collecting on the way out
     return status
 
 
