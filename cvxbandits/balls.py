@@ -6,6 +6,7 @@ comparison of balls is true only if it holds for all their points.
 
 import math
 import threading
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -14,13 +15,22 @@ from flint import arb, ctx, fmpq
 
 from cvxbandits.validation import Array
 
+
+def _of_any_number(method: Callable[[arb], Any]) -> Callable[[Any], Any]:
+    """python-flint does not check the type in `arb.method(x)`, and would read a fraction's memory as a ball."""
+    return lambda x: method(x if type(x) is arb else arb(x))
+
+
+_lower, _upper, _is_finite = map(_of_any_number, (arb.lower, arb.upper, arb.is_finite))
+
 balls = np.frompyfunc(arb, 1, 1)
-midpoints = np.frompyfunc(arb.mid, 1, 1)
-lower_ends = np.frompyfunc(arb.lower, 1, 1)
-upper_ends = np.frompyfunc(arb.upper, 1, 1)
-least_sizes = np.frompyfunc(arb.abs_lower, 1, 1)
-greatest_sizes = np.frompyfunc(arb.abs_upper, 1, 1)
-unions = np.frompyfunc(arb.union, 2, 1)
+midpoints = np.frompyfunc(_of_any_number(arb.mid), 1, 1)
+radii = np.frompyfunc(_of_any_number(arb.rad), 1, 1)
+lower_ends = np.frompyfunc(_lower, 1, 1)
+upper_ends = np.frompyfunc(_upper, 1, 1)
+least_sizes = np.frompyfunc(_of_any_number(arb.abs_lower), 1, 1)
+greatest_sizes = np.frompyfunc(_of_any_number(arb.abs_upper), 1, 1)
+unions = np.frompyfunc(lambda a, b: arb(a).union(b), 2, 1)
 ZERO = arb(0)
 INFINITY = arb.pos_inf()
 EXACT_BITS = 2200  # enough to add any doubles without rounding
@@ -48,7 +58,7 @@ class precision:
 def rounded_ends(enclosure: Array) -> tuple[Array, Array]:
     """The doubles nearest to both ends of each ball. Where they agree, every point between rounds to them."""
     listed = enclosure.tolist()
-    low, high = (np.fromiter(map(float, map(end, listed)), float, len(listed)) for end in (arb.lower, arb.upper))
+    low, high = (np.fromiter(map(float, map(end, listed)), float, len(listed)) for end in (_lower, _upper))
     return low, high
 
 
@@ -97,7 +107,7 @@ def power(z: Array, exponent: Fraction) -> Array:
 
 
 def is_finite(enclosure: Array) -> Array:
-    return np.fromiter(map(arb.is_finite, enclosure.flat), bool, enclosure.size).reshape(enclosure.shape)
+    return np.fromiter(map(_is_finite, enclosure.flat), bool, enclosure.size).reshape(enclosure.shape)
 
 
 def _least(a: Any, b: Any) -> Any:

@@ -5,15 +5,12 @@ fall along that move wherever in the enclosure the minimiser is, then the variab
 """
 
 import numpy as np
-from flint import arb
 
-from cvxbandits.balls import ZERO, balls, is_finite
+from cvxbandits.balls import ZERO, balls, is_finite, radii
 from cvxbandits.linear.forms import Forms
 from cvxbandits.proof.gap import Witness
 from cvxbandits.proof.program import Program, stationary
 from cvxbandits.validation import Array
-
-_radii = np.frompyfunc(arb.rad, 1, 1)
 
 
 def with_witness(program: Program, witness: Witness, enclosure: Array) -> Array | None:
@@ -48,4 +45,4 @@ def pinned(program: Program, witness: Witness, enclosure: Array) -> tuple[Array,
     on_floor, on_cap = slopes > 0, slopes < 0
     x = np.where(on_floor, program.lower, np.where(on_cap, program.upper, np.where(is_finite(enclosure), x, enclosure)))
     completed = program.completed(x, witness.basis)
-    return on_floor | on_cap, x if completed is None else np.where(_radii(completed) < _radii(x), completed, x)
+    return on_floor | on_cap, x if completed is None else np.where(radii(completed) < radii(x), completed, x)

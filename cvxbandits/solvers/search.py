@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
-from flint import arb, ctx
+from flint import ctx
 
-from cvxbandits.balls import precision
+from cvxbandits.balls import precision, unions
 from cvxbandits.errors import ProofError, UnsupportedError
 from cvxbandits.limits import MAX_ORACLE_ARMS, MAX_ORACLE_MATRIX_ARMS
 from cvxbandits.problem.domains import Domain
@@ -72,7 +72,7 @@ def enclosures(step: Step, start: Array) -> Iterator[Array]:
     bits = ctx.prec
     for claims in multiplier.nested.witnesses(step, start, bits):
         if (ends := rising.enclose(rising.Slopes(step), claims.short, claims.over)) is not None:
-            yield _within_floors(step, np.array(list(map(arb.union, *ends))))
+            yield _within_floors(step, unions(*ends))
     ctx.prec = bits
     program = Program.of(step if step.domain.system is None else prove_as_used(step, start)[0])
     if not program.free.size:

@@ -10,7 +10,7 @@ from conftest import STEPS
 from flint import arb, fmpq
 
 import cvxbandits as cb
-from cvxbandits.balls import balls, precision, rational, rounded_ends
+from cvxbandits.balls import balls, is_finite, precision, rational, rounded_ends, upper_ends
 from cvxbandits.linear.elimination import solve
 from cvxbandits.linear.forms import Forms
 from cvxbandits.linear.system import System
@@ -111,6 +111,42 @@ def test_the_least_curvature_in_the_box_counts(barrier):
     assert by_gap(step, [0.01], 0.0099) is None
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_curvature_counts_on_both_sides_of_the_witness(side):
+    x = cp.Variable()
+    problem = cp.Problem(cp.Minimize(cp.exp(side * x) - side * x / 100))  # the minimiser is ln 100 away from 0
+    assert by_gap(problem, [0], 3) is None
+
+
+def test_a_slope_of_unknown_sign_counts():
+    x = cp.Variable()
+    level = (cp.huber(x + 10) + cp.huber(x - 10)) / 3  # its slopes cancel, but as balls they hide that of the rest
+    assert by_gap(cp.Problem(cp.Minimize(level + 2.0**-300 * cp.square(x - 1))), [0]) is None
+
+
+@pytest.mark.parametrize("reach", [0, 0.5])
+def test_a_limit_on_the_face_of_the_box_is_no_limit(reach):
+    assert by_gap(cp.Problem(cp.Minimize(cp.Variable(bounds=[-1, 1]))), [0], reach) is None
+
+
+def test_the_enclosure_holds_every_point_that_is_no_worse_than_the_witness():
+    x = cp.Variable(2)
+    assert holds(by_gap(cb.Step([0], cb.Euclidean(), cb.Box(-1, 1)), [1e-4]), [-0.99e-4])
+    capped = cp.Problem(cp.Minimize(cp.square(x[0]) - x[1]), [cp.huber(x[1] + 10) <= 21])  # which says x₁ ≤ 1
+    assert holds(by_gap(capped, [1e-4, 1], multipliers=[0.5]), [0, 1 - 0.9e-8])
+
+
+def test_a_variable_that_the_witness_presses_on_a_bound_may_leave_it():
+    x = cp.Variable(2, nonneg=True)
+    problem = cp.Problem(cp.Minimize(cp.square(x[0] - 0.9999)), [cp.sum(x) == 1])
+    assert holds(by_gap(problem, [1, 0], 0.01, [0], [1e-3]), [0.9999, 1 - 0.9999])
+
+
+def test_nothing_is_claimed_of_a_variable_without_a_reach():
+    step = cb.Step([0, 0], cb.Euclidean(), cb.Polytope([[1, 1]], [1], [[1, 0]], [0.75]))
+    assert holds(by_gap(step, [0.5001, 0.4999, 0.2499], [0.01, 0.01, np.inf], [0, 2], [-0.5, 0]), [0.5, 0.5, 0.25])
+
+
 def test_an_inequality_with_room_counts_against_its_multiplier():
     step = cb.Step([0, 0], cb.Euclidean(), cb.Polytope([[1, 1]], [1], [[1, 0]], [0.6]))
     assert holds(by_gap(step, [0.5, 0.5, 0.1], [1e-3, 1e-3, np.inf], [0, 2], [-0.5, 0]), [0.5, 0.5])
@@ -147,6 +183,14 @@ def test_floors_limit_the_variables_of_a_row_only_if_all_have_one_sign():
     assert by_gap(wide, [0, 0.5, 0.5], 1e-3, [1], [0]) is None
 
 
+def test_floors_leave_a_variable_all_that_the_others_can_give_up():
+    x = cp.Variable(3, nonneg=True)
+    small = cp.Problem(cp.Minimize(x[0]), [(x[1] + x[2]) / 1000 == x[0]])
+    assert holds(by_gap(small, [1e-9, 1e-6, 0], 1e-3, [1], [0]), [0, 0, 0])
+    shared = cp.Problem(cp.Minimize(cp.square(x[0] - 0.9999)), [cp.sum(x) == 1])
+    assert holds(by_gap(shared, [1, 0, 0], 0.01, [0], [0]), [0.9999, 1 - 0.9999, 0])
+
+
 def test_a_curved_constraint():
     assert holds(by_gap(ROUND, [1], 0.01, multipliers=[0.5]), [1])
     assert by_gap(ROUND, [1.6], 0.01, multipliers=[0.125]) is None  # stationary, but outside
@@ -167,6 +211,15 @@ def test_a_band_from_curvature_is_as_wide_as_the_gap_allows():
     problem = cp.Problem(cp.Minimize(cp.square(x[0] + x[1]) + cp.square(x[0] - x[1]) / 1024))
     assert holds(by_gap(problem, [1e-4, -1e-4], 0.01), [0, 0])
     assert by_gap(problem, [0.02, -0.02], 0.01) is None
+    even = cp.Problem(cp.Minimize(cp.square(x[0] + x[1]) + cp.square(x[0] - x[1])))
+    assert by_gap(even, [0.02, 0], 0.01) is None
+
+
+def test_exact_numbers_among_balls_are_read_as_numbers():
+    """The direction of a square holds fractions. Read as balls, they were finite or not by chance."""
+    numbers = np.array([fmpq(-3, 4), -2, -0.5, arb(-5)], dtype=object)
+    assert is_finite(numbers).all()
+    assert upper_ends(numbers).tolist() == [-0.75, -2, -0.5, -5]
 
 
 def test_convexity_must_hold_on_the_whole_domain():
@@ -215,6 +268,21 @@ def test_a_variable_is_pinned_only_if_the_curved_constraints_can_follow():
     assert not any(under(1 + 2 * x[1], multipliers=[0.5], followers=[0]))  # a larger x₁ pays for itself
 
 
+def test_a_variable_is_pinned_only_if_those_that_follow_it_are_off_their_bounds():
+    x, near = cp.Variable(2, nonneg=True), [(1, 1e-9), (0, 1e-9)]
+    assert not any(pinned(cb.Step([0, 5], cb.Euclidean()), near, [1], [0]))
+    # In both problems x₁ is about 1e-10.
+    capped = cp.Problem(cp.Minimize(-2 * x[0] - x[1]), [cp.square(x[0]) + 2 * x[1] <= 1 + 2e-10, x[0] <= 1])
+    assert not any(pinned(capped, near, multipliers=[1], followers=[0]))
+    tight = cp.Problem(cp.Minimize(1e12 * cp.square(x[0] - 1 - 1e-10) + x[1]), [x[0] - x[1] <= 1])
+    assert not any(pinned(tight, [*near, (0.5, np.inf)], [2], [0]))  # the witness's own slack does not count
+
+
+def test_a_variable_is_pinned_only_if_it_is_pressed_all_over_the_enclosure():
+    step = cb.Step([0, 0.9998], cb.Euclidean())  # its minimiser is (0.9999, 0.0001)
+    assert not any(pinned(step, [(0.9995, 1e-3), (0.0005, 1e-3)], [0], [0]))
+
+
 def test_nothing_is_pinned_if_an_unlimited_variable_would_rather_move():
     x = cp.Variable()
     problem = cp.Problem(cp.Minimize(cp.abs(x) + cp.square(x - 1)))  # the variables are x, |x| and two slacks
@@ -237,6 +305,7 @@ def test_an_exact_point_must_be_exactly_stationary():
 
 def test_an_exact_point_must_be_feasible_and_have_a_gradient():
     assert by_exact_point(cb.Step([0, 0], cb.Shannon(), cb.Simplex(lower=[0.6, 0])), [0.5, 0.5], [0]) == [None, None]
+    assert by_exact_point(cb.Step([0, 0], cb.Shannon(), cb.Simplex(upper=[0.4, 1])), [0.5, 0.5], [0]) == [None, None]
     assert by_exact_point(OUTSIDE, [0.5]) == by_exact_point(cb.Step([-1.5], cb.Euclidean(), cb.Ball()), [1.5]) == [None]
     # As symbols, ln 0 − ln 0 cancels. But the objective falls along p₀ = p₁.
     relative = cb.Step([-1, 0], cb.CustomRegularizer(lambda p: cp.rel_entr(p[0], p[1])), cb.Box())
@@ -248,6 +317,18 @@ def test_a_bound_may_push_only_a_variable_that_is_on_it_and_only_inwards():
     assert by_exact_point(step, [0.75, 0.25], [0], pushes=[0.5, 0]) == [None, None]
     assert by_exact_point(step, [0, 1], [0], pushes=[-1, 0]) == [None, None]
     assert by_exact_point(cb.Step([0, 0], cb.Euclidean(), cb.Box(-1, 1)), [1, 0]) == [None, None]
+
+
+def test_a_basic_variable_without_a_guess_must_be_off_its_bounds_and_feel_no_push():
+    x = cp.Variable(3)
+    objective = cp.Minimize(cp.square(x[1] - 1) + cp.exp(x[2]) - 2 * x[2])
+
+    def guessed(total, guess, **claim):
+        problem = cp.Problem(objective, [cp.sum(x) == total, x[0] >= 0])
+        return by_exact_point(problem, [None, guess, None], [0], near=[0, guess, math.log(2)], **claim)
+
+    assert guessed(5, 1) == [None, 1, None]
+    assert guessed(1, 1) == guessed(5, 0.5, pushes=[1, 0, 0]) == [None] * 3
 
 
 def test_a_guess_at_some_variables_must_hold_whatever_the_others_are():
@@ -271,6 +352,44 @@ def test_an_equation_decides_a_tie_only_if_the_others_can_move_it_one_way():
     assert decided(0.3, on_cap=False) is None  # arm 1 may have left its cap
     assert decided(math.nextafter(0.3, 0)) is None  # the equation does not put arm 0 halfway
     assert decided(0.3, ends=(math.nextafter(below, 0), math.nextafter(above, 1))) is None
+
+
+@pytest.mark.parametrize(("sign", "expected"), [(1, 1 - 2.0**-53), (-1, 1)])
+def test_the_sign_of_its_coefficient_tells_which_way_a_variable_moves_a_tie(sign, expected):
+    x = cp.Variable(3, nonneg=True)
+    program = program_of(cp.Problem(cp.Minimize(x[0]), [x[0] + x[1] + sign * x[2] == 1, x[1] <= 2.0**-54]))
+    enclosure = np.array([arb(1, 1e-15), arb(2.0**-54), arb(0, 1e-40)])
+    ends = (np.array([end, 2.0**-54, 0]) for end in (1 - 2.0**-53, 1))
+    assert ties.by_equations(program, np.array([0]), enclosure, np.array([False, True, False]), *ends)[0] == expected
+
+
+def shared_tie(losses=(0, 0, -9), regularizer=None, lower=0, upper=(1, 1, 0.3), **previous):
+    """Arms 0 and 1 share 1 − 0.3, half of which is halfway between two doubles."""
+    step = cb.Step(losses, regularizer or cb.Shannon(), cb.Simplex(lower=lower, upper=upper), **previous)
+    enclosure = np.array([arb(0.35, 1e-15), arb(0.35, 1e-15), arb(0.3)])
+    ends = (np.array([end, end, 0.3]) for end in (0.35, math.nextafter(0.35, 1)))
+    return ties.by_equations(program_of(step), np.array([0]), enclosure, np.array([False, False, True]), *ends)
+
+
+def test_arms_with_the_same_data_share_a_tie():
+    assert shared_tie().tolist() == [float((1 - Fraction(0.3)) / 2)] * 2 + [0.3]
+
+
+@pytest.mark.parametrize(
+    "difference",
+    [
+        {"losses": [0, 1e-30, -9]},
+        {"previous": [0.25, math.nextafter(0.25, 1), 0.5]},
+        {"log_previous": [0, -1e-30, 0]},
+        {"lower": [0, 0.35, 0]},
+        {"upper": [1, math.nextafter(0.35, 1), 0.3]},
+        {"regularizer": cb.Shannon() + cb.Euclidean([0, 1e-30, 0])},
+        {"regularizer": cb.Shannon() + 1e-30 * cb.CliqueBarrier([[0, 2], [1]])},
+    ],
+    ids=["losses", "previous", "log_previous", "floors", "caps", "weights", "cliques"],
+)
+def test_arms_that_differ_at_all_share_no_tie(difference):
+    assert shared_tie(**difference) is None
 
 
 def test_only_a_sum_of_kept_rows_that_leaves_no_room_holds_variables():

@@ -22,9 +22,13 @@ def _in_balls():
         yield
 
 
-def encloses(step, short, over):
+def ends_of(step, short, over):
     claims = [rising.Answers(arb(m), *(balls(np.full(step.arms, end)) for end in ends)) for m, *ends in (short, over)]
-    return rising.enclose(rising.Slopes(step), *claims) is not None
+    return rising.enclose(rising.Slopes(step), *claims)
+
+
+def encloses(step, short, over):
+    return ends_of(step, short, over) is not None
 
 
 def test_true_claims_about_answers_are_accepted():
@@ -33,7 +37,16 @@ def test_true_claims_about_answers_are_accepted():
     assert encloses(KINK, (0, 0.0, 0.0), (0, 0.0, 0.0))
 
 
+def test_the_ends_hold_an_answer_that_rises_with_the_multiplier():
+    (low,), (high,) = ends_of(Step([2], Euclidean(), Ball()), (3, -0.51, -0.49), (0.25, -1.61, -1.59))
+    assert low < -1 < high
+
+
 FALSE_CLAIMS = {
+    "only the low ends are short of the total": (EVEN, (0.6, [0.59, 0], 0.61), (0.7, 0.69, 0.71)),
+    "only the high ends are over the total": (EVEN, (0.3, 0.29, 0.31), (0.4, 0.39, [0.41, 0.9])),
+    "only the high ends are in the ball": (Step([2, 2], Euclidean(), Ball()), (1, -1.01, [-0.99, 0]), (0, -2.1, -1.9)),
+    "only the low ends are in the ball": (Step([-2, -2], Euclidean(), Ball()), (1, [0.99, 0], 1.01), (0, 1.9, 2.1)),
     "both multipliers too small": (EVEN, (0.3, 0.29, 0.31), (0.4, 0.39, 0.41)),
     "both multipliers too large": (EVEN, (0.6, 0.59, 0.61), (0.7, 0.69, 0.71)),
     "an answer above its interval": (EVEN, (0.6, 0.39, 0.41), (0.7, 0.69, 0.71)),
@@ -49,7 +62,8 @@ FALSE_CLAIMS = {
     "a negative multiplier outside": (Step([-0.25], Euclidean(), Ball()), (1, 0.12, 0.13), (-0.875, 1.9, 2.1)),
     "a kink that is too weak": (Step([1.5], Euclidean() + L1(), SPACE), (0, 0.0, 0.0), (0, 0.0, 0.0)),
     "a kink away from 0": (Step([-2], Euclidean() + L1(), SPACE), (0, 1.5, 1.5), (0, 1.5, 1.5)),
-    "a flat piece": (Step([-1], L1(), SPACE), (0, 0.0, 0.0), (0, 0.0, 0.0)),
+    "a flat piece to the right": (Step([-1], L1(), SPACE), (0, 0.0, 0.0), (0, 0.0, 0.0)),
+    "a flat piece to the left": (Step([1], L1(), SPACE), (0, 0.0, 0.0), (0, 0.0, 0.0)),
 }
 
 
@@ -75,6 +89,13 @@ def test_tangents_correct_a_wrong_point_or_reject_it(error):
 def test_tangents_hold_the_true_slope_or_give_none(theta):
     slopes = rising.Tangents(Step([0], LogBarrier(), Box()), balls([0.5]))
     slopes.allow(theta)
-    for move in (-0.99 * min(theta, 1e-6), 0.99 * min(theta, 1e-6), 1e-5, 0.4):
+    for move in (-0.99 * min(theta, 1e-6), 0.99 * min(theta, 1e-6), 1e-5, 0.4, -0.4):
         (slope,), x = slopes.beyond(balls([0.5 * (1 + move)]), 1), arb(0.5 * (1 + move))
         assert slope.contains(-1 / x) if abs(move) < theta and abs(move) < 1e-6 else not slope.is_finite()
+
+
+def test_tangents_hold_the_true_slope_at_the_very_end_of_their_reach():
+    slopes, end = rising.Tangents(Step([0], LogBarrier(), Box()), balls([0.5])), 0.5 * (1 - 2.0**-20)
+    slopes.allow(2.0**-20)
+    (slope,) = slopes.beyond(balls([end]), -1)
+    assert slope.is_finite() and slope.contains(-1 / arb(end))

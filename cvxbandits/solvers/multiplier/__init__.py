@@ -1,9 +1,9 @@
 """The route of the one multiplier, for terms that treat each arm on its own. Its proof is that of rising slopes."""
 
 import numpy as np
-from flint import arb, ctx
+from flint import ctx
 
-from cvxbandits.balls import precision
+from cvxbandits.balls import precision, unions
 from cvxbandits.problem.step import Step
 from cvxbandits.proof import rising
 from cvxbandits.solvers.multiplier import nested, steep
@@ -30,7 +30,7 @@ def in_balls(step: Step, start: Array) -> Proof | None:
         if (ends := rising.enclose(rising.Slopes(step), short, over)) is None:
             continue
         low, p = (end.astype(float) + 0.0 for end in ends)
-        if not (low == p).all() and (p := _untied(step, np.array(list(map(arb.union, *ends))), low, p)) is None:
+        if not (low == p).all() and (p := _untied(step, unions(*ends), low, p)) is None:
             continue
         log_p = np.log(p)
         for j in np.flatnonzero((p >= 0) & ((p < NORMAL) | (abs(p - 1) < 0.5))):
