@@ -50,7 +50,7 @@ def _solved(problem: cp.Problem, solver: str | None, certify: bool) -> ProblemSo
     try:
         proof = presolve.meeting_every_row(partial(_attempt, whole, start))
     except ProofError:
-        _raise_the_verdict(failures)
+        _raise_the_verdict(whole, failures)
         raise
     confirm_problem(whole, proof.p)
     values = whole.split(proof.p)
@@ -78,13 +78,15 @@ def _conic(problem: cp.Problem, first: str | None) -> tuple[str | None, list[Sol
     return None, failures
 
 
-def _raise_the_verdict(failures: list[SolverFailure]) -> None:
+def _raise_the_verdict(whole: WholeProblem, failures: list[SolverFailure]) -> None:
     """Raise if a conic solver found the problem infeasible or unbounded.
 
-    Bad scaling can mislead it, so call this only when no proof was found either.
+    Bad scaling can mislead it, so call this only when no proof was found either. Without curved constraints,
+    the exact search has found a point by then.
     """
+    has_curves = whole.lifting.tape.outputs.count > whole.lifting.parts
     for failure in failures:
-        if failure.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
+        if has_curves and failure.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
             raise InputError(f"{INFEASIBLE} ({failure})") from None
         if failure.status in (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE):
             raise InputError(f"{UNBOUNDED} ({failure})") from None

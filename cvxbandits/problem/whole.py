@@ -87,7 +87,10 @@ def _check_variables(variables: list[cp.Variable]) -> None:
         raise InputError("the problem has no variable")
     if (size := sum(variable.size for variable in variables)) > MAX_PROBLEM_VARIABLES:
         raise UnsupportedError(f"a problem may have {MAX_PROBLEM_VARIABLES:,} unknowns, got {size:,}")
+    first: dict[int, cp.Variable] = {}
     for variable in variables:
+        if first.setdefault(variable.id, variable) is not variable:  # cvxpy lists both, but gives them one value
+            raise InputError(f"two variables have the id of {variable.name()}; was a part of the problem unpickled?")
         for attribute, value in variable.attributes.items():
             if value is None or value is False or attribute in (*FLOORED, *CAPPED, "bounds"):
                 continue

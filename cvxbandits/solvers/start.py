@@ -2,18 +2,25 @@
 
 import numpy as np
 
+from cvxbandits.balls import rational
+from cvxbandits.problem.tape.affine import constants
+from cvxbandits.problem.tape.atoms import Largest
+from cvxbandits.problem.tape.tape import Layer, Tape
 from cvxbandits.proof.program import Program
 from cvxbandits.validation import Array
 
 
-def lifted(program: Program, p: Array) -> tuple[Array, Array]:
-    """The point p with its maxima and slacks filled in, within its bounds, and a typical size for each variable."""
+def lifted(program: Program, p: Array, clearance: float = 0.0) -> tuple[Array, Array]:
+    """The point p with its maxima and slacks filled in, within its bounds, and a typical size for each variable.
+
+    Each maximum is put `clearance` above its largest argument.
+    """
     region, form = program.region, program.form
     lower, upper = form.lower.astype(float), form.upper.astype(float)
     x, kinks = np.zeros(program.size), region.first_kink + np.arange(len(region.kinks))
     x[: program.arms] = np.clip(np.nan_to_num(p, posinf=0.0, neginf=0.0), lower[: program.arms], upper[: program.arms])
     if kinks.size:
-        x[kinks] = np.nan_to_num(region.read.at(x[: program.arms]).slots[region.kinks])
+        x[kinks] = np.nan_to_num(_raised(region.read, clearance).at(x[: program.arms]).slots[region.kinks])
     scales = np.maximum(abs(x), abs(x[: program.arms]).max() or 1.0)
 
     is_slack = np.arange(program.size) >= program.arms
@@ -25,3 +32,15 @@ def lifted(program: Program, p: Array) -> tuple[Array, Array]:
     np.maximum.at(largest, rows.linear.rows, abs(rows.linear.entries) * (scales * ~is_slack)[rows.linear.columns])
     scales[own.columns] = np.where(largest[own.rows] > 0, largest[own.rows] / abs(own.entries), scales[own.columns])
     return np.clip(x, lower, upper), scales
+
+
+def _raised(tape: Tape, clearance: float) -> Tape:
+    """The tape with each maximum raised, so that one which holds another is clear of the raised one."""
+
+    def raised(layer: Layer) -> Layer:
+        if not isinstance(layer.atom, Largest):
+            return layer
+        shifts = constants(np.full(layer.arguments.count, rational(clearance)))
+        return layer._replace(arguments=layer.arguments + shifts)
+
+    return Tape(tape.size, list(map(raised, tape.layers)), tape.outputs, tape.margins) if clearance else tape

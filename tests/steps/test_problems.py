@@ -130,6 +130,13 @@ EXACT = {
     "a convolution with decimals": (cp.sum_squares(cp.convolve(np.array([0.1, 0.2]), X - TARGET)), [], [3, -1, 2]),
     "a prior with a zero": (cp.sum(cp.rel_entr(X, [0.25, 0, 0.25])), [cp.sum(X) == 1], [0.5, 0, 0.5]),
     "a ball that is only touched": (cp.sum_squares(X - [3, 4, 0]), [cp.norm(X) <= 5], [3, 4, 0]),
+    "a linear loss on a ball": (X[0], [cp.norm(X) <= 1], [-1, 0, 0]),
+    "a ball in a box that it touches": (X[0], [cp.norm(X) <= 1, X >= -1], [-1, 0, 0]),
+    "a limit on the largest curve": (
+        cp.sum_squares(X - TARGET) + 1e-20 * cp.abs(X[0]),
+        [cp.max(cp.square(X)) <= 1],
+        [1, -1, 1],
+    ),
     "huge losses": (1e12 * TARGET @ X - cp.sum(cp.entr(X)), [cp.sum(X) == 1], [0, 1, 0]),
 }
 
@@ -138,6 +145,18 @@ EXACT = {
 def test_an_exact_case(name):
     objective, constraints, expected = EXACT[name]
     assert solved(objective, *constraints) == expected
+
+
+def test_a_value_from_before_makes_no_difference():
+    x = cp.Variable(2, value=[-1, 1])
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(x)), [cp.max(-cp.log(x)) <= 0, x >= 1])
+    assert cb.solve(problem).p.tolist() == [1, 1]
+
+
+def test_rows_that_leave_one_point_are_not_called_infeasible():
+    x = cp.Variable(2, nonneg=True)
+    rows = [2 * x[0] + 3 * x[1] == 6.5, 3 * x[0] + 2 * x[1] >= 6, x[0] <= 1]
+    assert solved(cp.sum_squares(x), *rows) == [1, 1.5]
 
 
 def test_signs_and_bounds_of_variables():
@@ -196,12 +215,13 @@ REFUSED = {
     "is unbounded": (-cp.sum(cp.log(X)), []),
     "levels off": (cp.sum(cp.logistic(-np.array([[1, 2, 0], [2, 1, 1], [1, 1, 3]]) @ X)), []),
     "never reached": (cp.sum(cp.inv_pos(X)), []),
-    "all along a ray": (cp.sum(cp.pos(X)), []),
+    "not unique|all along a ray": (cp.sum(cp.pos(X)), []),
     "both convex and concave": (-cp.quad_form(X, 1e-11 * np.eye(3)), [X >= 1, X <= 2]),
     "the sign that it is declared": (cp.Parameter(nonneg=True, value=-1e-11) * cp.sum_squares(X), [X >= 1, X <= 2]),
     "objective: it is not convex": (cp.sum(cp.entr(X)), []),
     r"constraints\[0\]: it is not convex": (cp.sum(X), [cp.sum_squares(X) == 1]),
     "approx=False": (cp.sum(X**0.99999), [cp.sum(X) == 1]),
+    "two variables have the id": (cp.sum_squares(X) + cp.sum_squares(pickle.loads(pickle.dumps(X)) - 2), []),
     "integer": (cp.sum_squares(X - cp.Variable(integer=True)), []),
     "declared PSD": (cp.sum_squares(X) + cp.trace(cp.Variable((2, 2), PSD=True)), []),
     r"not unique.*x\[0\], x\[1\]": (cp.square(X[0] + X[1]) + cp.square(X[2]), []),

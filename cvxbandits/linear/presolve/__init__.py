@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from flint import fmpq
 
-from cvxbandits.balls import rationals
+from cvxbandits.balls import rational, rationals
 from cvxbandits.errors import UnsupportedError
 from cvxbandits.linear.forms import CONSTANT, Forms
 from cvxbandits.linear.presolve import interior
@@ -83,7 +83,7 @@ def _point_or_change(system: System) -> Array | None:
     search = interior.Search(system)
     guess, hint = search.estimate()
     if hint:
-        _refuse_if_empty(system, hint, _beyond_rounding(system, hint))
+        _refuse_if_empty(system, hint, _beyond_rounding(system, hint), ROUNDING)
         if (simple := _simplified(hint)) and _use(system, simple):
             return None
     point, weights = search.exactly(guess)
@@ -130,8 +130,11 @@ def _beyond_rounding(system: System, weights: Weights) -> Forms:
     return total.where(np.array(shares) > ROUNDING)
 
 
-def _refuse_if_empty(system: System, weights: Weights, total: Forms) -> None:
+def _refuse_if_empty(system: System, weights: Weights, total: Forms, doubt: float = 0.0) -> None:
+    """If entries were dropped from the `total`, it may miss by the share `doubt` although the rows have a point."""
     least = system.least(total)
     if least is not None and least > 0:
         (terms,) = _terms(system, weights).dicts()
-        raise system.empty(weights, float(least / max(terms.get(CONSTANT, least), least)))
+        miss = least / max(terms.get(CONSTANT, least), least)
+        if miss > rational(doubt):
+            raise system.empty(weights, float(miss))

@@ -160,6 +160,8 @@ def run_problem(problem: cp.Problem, solver: str, careful: bool = True) -> None:
     if not _installed(solver):
         raise SolverFailure(f"{solver}: it is not installed")
     options = OPTIONS[solver] if careful or solver != "CLARABEL" else {}
+    for variable in problem.variables():
+        variable.value = None  # cvxpy cannot compile a maximum if an old value is outside the domain of its arguments
     with _guarded(solver):
         problem.solve(solver=solver, warm_start=False, canon_backend=cp.COO_CANON_BACKEND, **options)
     if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb, ctx
 
-from cvxbandits.balls import ZERO, bits, midpoints
+from cvxbandits.balls import ZERO, bits, is_finite, midpoints
 from cvxbandits.errors import UNBOUNDED, InputError, ProofError
 from cvxbandits.problem.terms.base import Curvature, added
 from cvxbandits.proof.gap import Witness
@@ -23,7 +23,7 @@ from cvxbandits.solvers.interior import steep
 from cvxbandits.solvers.interior.barrier import Barrier
 from cvxbandits.solvers.interior.basis import Equation, Tableau, room
 from cvxbandits.solvers.interior.elimination import Elimination
-from cvxbandits.solvers.interior.feasible import DEEP, NEAR, feasible_near
+from cvxbandits.solvers.interior.feasible import DEEP, NEAR, feasible_near, inside_curves
 from cvxbandits.solvers.rounded import NORMAL
 from cvxbandits.solvers.start import lifted
 from cvxbandits.solvers.witness import Iterate, witness_at
@@ -115,8 +115,7 @@ def iterates(program: Program, start: Array, deepest: Callable[[], Array]) -> It
 def _feasible(tableau: Tableau, start: Array, deep: bool, deepest: Callable[[], Array]) -> Array:
     """A strictly feasible start. It is near `start`, unless it is to be `deep` or there are curved constraints."""
     if tableau.program.curved.count:
-        x = feasible_near(tableau, np.zeros(len(start)), DEEP)
-        x = feasible_near(tableau, deepest(), DEEP) if x is None else x
+        x = inside_curves(tableau, start, deepest)
     else:
         x = feasible_near(tableau, start, DEEP if deep else NEAR)
         while x is None and ctx.prec < MOST_BITS:  # the domain is thinner than the precision
@@ -175,9 +174,10 @@ class Refinement:
         return witness_at(program, Iterate(self.x, multipliers, self.accuracy, scales, self.unit), basis)
 
     def refuse_if_unbounded(self, growth: float | arb) -> None:
-        """Raise if a variable without a bound has grown by this factor."""
+        """Raise if an arm without a bound has grown by this factor. A barrier alone can drive a kink's variable far."""
         form, far = self.program.form, self._first_size * growth
-        if (self.x > far)[form.upper == np.inf].any() or (self.x < -far)[form.lower == -np.inf].any():
+        is_far = ((self.x > far) & (form.upper == np.inf)) | ((self.x < -far) & (form.lower == -np.inf))
+        if is_far[: self.program.arms].any():
             halfway, now = (self.program.at(x).value for x in ((self._first + self.x) / 2, self.x))
             raise InputError(LEVELS_OFF if halfway - now < self.unit * SLIGHT else UNBOUNDED)
 
@@ -262,7 +262,7 @@ class Refinement:
             raise ProofError("the problem is degenerate or badly scaled, and too large for the method that serves such")
         direction = np.full(len(self.x), ZERO)
         direction[free] = midpoints(list(system.solve(dict(zip(free, -model.slopes[free], strict=True))).values()))
-        if not all(map(arb.is_finite, direction)):
+        if not is_finite(direction).all():
             raise self._stalled("Newton's step is not finite")
         return direction
 

@@ -277,7 +277,7 @@ class Newton:
         self.x = np.where(self.fixed, bounds, self.x)
         self.x[is_pressed] = midpoints(bounds[is_pressed] + offsets[is_pressed] * arb(2) ** -accuracy)
         sizes = np.where(self.steep & ~self.held, self.x, balls(self.scales))
-        last, failures = INFINITY, 0
+        last, least_norm, failures = INFINITY, INFINITY, 0
         while failures < MOST_FAILURES:
             at = Conditions(self.program, self.x)
             if self.system is None:
@@ -294,7 +294,8 @@ class Newton:
             goal = arb(2) ** -(wanted_bits + MARGIN_BITS // 2)
             if stride * gain.min(1) < goal:
                 return slopes
-            if last < INFINITY and not gain < GOOD_GAIN:
+            # The error may pass back and forth between x and the multipliers. Then only the residuals fall steadily.
+            if last < INFINITY and not (gain < GOOD_GAIN or norm < least_norm * GOOD_GAIN):
                 self.system, failures = None, failures + 1
-            last = stride
+            last, least_norm = stride, min(norm.mid(), least_norm)
         return slopes if last < goal * 2**MARGIN_BITS else None
