@@ -33,6 +33,7 @@ def number(value: object, field: str) -> float:
 
 def integer(value: object, field: str, least: int = 0, most: float = math.inf) -> int:
     """A whole number in [least, most]; 1e4 counts as whole."""
+    value = value if type(value) is int else untensored(value)
     whole = isinstance(value, Integral) or (isinstance(value, float | np.floating) and value.is_integer())
     if isinstance(value, bool) or not whole:
         raise InputError(f"{field}: expected a whole number, got {shown(value)}")

@@ -8,7 +8,7 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.fast.arithmetic import kernel
 from cvxbandits.learners.estimators import Estimator
-from cvxbandits.validation import Array, integer, numbers, require, shown, unmasked
+from cvxbandits.validation import Array, integer, numbers, require, shown, unmasked, untensored
 
 ENTRY_ROUNDING, RECORDED_SUM_ROUNDING = 1e-4, 1e-3  # probabilities may come from a log with four decimals
 CALLS = {
@@ -71,6 +71,7 @@ def checked_feedback(
         if plain_array and all_within(copied := losses.copy(), low, high):
             return copied, None
     _check_keywords(kind, losses, arm, loss)
+    losses, arm = untensored(losses), untensored(arm)
     if arm is not None:
         arm = _sets(arm, shape) if kind == "semi-bandit" else _arms(arm, shape[:-1], shape[-1])
     if kind == "bandit":

@@ -8,7 +8,7 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.learners.feedback import shaped
 from cvxbandits.schedules import MODERATE_DIGITS
-from cvxbandits.validation import Array, numbers, require, unmasked
+from cvxbandits.validation import Array, numbers, require, unmasked, untensored
 
 Known = Mapping[str, Any]  # arrays with the batch axes in front; `eta` and `gamma` may also be plain numbers
 KEYS = ("awake", "hint", "advice", "eta", "gamma")
@@ -43,7 +43,7 @@ def checked_value(key: str, value: Any, batch: tuple[int, ...], arms: int, exper
 
 
 def _awake(value: Any, shape: tuple[int, ...]) -> Array:
-    unmasked(value, "awake")
+    value = unmasked(untensored(value), "awake")
     entries = value if isinstance(value, np.ndarray) else np.array(value, dtype=object)
     if entries.dtype == bool or all(isinstance(entry, bool | np.bool_) for entry in entries.flat):
         value = entries.astype(float)
