@@ -85,7 +85,7 @@ class Copies:
 
     def _perturbed(self, name: str, values: Array, arithmetic: Array) -> Array:
         printing = self.rounding.error(name, values)
-        if name != "p":  # among the inputs, 0 and 1 are meant
+        if name not in ("p", "losses"):  # a confidence or an advice of 0 or 1 is meant
             printing = printing * ((values != 0) & (abs(values) != 1))
         if printing.any():
             self._coarseness = max(self._coarseness, float(printing.max() / (np.nanmax(abs(values)) or 1)))

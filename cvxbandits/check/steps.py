@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
     from cvxbandits.check.problems import OneVariable
 
-MISMATCHES_KEPT, NOTES_KEPT = 10, 3
+MISMATCHES_KEPT = 10
 STEPS_READ = 200  # the first so many are explained, and the first so many mismatches
 TOGETHER = 100  # records; short numbers take their precision from so many
 UNUSUAL = 25  # times the error of a well-conditioned step; a step that passes with more is named
@@ -96,8 +96,8 @@ def check_steps(records: Iterable[StepRecord], options: Options) -> Report:
         if judged.around and is_wanted and isinstance(record.step, Step):
             comparison = judged.around[0].comparison.row(0)
             kept.append(Answer(position, record.step.row(), comparison, rounding, bool(report.mismatches)))
-        if not report.blind and len(alike := notes.setdefault(report.verdict, [])) < NOTES_KEPT:
-            alike += report.notes
+        if not (report.blind or notes.get(report.verdict)):  # the notes of other steps would say the same again
+            notes[report.verdict] = report.notes
         coarsest = max(
             coarsest or rounding, rounding, key=lambda each: (-each.arithmetic.bits, -each.printed["p"].digits)
         )

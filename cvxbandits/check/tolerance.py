@@ -28,7 +28,7 @@ from cvxbandits.precision import (
 from cvxbandits.validation import Array, flag, positive, shown
 
 ENOUGH_DIGITS = 3  # for a match; with fewer, numbers such as 0.5 may as well be exact
-FEWEST_DECIMALS = 2  # nobody prints a probability with fewer
+STILL_DECIMALS = 2  # for a program that only ever gives one number, such as 0.5; nothing shows that it prints fewer
 VARIED = 8  # so many distinct short numbers are no handful that someone typed
 CANCELLATION = 1e-6  # of the largest entry: a method that subtracts need not resolve anything smaller
 COPIES = 10  # perturbed ones, beside row 0
@@ -48,7 +48,7 @@ class Options(NamedTuple):
 
     @staticmethod
     def of(precision: Any = None, tolerance: Any = None, sampled: Any = True, progress: Any = False) -> Options:
-        text = str(precision).lower()
+        text = str(getattr(precision, "__name__", precision)).lower().rpartition("torch.")[2]  # it may be a dtype
         digits = int(text) if text.isdecimal() and 1 <= int(text) <= IN_FULL.digits else None
         if not (precision is None or text in NAMED or digits):
             wanted = f"double, single, float16, bfloat16 or a number of digits up to {IN_FULL.digits}"
@@ -97,11 +97,14 @@ class Shown(NamedTuple):
         main = max(self.outputs.values(), key=lambda column: column.digits)
         if small_errors and main.possible and main.digits >= ENOUGH_DIGITS and not options.stated:
             plain = plain._replace(arithmetic=main.possible[0])
-        printed = {name: _of_output(column, options, FEWEST_DECIMALS) for name, column in self.outputs.items()}
+        printed = {
+            name: _of_output(column, options, 1 if len(column.sample) > 1 else STILL_DECIMALS)
+            for name, column in self.outputs.items()
+        }
         for name, column in {} if options.exact_inputs else self.inputs.items():
-            varied = len(column.sample) >= VARIED
-            short = column.decimals > 0 and column.digits < ALL_DIGITS - 1 and not column.widened
-            if short and (varied or not (self.typed or column.digits < 2 or column.is_round(4))):
+            handful = len(column.sample) < VARIED
+            meant = column.decimals <= 0 or handful if self.typed else handful and _is_plain(column)
+            if column.digits < ALL_DIGITS - 1 and not column.widened and not meant:
                 printed[name] = column.at_least(0, 0)
         return plain._replace(printed={**plain.printed, **printed})
 
@@ -113,6 +116,11 @@ def _of_output(column: Precision, options: Options, for_round: int) -> Printing:
         return IN_FULL if options.digits >= ALL_DIGITS else Printing(options.digits, options.digits, options.digits)
     large = column.digits > column.decimals + 1 and for_round < USUAL_DIGITS  # such as 120, which is no probability
     return column.at_least(for_round, 0 if large else for_round) if is_round else column.at_least(0, 0)
+
+
+def _is_plain(column: Precision) -> bool:
+    """Are the numbers like 3, 0.1 and 0.75, and not like 0.37 or 0.001?"""
+    return column.decimals <= 0 or (column.decimals == 1 and column.digits == 1) or column.is_round(4)
 
 
 def _printed_alike(column: Precision, output: Precision) -> bool:

@@ -39,7 +39,8 @@ def check_trace(trace: Trace, options: Options | None = None) -> Report:
         report.notes.append(f"There are {len(runs):,} runs, and each was replayed from its start.")
     if trace.doubt is not None and (report.first_mismatch or 0) >= trace.doubt[0]:
         report = Report("inconclusive", report.unit, report.count, report.precision, history=report.history)
-        report.notes.append(f"{trace.doubt[1]} From there on it disagrees. Log every round.")
+        advice = "Log every round. If that key counts something else, leave it out."
+        report.notes.append(f"{trace.doubt[1]} The program disagrees, but rounds may be missing. {advice}")
     report.notes += [*trace.notes, *(sentence for part in trace.learner.walk() for sentence in part.assumed)]
     return report
 
@@ -54,8 +55,11 @@ def _check_run(trace: Trace, run: Trace, options: Options) -> Report:
         _offer_reproduction(judged, judged.subject)
     if report and not run.opened().steps():
         report.notes.append("These weights are no argmin, so they were evaluated in doubles and not proved.")
-    if run.start > 1:
-        report.notes.append(f"The log starts in round {run.start:,} of its run, so the replay starts from its first p.")
+    if run.start > 1 and run.counted:
+        counting = f"Counting {run.counted[0]} from {run.counted[1] + 1 - run.start}"
+        report.notes.append(
+            f"{counting}, the log starts in round {run.start:,}, so the replay starts from its first p."
+        )
     if run.rounds < trace.rounds and (not report or report.notes):
         report.notes.insert(0, f"This is about run {shown(run.label)}, which starts in round {run.offset + 1:,} here.")
     return report

@@ -95,8 +95,11 @@ def judge(subject: Subject, options: Options) -> Judgement:
         return widest
     certain = widest.report.mismatches[0]
     # An error that creeps past the widest tolerance was there all along. One that jumps past it is new.
-    jumps = certain.position > first.position and certain.comparison.excess.max() > JUMP
-    printed = any(len(x.sample) >= VARIED and x.digits < ENOUGH_DIGITS for x in shown.outputs.values())
+    later = certain.position > first.position
+    jumps = later and certain.comparison.excess.max() > JUMP
+    printed = any(
+        x.digits < ENOUGH_DIGITS and len(x.sample) >= (2 if later else VARIED) for x in shown.outputs.values()
+    )
     if jumps or printed or certain.cause == sampling.CAUSE:
         return widest.run()
     plain.certain = max(certain.position, first.position)
@@ -211,7 +214,8 @@ class Judgement:
         elif not self._moved:
             report.verdict, report.blind = "inconclusive", True
             why = f"a learner that never moves would pass too, at {self.rounding}" if report.count else "it is empty"
-            report.notes.append(f"It could not have shown a fault: {why}. Use varied losses, and print 17 digits.")
+            advice = "Use varied losses, print 17 digits, and compute in doubles."
+            report.notes.append(f"It could not have shown a fault: {why}. {advice}")
         else:
             report.sampling = None if self._draws is None else self._draws.sensitivity()
             if self._wide:

@@ -41,10 +41,12 @@ def _of_update(window: Window, first_arm: int) -> tuple[Explanation, bool]:
     readings, updates, row = _readings(window), window.updates, window.first
     if updates is None or updates.free[row].sum() <= updates.has_sum[row] or not updates.inside[row]:
         return Explanation(readings=readings), False
+    if not wrong_rows(updates)[row]:  # the error built up, or lies in the sum, and this update shows none
+        return Explanation(implied=_course_of_rate(window, readings), readings=readings), False
     (applied, sentence, told), arms = applied_in(window, updates), window.steps[row].arms
     found = Explanation(
         applied=applied[:arms].tolist() if updates.free[row, :arms].all() else None,
-        update=shown(window, updates, applied, first_arm) if wrong_rows(updates)[row] else None,
+        update=shown(window, updates, applied, first_arm),
         implied=([] if told else _course_of_rate(window, readings)) or list(filter(None, [sentence])),
         readings=readings,
     )

@@ -37,6 +37,8 @@ def read_off(window: Window, rounding: Rounding) -> list[Diagnosis]:
     if (conditions := window.conditions) is None:
         return list(filter(None, [_constant_mixing(window)] if window.clear else []))
     wrong, many_digits = conditions.rows(window.failing), rounding.shown.outputs["p"].digits >= USUAL_DIGITS
+    if not (wrong.free | wrong.floored | wrong.capped).any(axis=1).all():  # a row that shows nothing fits every name
+        return []
     # Errors that built up in a trace may be too small to be read in any one step.
     visible = window.clear and (~wrong.holds() | (wrong.sum_error > 0)).mean() > 0.5
     causes: list[tuple[Any, Callable[[Window, Conditions], Diagnosis | None]]] = [

@@ -29,7 +29,7 @@ def allowance(comparison: Comparison, rounding: Rounding, relative: Any) -> Arra
 
 
 def is_readable(step: Step) -> bool:
-    return step.domain.is_simplex_or_box
+    return step.domain.coordinatewise
 
 
 def stacked(rows: Iterable[Any]) -> Array:
@@ -129,6 +129,8 @@ def _conditions(step: Step, p: Array, allowed: Array) -> tuple[Any, ...]:
     slack = slack + 1e-15 * (abs(slopes) + abs(anchor) + abs(costs))
     kinked = (lower < 0) & (abs(p) <= allowed) & any(term.kinked for term in penalty.terms)  # it has no one slope there
     silent = ~np.isfinite(anchor + costs) | kinked | (low & high)
+    if step.domain.is_ball:  # on its boundary, any multiple of p may have been added to the costs
+        silent |= np.linalg.norm(abs(p) + allowed) >= step.domain.radius
     outside = (p < lower - allowed) | (p > upper + allowed)
     return (
         p,

@@ -34,9 +34,10 @@ _COUNTER = re.compile(  # loggers put their own marks in front, as in _step and 
     rf"(.*/|_+)?((global|time|n|num)[ _.]?)?({_COUNTING})s?([ _.]?(id|idx|index|no|nr|num|number|count))?|t"
 )
 _ROW_NUMBERS = ("index", "idx", "__index_level_0__")  # as pandas numbers the rows, unless it was given another index
+UNIX_TIME = 1e9  # seconds; a number that rises steadily from more than this is a clock
 FEEDBACK: dict[str, tuple[list[tuple[str, ...]], str]] = {  # the keys of which a round needs one each, with an example
     "full": ([("losses", "rewards")], "`losses` or `rewards`, as a list or as loss0, loss1, …"),
-    "bandit": ([("arm",), ("loss", "reward")], "`arm`, and `loss` or `reward`"),
+    "bandit": ([("arm",), ("loss", "reward")], "`arm`, and `loss` or `reward` as one number"),
     "graph": ([("arm",), ("losses", "rewards")], "`arm`, and a list of `losses` or `rewards`"),
 }
 
@@ -97,7 +98,6 @@ class RoundKeys:
         self._seed_held = 0
         self.doubt: tuple[int, str] | None = None  # the round from which the file may not be one run in order, and why
         self._number: int | None = None
-        self._ended = 0  # a counter that goes on from the last run counts through the file
         self._layouts: dict[tuple[str, ...], dict[str, Any]] = {}
         self._ignored: dict[str, None] = {}
         self._counters: dict[str, _Counter] = {}
@@ -119,9 +119,9 @@ class RoundKeys:
             number = integer(given_number, "round")
             if self._number is not None and number != self._number + 1:
                 raise InputError(f"round: {_gap(self._number, number)}")
-            if self._number is None and number > 1 and number != self._ended + 1:
+            if self._number is None and number > 1:
                 self.counted[self._rounds - 1] = "round", number
-            self._number = self._ended = number
+            self._number = number
         for name, counter in self._counters.items():
             counter.add(line, self._rounds, given.get(name))
         if "seed" in given and "run" not in found:
@@ -185,10 +185,11 @@ class RoundKeys:
                         f"{self.unit} {line}: {counter.name}: {gap}; if it does not count rounds, rename it"
                     )
                 what = "the rows' index" if counter.name in _ROW_NUMBERS else f"the counter {shown(counter.name)}"
-                start = position if counter.rises else 1  # in a file that runs backwards, no round is in place
+                # In a file that runs backwards or starts late, no round is surely in place.
+                start = position if counter.rises and not counter.starts else 1
                 doubt = start, f"In {self.unit} {line} {what} breaks: {gap}."
                 self.doubt = min(doubt, self.doubt or doubt)
-        for counter in counters[:1]:
+        for counter in complete[:1]:
             self.counted = {offset: (counter.name, number) for offset, number in counter.starts.items()}
         understood = [each.name for each in counters if each.gap is None or each.name in _ROW_NUMBERS]
         ignored = [name for name in self._ignored if name not in understood]
@@ -208,10 +209,11 @@ class _Counter:
     new_run: bool = True
     whole: bool = True
     lead: int = 0  # how many more of its changes are rises, or falls by 1, than are not
-    steady: int = 0  # and how many more are by 1, or as large as the first value, than are not
+    steady: int = 0  # and how many more are as large as its first than are not
+    by_one: bool = False  # has it ever risen by 1?
     stays: bool = False  # has it ever not changed?
     rises: bool = False
-    stride: Any = None  # its first change, if that is no smaller than its first value
+    stride: Any = None  # its first change
     gap: tuple[int, int, str] | None = None  # the first, with its line and its round
     starts: dict[int, int] = field(default_factory=dict)  # by the offset of each run in which it starts late
 
@@ -221,10 +223,9 @@ class _Counter:
 
     @property
     def counts(self) -> bool:
-        """With the name of a counter it need only mostly rise. Otherwise it must look like nothing else."""
-        if self.named or self.name in _ROW_NUMBERS:
-            return self.whole and self.lead > 0
-        return self.whole and self.steady > 0 and not self.stays
+        """With the name of a counter it need only mostly rise. Otherwise it must look like no total and no time."""
+        regular = not self.stays and (self.by_one or (self.steady > 0 and self.last < UNIX_TIME))
+        return self.whole and self.lead > 0 and (self.named or self.name in _ROW_NUMBERS or regular)
 
     def add(self, line: int, position: int, value: Any) -> None:
         self.whole = self.whole and _is_whole(value)
@@ -232,13 +233,12 @@ class _Counter:
             return
         change = None if self.last is None else value - self.last
         if change is None or self.new_run:
-            if value > 1 and change != 1:
+            if value > 1 and (change != 1 or self.named):  # the rows' numbers just go on through the file
                 self.starts[position - 1] = int(value)
         else:
-            if self.stride is None:
-                self.stride = change if change >= self.last else 1
+            self.stride, self.by_one = self.stride or change, self.by_one or change == 1
             self.lead += 1 if change > 0 or change == -1 else -1
-            self.steady += 1 if change in (1, self.stride) else -1
+            self.steady += 1 if change == self.stride else -1
             self.rises, self.stays = self.rises or change > 0, self.stays or change == 0
             if change != 1 and not self.gap:
                 self.gap = line, position, _gap(int(self.last), int(value))
