@@ -49,6 +49,12 @@ def command(capsys):
     return run
 
 
+@pytest.fixture
+def brief_search(monkeypatch):
+    """Enough work for the named faults and the nearest accounts, but not for going through every other learner."""
+    monkeypatch.setattr("cvxbandits.explain.naming.WORK", 30_000)
+
+
 @pytest.fixture(autouse=True)
 def _reproductions_stay_with_the_tests(tmp_path_factory, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.getbasetemp()))

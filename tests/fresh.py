@@ -110,10 +110,10 @@ def printed(records, for_p, for_losses="repr"):
     return [{key: written(key, value) for key, value in record.items()} for record in records]
 
 
-def case(seed):
+def case(seed, rounds=None):
     """A random program: its fault or None, its first line, its rounds before printing, and its log."""
     rng = np.random.default_rng([seed, 1])
     fault = rng.choice(list(FAULTS)) if seed % 2 else None
-    header, records = run(rng.choice(LEARNERS), fault, seed, np.float32 if rng.random() < 0.3 else np.float64)
+    header, records = run(rng.choice(LEARNERS), fault, seed, np.float32 if rng.random() < 0.3 else np.float64, rounds)
     for_p = rng.choice(list(PRINTERS))
     return fault, header, records, printed(records, for_p, rng.choice(["repr", "repr", for_p, "%.4f"]))

@@ -71,12 +71,16 @@ def test_the_readings_span_the_chunks_of_a_trace(tolerance):
 
 
 @pytest.mark.parametrize("name", ["hedge", "exp3", "tsallis-inf"])
-def test_a_fault_has_an_account_and_noise_has_none(name):
-    header, rng = {"learner": name, "arms": 4, "eta": FALLING}, np.random.default_rng(0)
+def test_a_fault_has_an_account(name):
+    header = {"learner": name, "arms": 4, "eta": FALLING}
     rounds = play(Suspect(header, "ftrl-or-mirror" if name != "tsallis-inf" else "clock", 1), random_losses(1, 40, 4))
-    assert cb.check_rounds(cb.learner(name, 4, eta=FALLING), rounds).account
-    noise = [each | {"p": rng.dirichlet([9] * 4)} for each in rounds]
-    assert cb.check_rounds(cb.learner(name, 4, eta=FALLING), noise, sampled=False).account is None
+    assert cb.check_rounds(header, rounds).account
+
+
+def test_noise_has_no_account():
+    rng = np.random.default_rng(0)
+    noise = [{"p": rng.dirichlet([9] * 4), "arm": t % 4, "loss": rng.random()} for t in range(40)]
+    assert cb.check_rounds(cb.Exp3(4, eta=FALLING), noise, sampled=False).account is None
 
 
 def test_one_step_that_is_divided_by_its_sum_is_named():

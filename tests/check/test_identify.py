@@ -38,7 +38,15 @@ def test_reference_traces(case):
         assert found == case["identify"]
 
 
-@pytest.mark.parametrize(("seed", "name"), list(enumerate(KINDS)))
+AMONG_THE_REFERENCES = {
+    *("hedge", "hedge falling", "hedge prior", "hedge hints", "fixed-share", "prod", "prod losses", "boa", "ml-poly"),
+    *("omd falling", "omd magnetic", "omd euclidean", "ftrl euclidean", "ftrl bandit", "log-barrier-omd"),
+    *("exp3", "exp3 falling", "exp3 mixing", "exp3-auer", "exp3-auer own rate", "exp3-ix"),
+    *("tsallis-inf", "tsallis-inf reduced"),
+}
+
+
+@pytest.mark.parametrize(("seed", "name"), [each for each in enumerate(KINDS) if each[1] not in AMONG_THE_REFERENCES])
 def test_seeded_programs_with_parameters_that_are_not_round(seed, name):
     form = ["{!r}", "{:g}", "{!r}"][seed % 3]
     header, rounds = unnamed(name, seed, 3 + seed % 3, 50, form)

@@ -20,6 +20,8 @@ from cvxbandits.check import vectors
 from cvxbandits.learners import learner_from_record
 from cvxbandits.testing import assert_learner, assert_step_function, check_learner, parametrize_with_checks
 
+pytestmark = pytest.mark.usefixtures("brief_search")
+
 HEDGE = {"learner": "hedge", "arms": 3, "eta": 1}
 AUER = {"learner": "exp3-auer", "arms": 2, "gamma": 0.5}
 TSALLIS = {"learner": "tsallis-inf", "arms": 3}

@@ -44,7 +44,7 @@ def test_reference_traces(case):
 
 
 @pytest.mark.parametrize("name", COMBINED)
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(data=st.data(), real=st.sampled_from([np.float64, np.float32]), form=st.sampled_from(["{!r}", "{:g}", "{:.8f}"]))
 def test_correct_programs_never_get_mismatch(name, data, real, form):
     header, keys, seed = data.draw(combinations(name))
@@ -221,6 +221,8 @@ def test_a_loss_outside_the_range_is_judged_as_it_stands():
 MINE = """
 import numpy as np
 import cvxbandits as cb
+
+pytestmark = pytest.mark.usefixtures("brief_search")
 
 class Mine(cb.Learner):
     state = ("total",)

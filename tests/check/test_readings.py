@@ -16,6 +16,8 @@ from unnamed import power_law
 
 import cvxbandits as cb
 
+pytestmark = pytest.mark.usefixtures("brief_search")
+
 FALLING = {"scale": 0.5, "power": -0.5}
 
 

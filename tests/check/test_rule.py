@@ -12,6 +12,8 @@ from suspects import Suspect, play, random_losses
 
 import cvxbandits as cb
 
+pytestmark = pytest.mark.usefixtures("brief_search")
+
 SEEDS = st.integers(0, 10**6)
 
 

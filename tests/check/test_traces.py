@@ -14,6 +14,8 @@ from suspects import Suspect, play, random_losses, write_lines
 import cvxbandits as cb
 from cvxbandits.precision import Precision
 
+pytestmark = pytest.mark.usefixtures("brief_search")
+
 FALLING = {"scale": 1.0, "power": -0.5}
 ARROWS = [[0, 1], [0, 2], [1, 2], [3, 0], [2, 4]]
 HEADERS = {

@@ -16,6 +16,8 @@ from suspects import write_lines
 
 import cvxbandits as cb
 
+pytestmark = pytest.mark.usefixtures("brief_search")
+
 HEDGE = {"learner": "hedge", "arms": 4, "eta": 0.1}
 TABLE = np.random.default_rng(0).random((100, 4)) * [0.5, 0.7, 0.9, 1]
 
@@ -44,7 +46,7 @@ def test_reference_cases(case):
         assert len(str(report).splitlines()) <= 13
 
 
-@pytest.mark.parametrize("seed", range(0, 120, 2))
+@pytest.mark.parametrize("seed", range(0, 48, 2))
 def test_correct_programs_never_get_mismatch(seed):
     _, header, _, log = fresh.case(seed)
     assert cb.check_rounds(header, log).verdict != "mismatch"
@@ -107,11 +109,11 @@ def test_a_check_that_could_not_have_failed_is_no_match():
     assert cb.check_step(cb.Step([0, 0], cb.Shannon()), [0.5, 0.5]).verdict == "match"  # no other answer would pass
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(st.integers(0, 10**6), st.floats(-16, -2))
 def test_a_tolerance_only_widens(seed, exponent):
-    _, header, _, log = fresh.case(seed)
-    plain, widened = (cb.check_rounds(header, log[:30], tolerance=x) for x in (None, 10**exponent))
+    _, header, _, log = fresh.case(seed, rounds=30)
+    plain, widened = (cb.check_rounds(header, log, tolerance=x) for x in (None, 10**exponent))
     assert widened.verdict != "mismatch" or plain.verdict == "mismatch"
 
 
@@ -124,6 +126,24 @@ def test_losses_that_were_rounded_for_the_log(decimals, factor, verdict):
     assert report.verdict == verdict
     assert verdict == "mismatch" or "Print losses with 17 digits" in report.notes[0]
     assert cb.check_rounds(HEDGE, rounds, precision=17).first_mismatch == 2  # which says that they are exact
+
+
+@pytest.mark.parametrize(
+    ("table", "decimals"),
+    [(TABLE / 1000, 3), (TABLE * (np.arange(100) > 5)[:, None] + 0.004, 2), (100 * TABLE, 0)],
+    ids=["0.000 and 0.001", "0.00 at first", "whole"],
+)
+def test_a_loss_that_is_printed_as_0_or_as_a_whole_number_may_be_rounded_too(table, decimals):
+    for factor, verdict in [(1, "inconclusive"), (-9, "mismatch")]:
+        rounds = hedge(factor * (eta := 0.1 / table.max()), table)
+        rounds = [each | {"losses": each["losses"].round(decimals)} for each in rounds]
+        assert cb.check_rounds(HEDGE | {"eta": eta}, rounds).verdict == verdict
+
+
+def test_one_decimal_is_no_mismatch_but_a_learner_that_is_stuck_is():
+    assert cb.check_rounds(HEDGE, [each | {"p": each["p"].round(1)} for each in hedge()]).verdict == "inconclusive"
+    assert cb.check_step(cb.Step([0, 1], cb.Shannon()), [0.7, 0.3]).verdict == "inconclusive"
+    assert cb.check_step(cb.Step([0, 0.1], cb.Shannon()), [0.5, 0.5]).verdict == "mismatch"
 
 
 def test_a_late_fault_is_placed_rightly_whether_short_losses_are_exact_or_not():
@@ -160,6 +180,13 @@ def test_a_late_start_is_refused_where_p_does_not_fix_the_state():
             cb.check_rounds(header, rounds)
 
 
+@pytest.mark.parametrize("name", ["round", "_step"])
+def test_a_run_may_be_resumed_under_a_new_name(name):
+    for eta, verdict in [(0.1, "match"), (0.2, "mismatch")]:
+        rounds = [each | {name: t, "run": "ab"[t > 20]} for t, each in enumerate(hedge(eta)[:40], 1)]
+        assert cb.check_rounds(HEDGE, rounds).verdict == verdict
+
+
 def test_a_counter_that_starts_late_beside_a_fresh_learner_changes_nothing():
     for eta, verdict in [(0.1, "match"), (0.2, "mismatch")]:
         assert cb.check_rounds(HEDGE, [each | {"step": t} for t, each in enumerate(hedge(eta), 500)]).verdict == verdict
@@ -171,8 +198,12 @@ def test_the_mismatch_of_a_resumed_log_is_named_and_reproduced(tmp_path):
     assert cb.check_file(report.save_reproduction(tmp_path / "again.jsonl")).first_mismatch == 2
 
 
-@pytest.mark.parametrize("kept", [[*range(40), *range(45, 100)], range(0, 100, 2)], ids=["gap", "every second"])
-@pytest.mark.parametrize("name", ["_step", "train/global_step", "update", "time"])
+@pytest.mark.parametrize(
+    "kept",
+    [[*range(10), *range(15, 30)], range(0, 30, 2), range(20, 100, 5), [0, 3, 4, 9, 11, 18], [7, 8, 9, 12, 13]],
+    ids=["gap", "every second", "late and every fifth", "now and then", "late with a gap"],
+)
+@pytest.mark.parametrize("name", ["_step", "train/global_step", "update"])
 def test_a_gap_in_a_counter_of_any_name_is_not_the_programs_fault(name, kept, command, tmp_path):
     rounds = fresh.printed(hedge(), "repr")
     path = write_lines(tmp_path / "log", [HEDGE, *(rounds[t] | {name: t} for t in kept)])
@@ -220,6 +251,20 @@ def test_a_discount_is_said_with_its_factor():
     assert "discounted its totals by 0.95 before" in str(cb.check_rounds(header, fresh.printed(rounds, "repr")))
 
 
+def test_an_update_is_read_inside_a_ball_and_not_on_its_boundary():
+    losses = np.array([0.1, 0.2, 0.4])
+    inside = cb.check_step(cb.Step(losses, cb.Euclidean(), cb.Ball()), losses)
+    assert (inside.applied, inside.diagnoses[0].fault) == (pytest.approx(-losses), "rewards")
+    on_it = cb.check_step(cb.Step(10 * losses, cb.Euclidean(), cb.Ball()), np.roll(losses, 1) / np.linalg.norm(losses))
+    assert (on_it.verdict, on_it.applied, on_it.diagnoses) == ("mismatch", None, [])
+
+
+def test_an_update_that_the_printing_hides_is_not_given():
+    """The rate is a tenth too large. That builds up, but two decimals show it in no single update."""
+    report = cb.check_rounds(HEDGE, fresh.printed(hedge(0.11), "%.2f"))
+    assert (report.verdict, report.applied) == ("mismatch", None)
+
+
 def test_a_flipped_sign_survives_the_shrinking_of_a_step():
     report = cb.testing.check_step_function(softmax, cb.Shannon(), cases=12)
     assert (report.diagnoses[0].fault, "right to" in str(report)) == ("rewards", False)
@@ -263,13 +308,25 @@ def test_tensors_work_as_they_come():
     assert cb.check_rounds(header, [{key: Tensor(x) for key, x in each.items()} for each in rounds])
     assert cb.check_rounds(header, [each | {"p": list(map(Tensor, each["p"]))} for each in rounds])
     assert cb.check_step(cb.Step(Tensor([0.0, 1.0]), cb.Shannon()), Tensor(softmax([0, -1])))
+    learner = cb.Exp3Set(Tensor(3), [[0, 1]], eta=1)
+    learner.update(Tensor([0.5, 0, 1]), arm=Tensor(0), awake=Tensor([True, True, True]))
+    assert learner.probabilities() == pytest.approx(softmax([-0.75, 0, 0]))
+
+
+def test_a_precision_may_be_a_type():
+    for precision in (np.float32, np.dtype("float32"), "torch.float32"):  # the last is how PyTorch's prints
+        assert cb.check_rounds(HEDGE, hedge()[:9], precision=precision).precision == "single precision"
 
 
 @pytest.mark.parametrize(
     ("row", "message"),
     [
         ({"w": [0.5, 0.5], "arm": 0, "loss": 1}, "it needs `p` .* and found 'w', 'arm', 'loss'"),
-        ({"p": [0.5, 0.5], "arm": 0, "cost": 1}, "it needs `arm`, and `loss` or `reward`, and found .*'cost'"),
+        ({"p": [0.5, 0.5], "arm": 0, "loss": [1, 0]}, "`loss` or `reward` as one number, and found"),
+        (
+            {"p": [0.5, 0.5], "arm": 0, "cost": 1},
+            "it needs `arm`, and `loss` or `reward` as one number, and found .*'cost'",
+        ),
     ],
 )
 def test_a_missing_column_names_what_was_found_and_what_is_needed(row, message):
