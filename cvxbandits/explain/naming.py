@@ -166,7 +166,7 @@ class _Naming:
             )
         fits = self.window.clear and not self.held
         found = next(accounts(search, candidates, near, NEAR_LEVELS if fits else 1, self._accept), None)
-        if not found and fits and self.early and not told:  # a learner of another kind would have differed sooner
+        if not found and fits and not told:
             found = next(accounts(search, candidates, candidates.forms(), None, self._accept), None)
         if found:
             self._tell(found.candidate.header)

@@ -89,7 +89,8 @@ def test_it_says_when_the_trace_cannot_tell_two_accounts_apart():
     assert (bold.learner, bold.alternatives) == (header | {"eta": 0.3}, [])
 
 
-def test_without_a_match_it_gives_the_nearest_account_and_where_that_fails(command, tmp_path):
+def test_without_a_match_it_gives_the_nearest_account_and_where_that_fails(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("cvxbandits.explain.identify.WORK", 50_000)
     header = {"learner": "hedge", "arms": 4, "eta": 0.37}
     rounds = played(Program(header), [], 60, 0)
     rounds[40]["losses"][0] /= 2
@@ -98,7 +99,8 @@ def test_without_a_match_it_gives_the_nearest_account_and_where_that_fails(comma
     assert (status, answer["learner"], answer["nearest"], answer["first_mismatch"]) == (1, None, header, 42)
 
 
-def test_random_points_are_no_learner():
+def test_random_points_are_no_learner(monkeypatch):
+    monkeypatch.setattr("cvxbandits.explain.identify.WORK", 50_000)
     rng = np.random.default_rng(0)
     assert not cb.identify([{"p": rng.dirichlet([5] * 3), "losses": rng.random(3)} for _ in range(30)])
 

@@ -16,6 +16,8 @@ from cvxbandits.formats.traces import read_trace
 from cvxbandits.learners import learner_from_record
 from cvxbandits.testing import check_learner
 
+pytestmark = pytest.mark.usefixtures("brief_search")
+
 EXP3 = {"learner": "exp3", "arms": 4, "eta": 0.1, "mixing": 0.1}
 HEDGE = {"learner": "hedge", "arms": 4, "eta": 0.5}
 SETS = {"learner": "semi-bandit-hybrid", "arms": 4, "size": 2, "gamma": 1}
@@ -221,8 +223,6 @@ def test_a_loss_outside_the_range_is_judged_as_it_stands():
 MINE = """
 import numpy as np
 import cvxbandits as cb
-
-pytestmark = pytest.mark.usefixtures("brief_search")
 
 class Mine(cb.Learner):
     state = ("total",)

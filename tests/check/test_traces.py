@@ -12,6 +12,7 @@ from naive import NAIVE
 from suspects import Suspect, play, random_losses, write_lines
 
 import cvxbandits as cb
+from cvxbandits.explain.naming import WORK
 from cvxbandits.precision import Precision
 
 pytestmark = pytest.mark.usefixtures("brief_search")
@@ -119,7 +120,9 @@ FAULTS = [
 
 
 @pytest.mark.parametrize(("name", "fault", "size"), FAULTS)
-def test_each_fault_is_caught_at_its_round_and_named(name, fault, size, judge, tmp_path):
+def test_each_fault_is_caught_at_its_round_and_named(name, fault, size, judge, tmp_path, monkeypatch):
+    if fault == "ftrl-or-mirror":  # that is another learner
+        monkeypatch.setattr("cvxbandits.explain.naming.WORK", WORK)
     header = HEADERS[name]
     table = np.random.default_rng(3).random((250, header["arms"])) * np.linspace(0.05, 1, header["arms"])
     rounds = play(Suspect(header, fault, size), table)
