@@ -119,9 +119,10 @@ def test_the_curvature_counts_on_both_sides_of_the_witness(side):
 
 
 def test_a_slope_of_unknown_sign_counts():
-    x = cp.Variable()
-    level = (cp.huber(x + 10) + cp.huber(x - 10)) / 3  # its slopes cancel, but as balls they hide that of the rest
-    assert by_gap(cp.Problem(cp.Minimize(level + 2.0**-300 * cp.square(x - 1))), [0]) is None
+    x = cp.Variable(2)
+    level = (cp.huber(x[0] + 10) + cp.huber(x[0] - 10)) / 3  # its slopes cancel, but as balls they hide the other
+    problem = cp.Problem(cp.Minimize(level + 2.0**-300 * (x[0] + cp.square(x[1]))), [x[0] == x[1]])
+    assert by_gap(problem, [0, 0], 1e-3, [0], [0]) is None  # the minimiser is at −½
 
 
 @pytest.mark.parametrize("reach", [0, 0.5])
