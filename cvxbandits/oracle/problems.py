@@ -50,7 +50,7 @@ def _solved(problem: cp.Problem, solver: str | None, certify: bool) -> ProblemSo
     try:
         proof = presolve.meeting_every_row(partial(_attempt, whole, start))
     except ProofError:
-        _raise_the_verdict(whole, failures)
+        _raise_the_verdict(failures)
         raise
     confirm_problem(whole, proof.p)
     values = whole.split(proof.p)
@@ -78,16 +78,13 @@ def _conic(problem: cp.Problem, first: str | None) -> tuple[str | None, list[Sol
     return None, failures
 
 
-def _raise_the_verdict(whole: WholeProblem, failures: list[SolverFailure]) -> None:
-    """Raise if a conic solver found the problem infeasible or unbounded.
+def _raise_the_verdict(failures: list[SolverFailure]) -> None:
+    """Raise if a conic solver found the problem unbounded.
 
-    Bad scaling can mislead it, so call this only when no proof was found either. Without curved constraints,
-    the exact search has found a point by then.
+    Bad scaling can mislead it, so call this only when no proof was found either. Its word on feasibility is not taken:
+    the search for a point inside decides that from the constraints alone.
     """
-    has_curves = whole.lifting.tape.outputs.count > whole.lifting.parts
     for failure in failures:
-        if has_curves and failure.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
-            raise InputError(f"{INFEASIBLE} ({failure})") from None
         if failure.status in (cp.UNBOUNDED, cp.UNBOUNDED_INACCURATE):
             raise InputError(f"{UNBOUNDED} ({failure})") from None
 

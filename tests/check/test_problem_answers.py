@@ -120,6 +120,15 @@ def test_a_faulty_function_is_shrunk():
         assert_step_function(lambda point: point / max(1, abs(point).sum()), l1_ball, cases=8)
 
 
+def test_a_badly_scaled_case_is_not_called_infeasible():
+    def ball(point):
+        x = cp.Variable(len(point))
+        return cp.Problem(cp.Minimize(cp.sum_squares(x - point)), [cp.norm(x) <= 1])
+
+    report = check_step_function(lambda point: point / max(1, np.linalg.norm(point) / 1.001), ball, arms=3, cases=8)
+    assert report.verdict == "mismatch"
+
+
 def test_cases_without_a_unique_minimiser_are_counted_and_left_out():
     def leader(losses):
         p = cp.Variable(len(losses), nonneg=True)
