@@ -360,8 +360,9 @@ def test_the_sign_of_its_coefficient_tells_which_way_a_variable_moves_a_tie(sign
     x = cp.Variable(3, nonneg=True)
     program = program_of(cp.Problem(cp.Minimize(x[0]), [x[0] + x[1] + sign * x[2] == 1, x[1] <= 2.0**-54]))
     enclosure = np.array([arb(1, 1e-15), arb(2.0**-54), arb(0, 1e-40)])
-    ends = (np.array([end, 2.0**-54, 0]) for end in (1 - 2.0**-53, 1))
-    assert ties.by_equations(program, np.array([0]), enclosure, np.array([False, True, False]), *ends)[0] == expected
+    known, ends = np.array([False, True, False]), [np.array([end, 2.0**-54, 0]) for end in (1 - 2.0**-53, 1)]
+    assert ties.by_equations(program, np.array([0]), enclosure, known, *ends)[0] == expected
+    assert ties.by_equations(program, np.array([2]), enclosure, known, *ends) is None  # no equation is solved for x₀
 
 
 def shared_tie(losses=(0, 0, -9), regularizer=None, lower=0, upper=(1, 1, 0.3), **previous):
