@@ -45,7 +45,6 @@ from .experiments.results import Result as Result
 from .experiments.simulate import simulate as simulate
 from .explain.identify import Identification as Identification
 from .explain.identify import identify as identify
-from .export import certificate as certificate
 from .graphs import FeedbackGraph as FeedbackGraph
 from .learners import BOA as BOA
 from .learners import FTRL as FTRL
@@ -93,7 +92,8 @@ from .learners import Squint as Squint
 from .learners import TsallisINF as TsallisINF
 from .learners import TsallisShannonFTRL as TsallisShannonFTRL
 from .learners import learner as learner
-from .oracle import enclose as enclose
+from .oracle.certificates import certificate as certificate
+from .oracle.steps import enclose as enclose
 from .problem.domains import Ball as Ball
 from .problem.domains import Box as Box
 from .problem.domains import Polytope as Polytope

@@ -16,7 +16,7 @@ from cvxbandits.validation import choice, shown
 if TYPE_CHECKING:
     import cvxpy as cp
 
-ENGINES = {"oracle": "cvxbandits.oracle", "fast": "cvxbandits.fast"}
+ENGINES = {"oracle": "cvxbandits.oracle.steps", "fast": "cvxbandits.fast"}
 
 
 class Solving(NamedTuple):
@@ -74,7 +74,9 @@ def _solve(step: Step | cp.Problem, engine: str, solver: str | None, certify: bo
     if is_problem(step):
         if choice(engine, ENGINES, "engine") != "oracle":
             raise UnsupportedError("engine: only the oracle solves a cvxpy problem")
-        return import_module(ENGINES["oracle"]).solve_problem(step, solver, certify)
+        from cvxbandits.oracle.problems import solve_problem
+
+        return solve_problem(step, solver, certify)
     if not isinstance(step, Step):
         raise InputError(f"expected a Step (for a record, use Step.from_record) or a cvxpy Problem, got {shown(step)}")
     if choice(engine, ENGINES, "engine") == "oracle":

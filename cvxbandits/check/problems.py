@@ -16,12 +16,12 @@ from cvxbandits.check.sensitivity import ROUNDINGS
 from cvxbandits.check.tolerance import SAFETY, Options, Perturbations, Rounding, spread
 from cvxbandits.check.verdict import Block
 from cvxbandits.errors import InputError
+from cvxbandits.oracle.conic.agreement import by_cvxpy, violation
 from cvxbandits.oracle.problems import program_of, solve_problem
+from cvxbandits.oracle.start import lifted
 from cvxbandits.precision import DOUBLE
 from cvxbandits.problem.domains import Box
 from cvxbandits.problem.whole import WholeProblem
-from cvxbandits.solvers.conic.agreement import by_cvxpy, violation
-from cvxbandits.solvers.start import lifted
 from cvxbandits.validation import Array
 
 HOPELESS = 1000  # times the tolerance; more perturbed copies would widen that by far less

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.fast import solve as fast_engine
+from cvxbandits.oracle.many import NEGLIGIBLE
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import combined
 from cvxbandits.proof.many import applies
 from cvxbandits.solution import Solution
-from cvxbandits.solvers.many import NEGLIGIBLE
 from cvxbandits.validation import Array
 
 

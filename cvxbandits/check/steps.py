@@ -202,7 +202,7 @@ def _unmoved(step: Step, truth: Array) -> Array | None:
 
 def second_opinion(step: Step, truth: Array) -> None:
     """Before anyone is told that they are wrong, the verifier must accept the truth, if it knows such steps."""
-    from cvxbandits.export import certificate, has_certificate  # loads cvxpy
+    from cvxbandits.oracle.certificates import certificate, has_certificate  # loads cvxpy
 
     for row, p in zip(step.rows(), truth.reshape(-1, step.arms), strict=True):
         if has_certificate(row):

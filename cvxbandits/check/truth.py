@@ -10,11 +10,11 @@ from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
 from cvxbandits.learners.templates import FollowTheLeader
 from cvxbandits.learners.users import is_users_own
+from cvxbandits.oracle.many import LOGARITHM_ERROR, NEGLIGIBLE, enclosures
+from cvxbandits.oracle.search import check_size, prove_near
 from cvxbandits.problem.step import Step
 from cvxbandits.rounds import Round
 from cvxbandits.solution import Solution
-from cvxbandits.solvers.many import LOGARITHM_ERROR, NEGLIGIBLE, enclosures
-from cvxbandits.solvers.search import check_size, prove_near
 from cvxbandits.validation import Array
 
 ENCLOSED = 1e-11  # relative; a hundredth of the least default tolerance

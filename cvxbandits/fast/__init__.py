@@ -93,6 +93,6 @@ def _row_by_row(step: Step, begun: Unfinished | None) -> Solution:
 def _alone(step: Step) -> Solution:
     if isinstance(answer := _by_kernel(step), Solution):
         return answer
-    from cvxbandits import oracle  # loads cvxpy
+    from cvxbandits.oracle import steps  # loads cvxpy
 
-    return oracle.solve(step)
+    return steps.solve(step)

@@ -1,6 +1,1 @@
-"""The oracle: solve a cvxpy problem, refine and prove the answer, and hold the two against each other."""
-
-from cvxbandits.oracle.problems import solve_problem
-from cvxbandits.oracle.steps import enclose, solve
-
-__all__ = ["enclose", "solve", "solve_problem"]
+"""The oracle: solve a cvxpy problem, refine the answer to a witness, have `proof` accept it, and compare the two."""

@@ -10,17 +10,17 @@ from cvxbandits.balls import fractions, precision
 from cvxbandits.errors import UNBOUNDED, InputError, ProofError, UnsupportedError
 from cvxbandits.linear import presolve
 from cvxbandits.linear.system import System
+from cvxbandits.oracle import general
+from cvxbandits.oracle.conic.agreement import confirm_problem
+from cvxbandits.oracle.conic.deepest import deepest_point
+from cvxbandits.oracle.conic.run import SOLVERS, SolverFailure, run_problem
+from cvxbandits.oracle.rounded import Proof
+from cvxbandits.oracle.search import LEAST_BITS
 from cvxbandits.problem.domains.base import reduced_form
 from cvxbandits.problem.step_region import is_finite_somewhere
 from cvxbandits.problem.whole import INFEASIBLE, WholeProblem
 from cvxbandits.proof.program import Program
 from cvxbandits.solution import ProblemSolution
-from cvxbandits.solvers import general
-from cvxbandits.solvers.conic.agreement import confirm_problem
-from cvxbandits.solvers.conic.deepest import deepest_point
-from cvxbandits.solvers.conic.run import SOLVERS, SolverFailure, run_problem
-from cvxbandits.solvers.rounded import Proof
-from cvxbandits.solvers.search import LEAST_BITS
 from cvxbandits.validation import Array, choice
 
 NAMES_SHOWN = 6

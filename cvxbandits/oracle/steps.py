@@ -9,15 +9,15 @@ from flint import arb
 from cvxbandits.balls import precision
 from cvxbandits.errors import InputError, ProofError
 from cvxbandits.limits import MAX_ENCLOSED_DIGITS
+from cvxbandits.oracle.conic.agreement import confirm_custom_terms, confirm_none_better, confirm_power_laws
+from cvxbandits.oracle.conic.pose import posed_problems
+from cvxbandits.oracle.conic.run import CAREFUL, ConicAnswer, conic_answer, first_tolerance, solver_order
+from cvxbandits.oracle.conic.scaling import first_frame, frame_at_minimiser
+from cvxbandits.oracle.rough import middle
+from cvxbandits.oracle.rounded import Proof
+from cvxbandits.oracle.search import check_size, enclosures, first_precision, prove_as_used
 from cvxbandits.problem.step import Step
 from cvxbandits.solution import Solution
-from cvxbandits.solvers.conic.agreement import confirm_custom_terms, confirm_none_better, confirm_power_laws
-from cvxbandits.solvers.conic.pose import posed_problems
-from cvxbandits.solvers.conic.run import CAREFUL, ConicAnswer, conic_answer, first_tolerance, solver_order
-from cvxbandits.solvers.conic.scaling import first_frame, frame_at_minimiser
-from cvxbandits.solvers.rough import middle
-from cvxbandits.solvers.rounded import Proof
-from cvxbandits.solvers.search import check_size, enclosures, first_precision, prove_as_used
 from cvxbandits.validation import Array, integer, shown
 
 CONIC_ERROR = 5e-4  # an answer further than this from the truth is worth a second, better scaled solve

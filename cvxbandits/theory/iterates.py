@@ -9,11 +9,11 @@ from cvxbandits.errors import InputError, ProofError
 from cvxbandits.fast import solve as fast_engine
 from cvxbandits.learners.templates import FollowTheLeader
 from cvxbandits.learners.users import overridden
+from cvxbandits.oracle.search import check_size, prove
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer, TsallisShannon, combined
 from cvxbandits.problem.terms.separable import Separable
 from cvxbandits.schedules import Rate
-from cvxbandits.solvers.search import check_size, prove
 from cvxbandits.theory.block import Block, dot
 from cvxbandits.validation import Array, numbers, shown
 

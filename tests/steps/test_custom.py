@@ -223,11 +223,6 @@ def test_an_unbounded_problem_is_an_error(term, loss):
         cb.solve(cb.Step([loss, loss], term, cb.Polytope([[1, -1]], [0])))
 
 
-def test_the_fast_engine_points_to_the_oracle():
-    with pytest.raises(cb.UnsupportedError, match="use the oracle"):
-        cb.solve(cb.Step([0, 1], cb.Shannon() + cb.CustomRegularizer(cp.log_sum_exp)), "fast")
-
-
 def test_a_step_keeps_the_function_as_it_was_when_the_step_was_made():
     centre, scale, order = np.array([0.25, 0.75]), [1.0], [0, 1]
     term = cb.CustomRegularizer(lambda p: scale[0] * cp.sum_squares(p[order] - centre))

@@ -11,10 +11,10 @@ from random_steps import random_step
 from random_wide import wide_step
 
 import cvxbandits as cb
+from cvxbandits.oracle.many import NEGLIGIBLE, enclosures
+from cvxbandits.oracle.search import prove_near
 from cvxbandits.proof.double_balls import DoubleBalls
 from cvxbandits.proof.many import Claim, Slopes, applies, enclose
-from cvxbandits.solvers.many import NEGLIGIBLE, enclosures
-from cvxbandits.solvers.search import prove_near
 
 OPERATIONS = {
     "add": (operator.add, operator.add),

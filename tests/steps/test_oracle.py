@@ -18,11 +18,11 @@ from random_steps import random_step
 from reference import newton_minimiser
 
 import cvxbandits as cb
-from cvxbandits.solvers.conic import run as conic
-from cvxbandits.solvers.conic.compiled import CompiledProblem
-from cvxbandits.solvers.conic.pose import Posing
-from cvxbandits.solvers.conic.scaling import first_frame
-from cvxbandits.solvers.rough import middle
+from cvxbandits.oracle.conic import run as conic
+from cvxbandits.oracle.conic.compiled import CompiledProblem
+from cvxbandits.oracle.conic.pose import Posing
+from cvxbandits.oracle.conic.scaling import first_frame
+from cvxbandits.oracle.rough import middle
 
 HAS_ECOS = "ECOS" in cp.installed_solvers()
 SOLVERS = ["CLARABEL", "SCS", pytest.param("ECOS", marks=pytest.mark.skipif(not HAS_ECOS, reason="needs ECOS"))]

@@ -7,8 +7,8 @@ from flint import arb
 
 from cvxbandits import L1, Ball, Box, Euclidean, LogBarrier, Step, Tsallis
 from cvxbandits.balls import balls, precision
+from cvxbandits.oracle.multiplier import steep
 from cvxbandits.proof import rising
-from cvxbandits.solvers.multiplier import steep
 
 SPACE = Box(None, None)
 EVEN = Step([0, 0], Tsallis(2))  # each arm answers λ with λ, so the minimiser is (½, ½)

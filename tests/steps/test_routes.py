@@ -11,9 +11,9 @@ from random_polytopes import doubly_stochastic, grid_flows, occupancy_measures
 
 import cvxbandits as cb
 from cvxbandits.balls import precision
+from cvxbandits.oracle import search
+from cvxbandits.oracle.interior import refine
 from cvxbandits.proof import rising
-from cvxbandits.solvers import search
-from cvxbandits.solvers.interior import refine
 from cvxbandits.verify import rejection
 
 FUNCTIONS = {

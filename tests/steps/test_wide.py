@@ -13,7 +13,7 @@ from random_wide import wide_step
 import cvxbandits as cb
 from cvxbandits import L1, Ball, Box, ComplementShannon, Euclidean, Quadratic, Shannon, Simplex, Step, Tsallis
 from cvxbandits.balls import precision
-from cvxbandits.solvers import search
+from cvxbandits.oracle import search
 from cvxbandits.verify import rejection
 
 WIDE = read_lines(CASES / "wide-steps.jsonl")

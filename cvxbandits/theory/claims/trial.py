@@ -10,8 +10,8 @@ from flint import arb
 
 from cvxbandits.balls import balls, precision
 from cvxbandits.errors import ProofError
+from cvxbandits.oracle.search import enclosures, first_precision
 from cvxbandits.problem.step import Step
-from cvxbandits.solvers.search import enclosures, first_precision
 from cvxbandits.theory.claims.enclosed import Undecided, is_infinite
 from cvxbandits.theory.claims.floats import noting
 from cvxbandits.theory.claims.state import Claim, InBalls, sides

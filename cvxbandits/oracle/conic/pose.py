@@ -12,11 +12,11 @@ import numpy as np
 from cvxpy.atoms.elementwise.power import Power
 
 from cvxbandits.errors import UnsupportedError
+from cvxbandits.oracle.conic.scaling import SMALLEST, Frame
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.tape.reader import walk
 from cvxbandits.problem.terms import Separable, Term, TsallisShannon
 from cvxbandits.problem.textbook import constraints
-from cvxbandits.solvers.conic.scaling import SMALLEST, Frame
 from cvxbandits.validation import Array
 
 MOST_PARAMETRISED_ARMS = 2000  # cvxpy compiles parameters in memory that grows with the square of their size

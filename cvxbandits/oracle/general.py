@@ -8,13 +8,13 @@ from flint import arb, ctx, fmpq
 from cvxbandits.balls import ZERO, fraction, is_finite, midpoints, rational
 from cvxbandits.errors import InputError, ProofError
 from cvxbandits.linear.presolve.basis import roomy_basis
+from cvxbandits.oracle import kkt
+from cvxbandits.oracle.interior import refine
+from cvxbandits.oracle.logarithms import are_resolved, logarithms
+from cvxbandits.oracle.rounded import Proof
+from cvxbandits.oracle.witness import LEAST_ROOM
 from cvxbandits.proof import gap, pinning, ties
 from cvxbandits.proof.program import Program
-from cvxbandits.solvers import kkt
-from cvxbandits.solvers.interior import refine
-from cvxbandits.solvers.logarithms import are_resolved, logarithms
-from cvxbandits.solvers.rounded import Proof
-from cvxbandits.solvers.witness import LEAST_ROOM
 from cvxbandits.validation import Array
 
 FLAT_BITS = 2000  # at this accuracy even a slope or a curvature of 5e-324 would show

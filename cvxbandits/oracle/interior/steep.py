@@ -8,9 +8,9 @@ import numpy as np
 from flint import arb, ctx
 
 from cvxbandits.balls import ZERO, balls, midpoints
+from cvxbandits.oracle.interior.balance import balanced
+from cvxbandits.oracle.interior.basis import Tableau
 from cvxbandits.proof.program import Program
-from cvxbandits.solvers.interior.balance import balanced
-from cvxbandits.solvers.interior.basis import Tableau
 from cvxbandits.validation import Array
 
 ENTROPY = 1e-13  # an exponent this near 0 is 0, up to the rounding of its measurement

@@ -17,6 +17,9 @@ from scipy import sparse
 
 from cvxbandits.balls import precision
 from cvxbandits.errors import ProofError
+from cvxbandits.oracle.interior.basis import Tableau
+from cvxbandits.oracle.interior.feasible import feasible_near
+from cvxbandits.oracle.search import first_precision
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.step_region import custom_terms, region_of
 from cvxbandits.problem.tape.reader import walk
@@ -26,9 +29,6 @@ from cvxbandits.problem.terms.custom.reading import Reading, as_written
 from cvxbandits.problem.textbook import textbook_problem
 from cvxbandits.problem.whole import WholeProblem
 from cvxbandits.proof.program import Program
-from cvxbandits.solvers.interior.basis import Tableau
-from cvxbandits.solvers.interior.feasible import feasible_near
-from cvxbandits.solvers.search import first_precision
 from cvxbandits.validation import Array
 
 CVXPY_ROUNDING = 1e-11  # relative: room for cvxpy's own arithmetic in doubles, on up to 100,000 arms

@@ -16,17 +16,17 @@ from flint import arb, ctx
 
 from cvxbandits.balls import ZERO, bits, is_finite, midpoints
 from cvxbandits.errors import UNBOUNDED, InputError, ProofError
+from cvxbandits.oracle.interior import steep
+from cvxbandits.oracle.interior.barrier import Barrier
+from cvxbandits.oracle.interior.basis import Equation, Tableau, room
+from cvxbandits.oracle.interior.elimination import Elimination
+from cvxbandits.oracle.interior.feasible import DEEP, NEAR, feasible_near, inside_curves
+from cvxbandits.oracle.rounded import NORMAL
+from cvxbandits.oracle.start import lifted
+from cvxbandits.oracle.witness import Iterate, witness_at
 from cvxbandits.problem.terms.base import Curvature, added
 from cvxbandits.proof.gap import Witness
 from cvxbandits.proof.program import Program, stationary
-from cvxbandits.solvers.interior import steep
-from cvxbandits.solvers.interior.barrier import Barrier
-from cvxbandits.solvers.interior.basis import Equation, Tableau, room
-from cvxbandits.solvers.interior.elimination import Elimination
-from cvxbandits.solvers.interior.feasible import DEEP, NEAR, feasible_near, inside_curves
-from cvxbandits.solvers.rounded import NORMAL
-from cvxbandits.solvers.start import lifted
-from cvxbandits.solvers.witness import Iterate, witness_at
 from cvxbandits.validation import Array
 
 FIRST_ATTEMPT = 130  # bits of accuracy in the objective, which is about twice those in p

@@ -15,13 +15,13 @@ import numpy as np
 from cachetools import LRUCache
 
 from cvxbandits.errors import UnsupportedError
+from cvxbandits.oracle.conic.compiled import CompiledProblem
+from cvxbandits.oracle.conic.pose import Posing
+from cvxbandits.oracle.conic.scaling import SMALLEST, Frame, first_frame
+from cvxbandits.oracle.rough import middle
 from cvxbandits.problem.domains import Polytope
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import TsallisShannon
-from cvxbandits.solvers.conic.compiled import CompiledProblem
-from cvxbandits.solvers.conic.pose import Posing
-from cvxbandits.solvers.conic.scaling import SMALLEST, Frame, first_frame
-from cvxbandits.solvers.rough import middle
 from cvxbandits.validation import Array, choice
 
 SOLVERS = ("CLARABEL", "SCS", "ECOS")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from flint import arb
 
 from cvxbandits.balls import INFINITY, ZERO
-from cvxbandits.solvers.multiplier.roots import positive_root
+from cvxbandits.oracle.multiplier.roots import positive_root
 
 ONE = arb(1)
 

@@ -4,9 +4,9 @@ import numpy as np
 from flint import arb
 
 from cvxbandits.balls import ZERO, balls, midpoints
+from cvxbandits.oracle.rounded import NORMAL
 from cvxbandits.proof.gap import Witness
 from cvxbandits.proof.program import Program
-from cvxbandits.solvers.rounded import NORMAL
 from cvxbandits.validation import Array
 
 DEEPEST = 1e19  # −ln p is less than this under Tsallis with the least q above 1 that a double can be

@@ -4,10 +4,10 @@ import numpy as np
 from flint import ctx
 
 from cvxbandits.balls import precision, unions
+from cvxbandits.oracle.multiplier import nested, steep
+from cvxbandits.oracle.rounded import NORMAL, Proof
 from cvxbandits.problem.step import Step
 from cvxbandits.proof import rising
-from cvxbandits.solvers.multiplier import nested, steep
-from cvxbandits.solvers.rounded import NORMAL, Proof
 from cvxbandits.validation import Array
 
 

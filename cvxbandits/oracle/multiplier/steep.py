@@ -10,10 +10,10 @@ import numpy as np
 from flint import arb
 
 from cvxbandits.balls import EXACT_BITS, ZERO, balls, midpoints, precision
+from cvxbandits.oracle.rough import ceiling, log_derivatives, marginal_arm, rough_costs
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms.base import total
 from cvxbandits.proof.rising import Answers, Tangents
-from cvxbandits.solvers.rough import ceiling, log_derivatives, marginal_arm, rough_costs
 from cvxbandits.validation import Array
 
 BITS = 128  # a point that is right to 13 digits gives an enclosure of 26

@@ -12,11 +12,11 @@ from flint import arb, ctx
 
 from cvxbandits.balls import EXACT_BITS, INFINITY, ZERO, balls, precision
 from cvxbandits.errors import UNBOUNDED, InputError
+from cvxbandits.oracle.multiplier.arms import Answer, Arm
+from cvxbandits.oracle.multiplier.roots import positive_root
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import ComplementShannon, Separable
 from cvxbandits.proof.rising import Answers
-from cvxbandits.solvers.multiplier.arms import Answer, Arm
-from cvxbandits.solvers.multiplier.roots import positive_root
 from cvxbandits.validation import Array
 
 NEGLIGIBLE_BITS = 1200

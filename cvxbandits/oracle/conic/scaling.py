@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cvxbandits.oracle.rough import ceiling, marginal_arm, rough_costs
 from cvxbandits.problem.domains import Polytope, Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Quadratic
-from cvxbandits.solvers.rough import ceiling, marginal_arm, rough_costs
 from cvxbandits.validation import Array
 
 SMALLEST = 1e-150  # stands in for a p of 0, where a slope is needed

@@ -13,11 +13,11 @@ from flint import ctx
 from cvxbandits.balls import precision, unions
 from cvxbandits.errors import ProofError, UnsupportedError
 from cvxbandits.limits import MAX_ORACLE_ARMS, MAX_ORACLE_MATRIX_ARMS
+from cvxbandits.oracle import multiplier
+from cvxbandits.oracle.rounded import Proof
 from cvxbandits.problem.domains import Domain
 from cvxbandits.problem.step import Step
 from cvxbandits.proof import rising
-from cvxbandits.solvers import multiplier
-from cvxbandits.solvers.rounded import Proof
 from cvxbandits.validation import Array, shown
 
 LEAST_BITS = 192  # of precision: twice the 53 of a double, and room for rounding
@@ -66,8 +66,8 @@ def prove_near(step: Step, log_p: Array, p: Array | None = None) -> tuple[Array,
 
 def enclosures(step: Step, start: Array) -> Iterator[Array]:
     """Balls that hold the minimiser of a step as `prove` takes it, mostly ever narrower. Call it in `precision`."""
+    from cvxbandits.oracle import general
     from cvxbandits.proof.program import Program  # these load cvxpy and SciPy
-    from cvxbandits.solvers import general
 
     bits = ctx.prec
     for claims in multiplier.nested.witnesses(step, start, bits):
@@ -98,9 +98,9 @@ def first_precision(step: Step) -> int:
 
 def deepest(step: Step) -> Array:
     """A point of the step's domain that is well inside its curved constraints."""
+    from cvxbandits.oracle.conic.deepest import deepest_point
     from cvxbandits.problem.step_region import EMPTY
     from cvxbandits.problem.textbook import restrictions
-    from cvxbandits.solvers.conic.deepest import deepest_point
 
     return deepest_point(*restrictions(step), EMPTY)
 
@@ -119,13 +119,13 @@ def _by_first_route(step: Step, start: Array) -> Proof:
 
 
 def _by_newton(step: Step, start: Array) -> Proof | None:
-    from cvxbandits.solvers import general
+    from cvxbandits.oracle import general
 
     return _on_program(step, partial(general.by_newton, start=start, names=_arms))
 
 
 def _by_interior_point(step: Step, start: Array) -> Proof | None:
-    from cvxbandits.solvers import general
+    from cvxbandits.oracle import general
 
     return _on_program(
         step, partial(general.by_interior_point, start=start, names=_arms, deepest=partial(deepest, step))

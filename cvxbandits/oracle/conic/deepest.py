@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 
 from cvxbandits.errors import InputError, ProofError
-from cvxbandits.solvers.conic.run import SOLVERS, SolverFailure, run_problem
+from cvxbandits.oracle.conic.run import SOLVERS, SolverFailure, run_problem
 from cvxbandits.validation import Array
 
 CLEARLY = 1e-6  # further below 0 than the solvers' tolerances

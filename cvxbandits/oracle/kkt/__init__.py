@@ -14,13 +14,13 @@ import numpy as np
 from flint import arb, ctx
 
 from cvxbandits.balls import INFINITY, ZERO, around, balls, bits, midpoints
+from cvxbandits.oracle.kkt.conditions import Conditions, balances
+from cvxbandits.oracle.kkt.linear_system import LinearSystem, Singular
+from cvxbandits.oracle.start import lifted
+from cvxbandits.oracle.witness import Iterate, witness_at
 from cvxbandits.problem.terms.base import Curvature
 from cvxbandits.proof.gap import Witness
 from cvxbandits.proof.program import Program
-from cvxbandits.solvers.kkt.conditions import Conditions, balances
-from cvxbandits.solvers.kkt.linear_system import LinearSystem, Singular
-from cvxbandits.solvers.start import lifted
-from cvxbandits.solvers.witness import Iterate, witness_at
 from cvxbandits.validation import Array
 
 # Distances are in units of each variable's scale, and μ in those of the objective.

@@ -15,6 +15,10 @@ from flint import arb, ctx, fmpq
 from cvxbandits import verify
 from cvxbandits.balls import ZERO, balls, bits, is_finite, lower_ends, precision, rational, rationals, upper_ends
 from cvxbandits.errors import InputError, ProofError, UnsupportedError
+from cvxbandits.oracle import general
+from cvxbandits.oracle.interior.basis import Tableau, room
+from cvxbandits.oracle.multiplier import nested, steep
+from cvxbandits.oracle.search import check_size, deepest, first_precision, prove_as_used
 from cvxbandits.problem.domains import DOMAINS, Polytope
 from cvxbandits.problem.squares import split
 from cvxbandits.problem.step import Step
@@ -22,10 +26,6 @@ from cvxbandits.problem.step_region import kinked_arms
 from cvxbandits.problem.terms import TERMS, Quadratic, Regularizer, combined
 from cvxbandits.proof import rising
 from cvxbandits.proof.program import Program
-from cvxbandits.solvers import general
-from cvxbandits.solvers.interior.basis import Tableau, room
-from cvxbandits.solvers.multiplier import nested, steep
-from cvxbandits.solvers.search import check_size, deepest, first_precision, prove_as_used
 from cvxbandits.validation import Array, shown
 
 Record = dict[str, Any]
@@ -61,7 +61,7 @@ def certificate(step: Step, p: Array | None = None) -> Record:
         raise UnsupportedError("the verifier does not know this step's terms or domain, so it has no certificate")
     check_size(step)
     if p is None:
-        from cvxbandits.oracle import solve  # loads cvxpy
+        from cvxbandits.oracle.steps import solve  # loads cvxpy
 
         p = solve(step).p
     shifts = _shifts(step)

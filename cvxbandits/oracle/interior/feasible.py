@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from cvxbandits.balls import around, balls, is_finite, midpoints
+from cvxbandits.oracle.interior.basis import Tableau, room
+from cvxbandits.oracle.start import lifted
 from cvxbandits.proof.program import Program
-from cvxbandits.solvers.interior.basis import Tableau, room
-from cvxbandits.solvers.start import lifted
 from cvxbandits.validation import Array
 
 NEAR = (1e-12, 1e-9, 1e-7, 1e-5, 1e-3, 0.03, 0.5, 1.0)  # shares of the way to the middle of the domain

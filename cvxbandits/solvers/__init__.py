@@ -1,1 +1,0 @@
-"""The solvers. None of them is trusted."""
