@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,13 +136,13 @@ def hold_contest(
     """Play all trials, and then the winners. `earlier` and `keep` hold runs under the names of `named_jobs`."""
     names = {job: name for index, each in enumerate(contenders) for name, job in each.named_jobs(index).items()}
 
-    def kept(jobs: list[Job], index: int, part: Part) -> None:
+    def kept(job: Job, part: Part) -> None:
         if keep is not None:
-            keep(names[jobs[index]], part)
+            keep(names[job], part)
 
     def played(jobs: list[Job]) -> list[list[Part]]:
-        stored = [(earlier or {}).get(names[job], []) for job in jobs]
-        return run_jobs(jobs, workers, progress, stored, partial(kept, jobs)) if jobs else []
+        stored = {job: (earlier or {}).get(names[job], []) for job in jobs}
+        return run_jobs(jobs, workers, progress, stored, kept) if jobs else []
 
     trials = [trial for each in contenders for trial in each.trials]
     outcomes = dict(zip(trials, map(Result, trials, played(trials)), strict=True))

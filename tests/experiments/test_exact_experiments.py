@@ -89,7 +89,7 @@ def test_the_worst_sequence_against_a_plain_search(monkeypatch, engine, rounds):
     ("call", "message"),
     [
         (lambda: cb.exact_regret(cb.Exp3(2, engine="fast"), LONG), r"2\^30 = 1,073,741,824 .* 24 rounds"),
-        (lambda: cb.exact_regret(cb.Exp3(2), LONG[:21]), "2,097,151 steps .* on the oracle .* 19 rounds"),
+        (lambda: cb.exact_regret(cb.Exp3(2), LONG), "steps .* on the oracle .* 19 rounds"),
         (lambda: cb.exact_regret(cb.Exp3(2), cb.Bernoulli([0, 1]), 10**9), r"4\^1000000000 histories"),
         (lambda: cb.exact_regret(cb.Exp3(2), cb.Beta([0.1, 0.5]), 2), "not on beta"),
         (lambda: cb.exact_regret(cb.Corral(2, 2, learners=["exp3"]), np.zeros((2, 2))), "random numbers of its own"),

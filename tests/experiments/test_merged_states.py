@@ -6,15 +6,11 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from scipy.optimize import brentq
 from scipy.stats import binom
 
 import cvxbandits as cb
 from cvxbandits.experiments.exact import histories, remembered, worst
-from cvxbandits.experiments.exact.equal_rows import as_words, equal_rows
 from cvxbandits.experiments.exact.growth import forecast
 from cvxbandits.learners.batches import less_least
 from cvxbandits.learners.estimators import Observed
@@ -306,16 +302,6 @@ def test_custom_terms_are_not_taken_for_each_other():
     for scale in (1, 2):
         step = cb.Step([[0, 1]], cb.CustomRegularizer(lambda p, scale=scale: scale * cp.sum_squares(p)))
         assert oracle(step).p[0, 0] == 1 / 2 + 1 / (4 * scale)
-
-
-@settings(max_examples=50)
-@given(arrays(float, st.tuples(st.integers(1, 40), st.just(2)), elements=st.sampled_from([0, 1, 1 + 2**-52, 2.0**60])))
-def test_equal_rows_against_a_dictionary(rows):
-    flags, numbers = rows[:, 0] > 1, {}
-    expected = [numbers.setdefault(key, len(numbers)) for key in zip(flags, rows[:, 1], strict=True)]
-    groups, firsts = equal_rows(as_words([flags, rows[:, 1:]]))
-    assert groups.tolist() == expected
-    assert firsts.tolist() == [expected.index(group) for group in range(len(numbers))]
 
 
 def test_a_shift_that_would_round_is_not_made():

@@ -6,32 +6,25 @@ import numpy as np
 
 from cvxbandits.validation import Array
 
-STEADY = 0.9  # as the rounds double, an exponential keeps its growth per round and a power of t halves it
-HUGE = 600.0  # a logarithm at which a forecast stops, so that it stays a double
+LEAST_ROUNDS = 5  # the growth over fewer says little about the rest
+LARGEST_POWER = 50  # it is far past every limit, and keeps a forecast within the doubles
 
 
 def forecast(counts: list[int], rounds: int) -> Array:
-    """The counts of the first rounds, continued to all `rounds` as an exponential or as a power of t.
+    """The counts of the first rounds, continued to all `rounds` by the power of t that fits their last quarter.
 
-    The power is that of the latter half of the counts. For a count such as (t + 1)^d it is a little below d, so the
-    forecast errs on the side of letting a search go on.
+    That is too low for an exponential, and a little too low for (t + 1)^d. So it errs towards letting a search go on.
 
-    >>> forecast([1, 2, 4, 8, 16], 7).round()
-    array([ 1.,  2.,  4.,  8., 16., 32., 64.])
     >>> forecast([0, 1, 4, 9, 16], 7).round()
     array([ 0.,  1.,  4.,  9., 16., 25., 36.])
     """
     now = len(counts) - 1
-    half, quarter, later = now // 2, now // 4, np.arange(now + 1, rounds)
-    growth: Array = np.zeros(len(later))
-    if quarter:
-        first, middle, last = (math.log(max(counts[t], 1)) for t in (quarter, half, now))
-        early, late = (middle - first) / (half - quarter), max(last - middle, 0) / (now - half)
-        if late >= STEADY * early > 0:
-            growth = late * (later - now)
-        else:
-            growth = max(last - middle, 0) * np.log(later / now) / math.log(now / half)
-    return np.concatenate([counts, counts[-1] * np.exp(np.minimum(growth, HUGE))])
+    if len(counts) < LEAST_ROUNDS:
+        return np.pad(counts, (0, rounds - len(counts)), mode="edge")
+    before = 3 * now // 4
+    growth = max(counts[now] / max(counts[before], 1), 1)
+    power = min(math.log(growth) / math.log(now / before), LARGEST_POWER)
+    return np.append(counts, counts[now] * (np.arange(now + 1, rounds) / now) ** power)
 
 
 def in_figures(count: float) -> str:

@@ -14,8 +14,6 @@ from cvxbandits.learners.batches import least_entries
 from cvxbandits.limits import MAX_MINIMAX_CELLS, MAX_MINIMAX_MOVES, MAX_MINIMAX_ROUNDS
 from cvxbandits.validation import Array, integer
 
-SAMPLES = (16, 4)  # before a round that may pass the limits, one state in so many is tried, to refuse sooner
-
 
 class Moves(NamedTuple):
     """What each loss vector does to each state of one round. The first two axes are (state, vector)."""
@@ -50,11 +48,6 @@ def all_moves(rules: GameRules, bar: tqdm) -> list[Moves]:
         # Losses of 0 keep a state as it is, so each lasts until the rounds that are left begin to merge it.
         _check_size(rules, count + len(states) * max(rules.rounds - 2 * played - 1, 0), cells)
         left = rules.rounds - played - 1
-        lasting = max(left - played - 1, 1)  # the rounds that the next states are sure to last
-        expected = len(states) ** 2 // len(moves[-1].after) if moves else 0  # if they grow as they last did
-        for stride in SAMPLES if left and not _fits(rules, count + expected * lasting, cells) else ():
-            some = _after(states[::stride], vectors, sets, left)[0]
-            _check_size(rules, count + len(some) * lasting, cells)
         following, after, order, best_loss = _after(states, vectors, sets, left)
         parts = after.astype(np.int32), order.astype(np.int8), best_loss.astype(np.int8)
         moves.append(Moves(*(part.reshape(len(states), len(vectors), *part.shape[1:]) for part in parts)))
@@ -90,10 +83,6 @@ def _renamed(behind: Array, sets: Array) -> tuple[Array, Array]:
     old_sets = position[(1 << order) @ sets.T]
     behind = behind[np.arange(len(behind))[:, None], old_sets]
     return order, np.ascontiguousarray(np.take_along_axis(behind, order[:, None, None], axis=-1))
-
-
-def _fits(rules: GameRules, states: int, cells: int) -> bool:
-    return states * len(rules.vectors) <= min(MAX_MINIMAX_MOVES, MAX_MINIMAX_CELLS // cells)
 
 
 def _check_size(rules: GameRules, states: int, cells: int, least: str = "at least ") -> None:
