@@ -24,7 +24,7 @@ def run(options: argparse.Namespace) -> int:
     from cvxbandits.experiments.audit import AuditError
     from cvxbandits.experiments.experiment import Experiment
     from cvxbandits.experiments.folder import Folder
-    from cvxbandits.experiments.results import printable
+    from cvxbandits.experiments.wording import printable
 
     changes = {name: getattr(options, name) for name in ("rounds", "runs", "seed", "engine")}
     experiment = Experiment(options.file, **{name: value for name, value in changes.items() if value is not None})

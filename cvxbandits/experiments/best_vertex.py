@@ -11,19 +11,19 @@ import math
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
-from flint import fmpq_mat, fmpz_mat, nmod_mat
+from flint import fmpq_mat, fmpz_mat
 from scipy.optimize import linprog
 from scipy.sparse import csc_array
 
 from cvxbandits.balls import rationals
 from cvxbandits.errors import ProofError
+from cvxbandits.experiments.independence import PRIME, independent_rows
 from cvxbandits.problem.domains import Polytope
 from cvxbandits.validation import Array
 
 SUGGESTIONS = 4  # each settles about seven more digits of the costs
 WIDEST_COST = 10**6  # in units of the most negative reduced cost; a wider range would blunt HiGHS
 MOST_PIVOTS = 2000  # a suggestion usually needs none, and on a large polytope each takes a tenth of a second
-PRIME = 2**62 - 57  # columns that are independent modulo a prime are independent
 
 
 def least_on(polytope: Polytope, totals: Array) -> Array:
@@ -49,7 +49,7 @@ class Program:
         whole = np.array([_matrix(row[None]).numer_denom()[0].entries() for row in table], dtype=object)
         whole = whole.reshape(table.shape)  # each row in whole numbers, on which python-flint is quickest
         residues = (whole[:, :-1] % PRIME).astype(np.int64)
-        kept = _independent_columns(residues.T)
+        kept = independent_rows(residues)
         self.rows, self.totals, self._residues = whole[kept, :-1], whole[kept, -1], residues[kept]
         self.matrix = fmpz_mat(*self.rows.shape, self.rows.ravel().tolist())
         doubles = table[kept].astype(float)
@@ -91,7 +91,7 @@ class Program:
 
     def _first_basis(self, order: Array) -> Basis:
         """The first independent columns in this order."""
-        return Basis(self, np.sort(order[_independent_columns(self._residues[:, order])]))
+        return Basis(self, np.sort(order[independent_rows(self._residues.T[order])]))
 
 
 _program = lru_cache(maxsize=8)(Program)
@@ -145,17 +145,6 @@ class Basis:
 def _solved(square: fmpz_mat, column: Array) -> fmpq_mat:
     whole, unit = _matrix(column[:, None]).numer_denom()
     return square.solve(whole) / unit
-
-
-def _independent_columns(residues: Array) -> list[int]:
-    """The first that are independent, as many as there are."""
-    echelon, rank = nmod_mat(fmpz_mat(*residues.shape, residues.ravel().tolist()), PRIME).rref()
-    found, column = [], 0
-    for row in range(rank):
-        while echelon[row, column] == 0:
-            column += 1
-        found.append(column)
-    return found
 
 
 def _matrix(entries: Array) -> fmpq_mat:

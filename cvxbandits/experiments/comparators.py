@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxbandits.errors import InputError, located
+from cvxbandits.experiments.best_points import is_of_distributions, least_loss, require_best_point
 from cvxbandits.experiments.environments import Environment, LossTable, Portfolio
+from cvxbandits.experiments.feedback import FEEDBACK
+from cvxbandits.experiments.wording import counted
 from cvxbandits.fast.arithmetic import kernel
 from cvxbandits.learners import Learner
 from cvxbandits.learners.generic import as_domain
 from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.limits import MAX_COMPARATOR_CELLS, MAX_SUBSET_WORK, MAX_TABLE_CELLS
-from cvxbandits.problem.domains import Ball, Box, Domain, Simplex
+from cvxbandits.problem.domains import Domain
 from cvxbandits.validation import Array
 
-UNBOUNDED = (
-    "domain: it is unbounded, so no point of it is best and regret has no meaning; "
-    'give a bounded comparator, such as comparator = {name = "ball", radius = 1} or in Python comparator=cb.Ball(1)'
-)
+COUNTED_SET_SIZE = 30  # C(K, n) is at least 2ⁿ for n ≤ K/2, so beyond this it is past every limit
 
 
 class Comparator:
@@ -46,9 +46,7 @@ class Comparator:
         self.arms, self.domain, self.sleeping = arms, domain, sleeping
         self.noun = noun or ("arm" if domain is None else "point of the learner's domain")
         if domain is not None:
-            lower, upper = domain.bounds(arms)
-            if isinstance(domain, Box) and (np.isinf(lower) & np.isinf(upper)).any():
-                raise InputError(UNBOUNDED)
+            require_best_point(domain, arms)
         self.segments, self.distinct = segments_and_distinct(segments, distinct, arms)
         self._layers = 1 if self.distinct == 1 else min(self.segments, rounds)
         if domain is not None and self._layers > 1:
@@ -59,12 +57,13 @@ class Comparator:
             raise InputError(
                 f"segments: {self._layers:,} × {arms:,} arms is past the limit of {MAX_COMPARATOR_CELLS:,}"
             )
-        binding = 1 < self.distinct < min(self._layers, arms)
-        few = binding and min(self.distinct, arms - self.distinct) < 30  # or there are over 2³⁰ sets to count
-        cells = math.comb(arms, self.distinct) * self.distinct * self._layers if few else math.inf
-        self.exact = not binding or (cells <= MAX_COMPARATOR_CELLS and cells * rounds <= MAX_SUBSET_WORK)
-        self._width = self.distinct if binding and self.exact else arms
-        self.cells = int(cells) if binding and self.exact else self._layers * arms
+        self.exact = True
+        self._width, self.cells = arms, self._layers * arms  # the arms in one set, and the numbers that a run keeps
+        if 1 < self.distinct < min(self._layers, arms):  # only then can the limit on distinct arms bind
+            cells = _count_sets(arms, self.distinct) * self.distinct * self._layers
+            self.exact = cells <= MAX_COMPARATOR_CELLS and cells * rounds <= MAX_SUBSET_WORK
+            if self.exact:
+                self._width, self.cells = self.distinct, int(cells)
 
     @property
     def switches(self) -> bool:
@@ -78,55 +77,77 @@ class Comparator:
 
     def least(self, totals: Array) -> Array:
         """For each row of summed losses, the loss of the best arm, or of the domain's best point."""
-        return totals.min(axis=-1) if self.domain is None else _least_in(self.domain, totals)
+        return totals.min(axis=-1) if self.domain is None else least_loss(self.domain, totals)
 
     def __str__(self) -> str:
-        awake = " while awake" * self.sleeping
+        awake = " while awake" if self.sleeping else ""
         if not self.switches:
             return f"the best {self.noun}{awake}"
-        limited = self.distinct < min(self.segments, self.arms)
-        among = f" among {self.distinct} {self.noun}s" if limited else f" of {self.noun}s" * (self.noun != "arm")
+        among = ""
+        if self.distinct < min(self.segments, self.arms):
+            among = f" among {self.distinct} {self.noun}s"
+        elif self.noun != "arm":
+            among = f" of {self.noun}s"
         return f"the best {self.segments} segments{among}{awake}"
+
+
+def _count_sets(arms: int, size: int) -> float:
+    return math.comb(arms, size) if min(size, arms - size) < COUNTED_SET_SIZE else math.inf
 
 
 def comparator_for(
     learner: Learner, environment: Environment | None, rounds: int, segments: Any, distinct: Any, given: Any
 ) -> Comparator:
-    """The one that suits the learner and the environment, unless the user asks for segments or has `given` a domain."""
-    extras, domain = environment.extras if environment else {}, domain_of(learner)
-    arms, noun, advised = learner.arms, "", "advice" in extras
+    """The comparator that suits the learner and the environment, unless segments or a domain are `given`."""
+    extras = environment.extras if environment else {}
+    arms, domain = learner.arms, domain_of(learner)
+    usual: tuple[int, int | None] = (1, None)
     if given is not None:
-        if advised:
-            raise InputError("comparator: under advice it is the best expert, and not a point of a domain")
-        if isinstance(environment, Portfolio):
-            raise InputError("comparator: a portfolio's loss is not linear, so it is held against assets only")
-        with located("comparator"):
-            domain = as_domain(given, learner.domain)
-            domain.require_point(arms)
+        domain = _given_domain(given, learner, environment)
         noun = f"point of the given {domain.name}"
-    elif advised:
+    elif "advice" in extras:
         arms, noun = learner.experts, "expert"  # type: ignore[attr-defined]
-    elif environment and environment.point:
-        noun = environment.point
-    elif learner.feedback == "semi-bandit" and domain is not None:
-        noun = _sets_of(domain)
-    if segments is None:
-        of_arms = not advised and given is None  # an environment's own segments are about its arms
-        segments, usual = (environment.segments, environment.distinct) if environment and of_arms else (1, None)
-        if distinct is None:
-            distinct = usual
-        elif segments == 1 and distinct != 1:
-            raise InputError("distinct: it limits the arms of a comparator that switches, so give segments too")
+    else:
+        noun = (environment.point if environment else "") or _sets_of(learner)
+        if environment:
+            usual = environment.segments, environment.distinct
+    segments, distinct = segments_or_usual(segments, distinct, usual)
     return Comparator(arms, rounds, segments, distinct, domain, noun, "awake" in extras)
 
 
-def _sets_of(domain: Domain) -> str:
-    """What the corners of a domain are called, if they are sets of arms."""
-    if not isinstance(domain, Simplex | Box) or np.any(domain.lower) or np.any(domain.upper != 1):
+def segments_or_usual(segments: Any, distinct: Any, usual: tuple[int, int | None] = (1, None)) -> tuple[Any, Any]:
+    """The user's `segments` and `distinct`. Without segments, the usual ones stand in for what is not given."""
+    if segments is not None:
+        return segments, distinct
+    if distinct is None:
+        return usual
+    if usual[0] == 1 and distinct != 1:
+        raise InputError("distinct: it limits the arms of a comparator that switches, so give segments too")
+    return usual[0], distinct
+
+
+def _given_domain(given: Any, learner: Learner, environment: Environment | None) -> Domain:
+    if environment and "advice" in environment.extras:
+        raise InputError("comparator: under advice it is the best expert, and not a point of a domain")
+    if isinstance(environment, Portfolio):
+        raise InputError("comparator: a portfolio's loss is not linear, so it is held against assets only")
+    with located("comparator"):
+        domain = as_domain(given, learner.domain)
+        domain.require_point(learner.arms)
+    return domain
+
+
+def _sets_of(learner: Learner) -> str:
+    """What the corners of the learner's domain are called, if they are the sets of arms that it draws."""
+    domain = domain_of(learner)
+    if domain is None or FEEDBACK[learner.feedback].draws != "set":
         return ""
-    if isinstance(domain, Box):
+    lower, upper = domain.bounds(learner.arms)
+    if lower.any() or (upper != 1).any():
+        return ""
+    if domain.total is None:
         return "set of arms"
-    return f"set of {domain.total:g} arm{'s' * (domain.total != 1)}" if domain.total % 1 == 0 else ""
+    return f"set of {counted(int(domain.total), 'arm')}" if domain.total % 1 == 0 else ""
 
 
 def as_compared(losses: Array, own: Array, extras: Mapping[str, Array]) -> Array:
@@ -142,37 +163,8 @@ def as_compared(losses: Array, own: Array, extras: Mapping[str, Array]) -> Array
 
 
 def domain_of(learner: Learner) -> Domain | None:
-    """The learner's domain, unless that is the distributions, perhaps with a floor that only serves to explore."""
-    domain = learner.domain
-    if type(domain) is Simplex and domain.total == 1 and not domain.capped and np.min(domain.lower) >= 0:
-        return None
-    return domain
-
-
-def _least_in(domain: Domain, totals: Array) -> Array:
-    if not np.isfinite(totals).all():
-        raise InputError("losses: their sum over the rounds is too large for a double")
-    lower, upper = domain.bounds(totals.shape[-1])
-    if isinstance(domain, Ball):
-        least = -domain.radius * np.hypot.reduce(abs(totals), axis=-1)
-    elif isinstance(domain, Box):
-        corner = np.where(totals > 0, lower, np.where(totals < 0, upper, 0.0))
-        if np.isinf(corner).any():
-            raise InputError(UNBOUNDED)
-        least = (totals * corner).sum(axis=-1)
-    elif isinstance(domain, Simplex):  # fill the cheapest arms first
-        order, spare = totals.argsort(axis=-1), domain.total - lower.sum()
-        filled = np.minimum(np.minimum(upper - lower, spare)[order].cumsum(axis=-1), spare)
-        least = (np.sort(totals) * (lower[order] + np.diff(filled, prepend=0.0))).sum(axis=-1)
-    else:
-        from cvxbandits.experiments.best_vertex import least_on  # loads SciPy and python-flint
-
-        least = least_on(domain, totals)  # type: ignore[arg-type]
-        if np.isnan(least).any():
-            raise InputError(UNBOUNDED)
-    if not np.isfinite(least).all():
-        raise InputError("losses: the loss of the domain's best point is too large for a double")
-    return least
+    """The domain whose best point the learner is held against, or None if that is the best arm."""
+    return None if is_of_distributions(learner.domain) else learner.domain
 
 
 class FixedTracker:
@@ -181,44 +173,47 @@ class FixedTracker:
     def __init__(self, rows: int, against: Comparator) -> None:
         self.totals, self.against = np.zeros((rows, against.arms)), against
 
-    def add(self, losses: Array, start: int, stop: int) -> None:
-        """Take in the rounds start:stop of a block of shape (rows, rounds, arms)."""
-        _add(self.totals, losses, start, stop)
+    def add(self, losses: Array) -> None:
+        """Take in a block of shape (rows, rounds, arms)."""
+        _add(self.totals, losses)
 
     def least(self) -> Array:
         return self.against.least(self.totals)
 
 
 class SwitchingTracker:
-    """D[s, i] is the least loss so far of at most s + 1 segments that end on arm i, for each set of arms."""
+    """Follows the loss of a comparator that switches, by dynamic programming.
+
+    For each set of arms, D[s, i] in `ending` is the least loss so far of at most s + 1 segments that end on arm i.
+    """
 
     def __init__(self, rows: int, subsets: Array, segments: int) -> None:
         self.subsets = subsets
         self.ending = np.zeros((rows, len(subsets), segments, subsets.shape[1]))
 
-    def add(self, losses: Array, start: int, stop: int) -> None:
-        _extend(self.ending, self.subsets, losses, start, stop)
+    def add(self, losses: Array) -> None:
+        _extend(self.ending, self.subsets, losses)
 
     def least(self) -> Array:
         return self.ending[:, :, -1].min(axis=(1, 2))
 
 
 @kernel
-def _add(totals: Array, losses: Array, start: int, stop: int) -> None:
+def _add(totals: Array, losses: Array) -> None:
     for row in range(len(totals)):
-        for t in range(start, stop):
+        for t in range(losses.shape[1]):
             for i in range(totals.shape[1]):
                 totals[row, i] += losses[row, t, i]
 
 
 @kernel
-def _extend(ending: Array, subsets: Array, losses: Array, start: int, stop: int) -> None:
-    """D′[s, i] = ℓ_i + min(D[s, i], min_j D[s − 1, j])."""
+def _extend(ending: Array, subsets: Array, losses: Array) -> None:
+    """Take in each round by D′[s, i] = ℓ_i + min(D[s, i], min_j D[s − 1, j])."""
     own = np.empty(subsets.shape[1])
     for row in range(len(ending)):
         for subset in range(len(subsets)):
             table = ending[row, subset]
-            for t in range(start, stop):
+            for t in range(losses.shape[1]):
                 for i in range(len(own)):
                     own[i] = losses[row, t, subsets[subset, i]]
                 fewer = np.inf
@@ -258,7 +253,7 @@ def best_sequence(losses: Any, segments: int, distinct: int | None = None) -> Be
         layers = tracker.ending.shape[2]
         if layers * rounds > MAX_TABLE_CELLS:
             raise InputError(f"segments: {layers:,} × {rounds:,} rounds is past the limit of {MAX_TABLE_CELLS:,}")
-        tracker.add(table[None], 0, rounds)
+        tracker.add(table[None])
         allowed = tracker.subsets[tracker.ending[0, :, -1].min(axis=1).argmin()]
 
     def best_among(allowed: Array) -> tuple[Array, float]:
@@ -274,7 +269,7 @@ def best_sequence(losses: Any, segments: int, distinct: int | None = None) -> Be
 
 @kernel
 def _best_path(losses: Array, segments: int) -> Array:
-    """The recursion of `_extend`, remembering the last arm and its first round for the best sequence to each round."""
+    """The best sequence of arms. The recursion of `_extend` notes each last segment, and they are read backwards."""
     rounds, arms = losses.shape
     table, since = np.zeros((segments, arms)), np.zeros((segments, arms), dtype=np.int32)
     last_arm, last_since = np.empty((rounds, segments), dtype=np.int32), np.empty((rounds, segments), dtype=np.int32)

@@ -9,8 +9,9 @@ from cvxbandits.errors import InputError, located
 from cvxbandits.experiments.contest import Rules, hold_contest
 from cvxbandits.experiments.environments import as_environment
 from cvxbandits.experiments.job import checked_learner, fixed_seed
-from cvxbandits.experiments.results import Comparison, numbered
+from cvxbandits.experiments.results import Comparison
 from cvxbandits.experiments.simulate import simulate
+from cvxbandits.experiments.wording import numbered
 from cvxbandits.formats.experiments import sweep_points, tuning_points, with_point
 from cvxbandits.learners import Learner
 from cvxbandits.validation import arguments_of, keys, shown

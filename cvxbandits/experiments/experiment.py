@@ -12,7 +12,8 @@ from cvxbandits.experiments.contest import Contender, Rules, hold_contest
 from cvxbandits.experiments.environments import ENVIRONMENTS, Environment
 from cvxbandits.experiments.environments.extras import EXTRAS
 from cvxbandits.experiments.job import fixed_seed
-from cvxbandits.experiments.results import Comparison, numbered
+from cvxbandits.experiments.results import Comparison
+from cvxbandits.experiments.wording import numbered
 from cvxbandits.formats.experiments import SETTINGS, UNSWEPT, Entry, read_experiment, with_point
 from cvxbandits.formats.files import PathLike, name_of
 from cvxbandits.formats.loss_tables import listed

@@ -28,9 +28,9 @@ from cvxbandits.experiments.contest import hold_contest
 from cvxbandits.experiments.environments import Portfolio
 from cvxbandits.experiments.experiment import Experiment
 from cvxbandits.experiments.job import Job, versions
-from cvxbandits.experiments.measured import figure
 from cvxbandits.experiments.play import Part
-from cvxbandits.experiments.results import Comparison, printable, write_csv
+from cvxbandits.experiments.results import Comparison, write_csv
+from cvxbandits.experiments.wording import figure, printable
 from cvxbandits.formats.files import SCRATCH, PathLike, replacing
 from cvxbandits.limits import MAX_DRAWN_ARMS
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cvxbandits.errors import InputError, ProofError, located
+from cvxbandits.experiments.feedback import FEEDBACK, play_round
 from cvxbandits.experiments.job import checked_checkpoints, checked_learner, fixed_seed, rescaled, span_of
-from cvxbandits.experiments.results import html_table
+from cvxbandits.experiments.wording import html_table
 from cvxbandits.learners import Learner
 from cvxbandits.learners.known import LARGEST_LOSS
 from cvxbandits.learners.options import is_distribution
@@ -177,21 +178,30 @@ def self_play(
     if len(marks) * (width := sum(matrix.shape)) > MAX_RECORDED:
         raise InputError(f"{len(marks):,} checkpoints × {width:,} arms is past the limit of {MAX_RECORDED:,}")
 
-    last, average = np.empty((2, len(marks), width))
-    power, total, weights, kept = AVERAGING.index(averaging), np.zeros(width), 0, 0
-    for t in range(1, marks[-1] + 1):
-        x, y, move = first.learner.current(), second.learner.current(), first.move()
-        first.face(second.move())
-        if alternating:
-            x, move = first.learner.current(), first.move()
-        second.face(move)
-        played = np.concatenate([x, y])
-        total += float(t**power) * played if power else played
-        weights += t**power
-        if t == marks[kept]:
-            last[kept], average[kept], kept = played, total / float(weights), kept + 1
+    last, average = _strategies(first, second, marks, alternating, power=AVERAGING.index(averaging))
     parts = [(both[:, : len(matrix)], both[:, len(matrix) :]) for both in (last, average)]
     return SelfPlay(matrix, (row.name, column.name), alternating, averaging, marks, *parts)
+
+
+def _strategies(row: _Player, column: _Player, checkpoints: Array, alternating: bool, power: int) -> Array:
+    """Both players' strategies side by side at each checkpoint, and their averages with the weights tᵖᵒʷᵉʳ."""
+    width = row.learner.arms + column.learner.arms
+    found = np.empty((2, len(checkpoints), width))
+    total, weights, recorded = np.zeros(width), 0, 0
+    for t in range(1, checkpoints[-1] + 1):
+        x, y = row.learner.current(), column.learner.current()
+        move = row.move()
+        row.face(column.move())
+        if alternating:
+            x, move = row.learner.current(), row.move()
+        column.face(move)
+        played = np.concatenate([x, y])
+        total += float(t**power) * played
+        weights += t**power
+        if t == checkpoints[recorded]:
+            found[:, recorded] = played, total / float(weights)
+            recorded += 1
+    return found
 
 
 class _Player:
@@ -203,7 +213,8 @@ class _Player:
         self.learner = checked_learner(learner).copy()
         if learner.arms != len(losses):
             raise InputError(f"the learner has {learner.arms} arms, and the matrix gives it {len(losses)}")
-        if not is_distribution(learner.domain) or learner.feedback == "semi-bandit" or "advice" in learner.takes:
+        self.draws = FEEDBACK[learner.feedback].draws
+        if not is_distribution(learner.domain) or self.draws == "set" or "advice" in learner.takes:
             raise InputError(
                 f"expected a learner that plays one arm from a distribution without advice, got {learner.name}"
             )
@@ -218,7 +229,7 @@ class _Player:
 
     def move(self) -> Array:
         """What the opponent faces in this learner's present round: its distribution, or the arm drawn from that."""
-        if self.learner.feedback == "full":
+        if not self.draws:
             return self.learner.current()
         if self.arm is None:
             self.arm = self.learner.choose()
@@ -226,8 +237,7 @@ class _Player:
 
     def face(self, opponent: Array) -> None:
         """End the round."""
-        losses = self.losses @ opponent
-        self.learner.advance(float(losses[self.arm]) if self.learner.feedback == "bandit" else losses, self.arm)
+        play_round(self.learner, self.losses @ opponent, self.arm)
         self.arm = None
 
 

@@ -16,6 +16,7 @@ from cvxbandits.experiments.audit import audit_plan
 from cvxbandits.experiments.comparators import comparator_for, domain_of
 from cvxbandits.experiments.environments import as_environment
 from cvxbandits.experiments.environments.base import described
+from cvxbandits.experiments.feedback import FEEDBACK
 from cvxbandits.formats.trace_rounds import RoundReader
 from cvxbandits.learners import Learner
 from cvxbandits.learners.base import ANY_FINITE
@@ -35,6 +36,7 @@ class Pairing:
 
     def __init__(self, learner: Learner, environment: Any, rounds: int | None, rescale: Any = False) -> None:
         self.learner = checked_learner(learner).copy()
+        self.feedback = FEEDBACK[learner.feedback]
         self.environment = environment = as_environment(environment)
         if learner.arms != environment.arms:
             raise InputError(f"the learner has {learner.arms} arms, and the environment {environment.arms}")
@@ -128,7 +130,8 @@ def checked_learner(learner: Any) -> Learner:
         raise InputError(f'expected a learner, such as cb.learner("exp3", arms=2), got {shown(learner)}')
     if learner.batch:
         raise InputError("batch: expected a single learner; runs are batched for you")
-    if learner.feedback in ("bandit", "graph") and domain_of(learner) is not None:
+    feedback = FEEDBACK[choice(learner.feedback, FEEDBACK, "feedback")]
+    if feedback.draws == "arm" and domain_of(learner) is not None:
         learner.copy().choose()  # it refuses a domain whose points are not distributions
     return learner
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.environments import TwoSparse
+from cvxbandits.experiments.feedback import play_round
 from cvxbandits.experiments.job import Pairing, checked_learner, fixed_seed
 from cvxbandits.learners import Learner
 from cvxbandits.learners.separately import batch_of
@@ -37,8 +38,7 @@ def two_sparse_against(
         losses[best], losses[0] = -1.0, -0.5
         for _ in range(count):
             expected += batch.current().mean(axis=0)
-            arms = batch.choose()
-            batch.advance(pairing.rescaled(losses[arms]), arms)
+            play_round(batch, pairing.rescaled(losses)[None], batch.choose())
         return expected
 
     plan: list[list[int]] = []

@@ -12,6 +12,7 @@ from cvxbandits.experiments.audit import Audit
 from cvxbandits.experiments.job import Job, versions
 from cvxbandits.experiments.play import Part
 from cvxbandits.experiments.tuning import Tuning
+from cvxbandits.experiments.wording import figure
 from cvxbandits.learners import Guarantee
 from cvxbandits.validation import Array, choice, within
 
@@ -108,7 +109,3 @@ def student_interval(values: Array, level: float = 0.95) -> tuple[Array, Array, 
     half = stdtrit(runs - 1, tail) * values.std(axis=0, ddof=1) / math.sqrt(runs) if runs > 1 else math.nan
     mean = values.mean(axis=0)
     return mean, mean - half, mean + half
-
-
-def figure(value: Any, digits: int = 4) -> str:
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"

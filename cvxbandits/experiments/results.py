@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import html
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +11,9 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.audit import Audit
 from cvxbandits.experiments.environments import Environment, LossTable
-from cvxbandits.experiments.measured import Measured, figure, student_interval
-from cvxbandits.experiments.play import Batch
+from cvxbandits.experiments.measured import Measured, student_interval
+from cvxbandits.experiments.play import traced
+from cvxbandits.experiments.wording import figure, html_table, inert_html, paragraph, printable
 from cvxbandits.formats.files import PathLike, replacing
 from cvxbandits.formats.traces import Trace
 from cvxbandits.text import table
@@ -120,7 +119,7 @@ class Outcome:
 
     def _repr_html_(self) -> str:
         tables = "".join(html_table(*section) for section in self._sections())
-        return tables + _inert("".join(map(_paragraph, [*self._tuning_lines(), self._audit_line()])))
+        return tables + inert_html("".join(map(paragraph, [*self._tuning_lines(), self._audit_line()])))
 
 
 class Result(Measured, Outcome):
@@ -145,7 +144,7 @@ class Result(Measured, Outcome):
         """Play one run again and record it, with the losses as the learner got them. `save(path)` writes it."""
         job = self.job
         job.check_traceable()
-        return Trace(job.learner.copy(), Batch(job, [integer(run, "run", 0, job.runs - 1)], recording=True).blocks())
+        return Trace(job.learner.copy(), traced(job, integer(run, "run", 0, job.runs - 1)))
 
     def plot_probabilities(self, run: int | None = None, ax: Axes | None = None, most: int = 8) -> Figure:
         """Plot the probabilities of the `most` arms that peak highest, in one `run` or on average over the runs."""
@@ -243,40 +242,6 @@ def _arms_line(environment: Environment) -> str:
     if len(names) > 2 * ARMS_AT_EACH_END:
         names[ARMS_AT_EACH_END:-ARMS_AT_EACH_END] = [f"… {len(names) - 2 * ARMS_AT_EACH_END:,} more …"]
     return f"Arms: {', '.join(names)}."
-
-
-def numbered(labels: list[str]) -> list[str]:
-    """The labels, with a number after those that would otherwise repeat."""
-    counts, taken, unique = Counter(labels), set(labels), []
-    seen: Counter[str] = Counter()
-    for label in labels:
-        name = label
-        while counts[label] > 1 and name in taken:
-            seen[label] += 1
-            name = f"{label} ({seen[label]})"
-        taken.add(name)
-        unique.append(name)
-    return unique
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)
-
-
-def html_table(caption: str, columns: dict[str, list[str]], notes: Sequence[str] = ()) -> str:
-    """For Jupyter, which must read none of it as markup or mathematics."""
-    import pandas
-
-    body = pandas.DataFrame(columns).to_html(index=False, border=0)
-    return _inert(_paragraph(caption) + body + "".join(map(_paragraph, notes)))
-
-
-def _paragraph(text: str) -> str:
-    return f"<p>{html.escape(text)}</p>"
-
-
-def _inert(markup: str) -> str:
-    return f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'
 
 
 def write_csv(frame: pandas.DataFrame, path: PathLike, overwrite: bool = False) -> None:

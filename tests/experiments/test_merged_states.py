@@ -288,7 +288,7 @@ def test_the_remembering_oracle_gives_the_oracles_bits(regularizer, options, sol
     """The second row is the first in another order, and the third is the first plus 5."""
     step = cb.Step([[0, 1, 3], [3, 0, 1], [5, 6, 8], [0.1, 1.1, 3.1], [0, 0, 2]], regularizer, **options)
     counts, direct = [], cb.solve(step)
-    oracle = remembered.RememberingOracle(counts.append, lambda: None)
+    oracle = remembered.RememberingOracle(counts.append)
     for answer in (oracle(step), oracle(step)):
         assert answer.p.tolist() == direct.p.tolist()
         assert answer.log_p == pytest.approx(direct.log_p, rel=1e-15, nan_ok=True)
@@ -298,7 +298,7 @@ def test_the_remembering_oracle_gives_the_oracles_bits(regularizer, options, sol
 def test_custom_terms_are_not_taken_for_each_other():
     import cvxpy as cp
 
-    oracle = remembered.RememberingOracle(lambda count: None, lambda: None)
+    oracle = remembered.RememberingOracle(lambda count: None)
     for scale in (1, 2):
         step = cb.Step([[0, 1]], cb.CustomRegularizer(lambda p, scale=scale: scale * cp.sum_squares(p)))
         assert oracle(step).p[0, 0] == 1 / 2 + 1 / (4 * scale)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,9 +15,9 @@ from cvxbandits.experiments.comparators import Comparator, comparator_for
 from cvxbandits.experiments.environments import LossTable, Portfolio
 from cvxbandits.experiments.environments.stochastic import Coins
 from cvxbandits.experiments.exact.growth import in_figures
-from cvxbandits.experiments.exact.histories import Histories, count_ways, ways
+from cvxbandits.experiments.exact.histories import Histories, States
 from cvxbandits.experiments.job import Pairing
-from cvxbandits.experiments.results import html_table
+from cvxbandits.experiments.wording import html_table
 from cvxbandits.learners import Learner
 from cvxbandits.validation import Array
 
@@ -72,7 +72,7 @@ class ExactRegret:
         return f"{self._caption()}: mean {self.mean:.12g}, standard deviation {self.deviation:.6g}{span}"
 
     def _repr_html_(self) -> str:
-        """The quantile at q is the least value that the regret stays within with chance q."""
+        """A table of the main figures. The quantile at q is the least value that is not exceeded with chance q."""
         figures = {"mean": self.mean, "standard deviation": self.deviation}
         if not callable(self._distribution):
             reached = self.probabilities.cumsum() + 1e-12  # so that a sum that is rounded down still reaches q
@@ -129,64 +129,86 @@ def exact_regret(
     coins = isinstance(environment, Coins)
     if not (coins or isinstance(environment, LossTable)) or isinstance(environment, Portfolio):
         raise UnsupportedError(f"histories can be enumerated on a table or Bernoulli losses, not on {environment.name}")
-    if environment.extras or learner.feedback == "semi-bandit":
+    if environment.extras or pairing.feedback.draws == "set":
         what = environment.extras_in_words or "sets of arms"
         raise UnsupportedError(f"histories with {what} cannot be enumerated; sample them with simulate")
-    branches = count_ways(learner.feedback, learner.arms, 2 if coins else 1)
-    small = Histories(learner, branches, rounds, "histories", progress).small
+    tree = _tree(pairing)
     t = np.arange(1, rounds + 1)
     means = environment.means_at(t, rounds) if coins else environment.draw(t, rounds)[0]
     assert means is not None
     least = _least_by_round(comparator_for(learner, environment, rounds, segments, distinct, comparator), means)
 
-    follow = partial(_follow, pairing, means, least, progress)
-    by_round, deviation, distribution = follow(whole=small)
-    return ExactRegret(by_round, deviation, branches**rounds, distribution or partial(_distribution, follow))
+    search = _RegretSearch(pairing, means, least, progress, whole=tree.small)
+    distribution = search.distribution() if tree.small else partial(_distribution, pairing, means, least, progress)
+    return ExactRegret(search.by_round(), search.deviation(), tree.branches**rounds, distribution)
 
 
-def _distribution(follow: Callable[..., Any]) -> Distribution:
-    return follow(whole=True)[2]
+def _tree(pairing: Pairing) -> Histories:
+    values = 2 if isinstance(pairing.environment, Coins) else 1
+    return Histories(pairing.learner, values, pairing.rounds, "histories")
 
 
-def _follow(
-    pairing: Pairing, means: Array, least: Array, progress: bool | None, whole: bool
-) -> tuple[Array, float, Distribution | None]:
-    """The mean regret by round, its final deviation and, if asked for, its `whole` distribution.
+def _distribution(pairing: Pairing, means: Array, least: Array, progress: bool | None) -> Distribution:
+    return _RegretSearch(pairing, means, least, progress, whole=True).distribution()
+
+
+class _RegretSearch:
+    """Follows every history, given each round's `means` and the comparator's `least` loss up to it.
 
     The environment and the comparator depend on the round alone, so the learner's state decides the future.
-    For the whole distribution, histories merge only if their total losses are equal too.
+    For the `whole` distribution, histories merge only if their total losses are equal too.
     """
-    learner, rounds = pairing.learner, pairing.rounds
-    coins, draws = isinstance(pairing.environment, Coins), learner.feedback != "full"
-    by_round, ends, found = np.zeros(rounds), [], []
-    branches = count_ways(learner.feedback, learner.arms, 2 if coins else 1)
-    with Histories(learner, branches, rounds, "histories", progress) as tree:
-        waiting = [(0, 1.0, tree.root(), Losses(np.ones(1), np.zeros(1), np.zeros(1)))]
-        while waiting:
-            done, share, batch, before = waiting.pop()
-            p, last = tree.play(batch, done, share), done + 1 == rounds
-            expected = p @ means[done]
-            by_round[done] += before.chance @ expected
-            arm, seen, odds = ways(learner.feedback, means[done], coins and not last)
-            joint = before.chance[:, None] * odds * (p[:, arm] if draws else 1)
-            rows, way = np.nonzero(joint)
-            if not len(rows):  # their chances are below the least double
-                continue
-            totals = before.mean[rows] + (means[done][arm[way]] if draws else expected[rows])
-            after = Losses(joint[rows, way], totals, before.variance[rows])
-            if last:
-                ends.append(after.together())
-                found += [_tallied(totals - least[-1], after.chance, means)] if whole else []
-                continue
-            for part in tree.chunks(len(rows)):
-                feedback = pairing.rescaled(seen[way[part]]), arm[way[part]] if draws else None
-                children = tree.advance(batch, rows[part], *feedback, *[totals[part]] * whole)
-                pooled = Losses(*(column[part] for column in after)).pooled(children.group, children.first)
-                portion = share * len(children.group) / len(rows)
-                waiting.append((done + 1, portion, children.kept(children.first), pooled))
-    variance = Losses(*map(np.concatenate, zip(*ends, strict=True))).together().variance[0]
-    distribution = _tallied(*np.hstack(found), means) if whole else None  # type: ignore[call-arg]
-    return by_round.cumsum() - least, math.sqrt(variance), distribution
+
+    def __init__(self, pairing: Pairing, means: Array, least: Array, progress: bool | None, whole: bool) -> None:
+        self.pairing, self.means, self.least, self.whole = pairing, means, least, whole
+        self.tree = _tree(pairing)
+        self.mean_losses = np.zeros(pairing.rounds)  # the learner's, in each round
+        self.ends: list[Losses] = []  # of each chunk of whole histories
+        self.regrets: list[Distribution] = []  # likewise
+        self.tree.explore(Losses(np.ones(1), np.zeros(1), np.zeros(1)), self._expand, progress)
+
+    def by_round(self) -> Array:
+        return self.mean_losses.cumsum() - self.least
+
+    def deviation(self) -> float:
+        return math.sqrt(Losses(*np.hstack(self.ends)).together().variance[0])
+
+    def distribution(self) -> Distribution:
+        values, chances = np.hstack(self.regrets)
+        return _tallied(values, chances, self.means)
+
+    def _expand(self, states: States, p: Array) -> Iterator[States]:
+        tree, before, means = self.tree, states.carried, self.means[states.done]
+        expected = p @ means
+        self.mean_losses[states.done] += before.chance @ expected
+        outcomes, odds = self._outcomes(states)
+        joint = before.chance[:, None, None] * odds  # by state, outcome and drawn arm
+        if tree.feedback.draws:
+            joint = joint * p[:, None]
+        rows, outcome, arm = np.nonzero(joint)
+        if not len(rows):  # their chances are below the least double
+            return
+        paid = means[arm] if tree.feedback.draws else expected[rows]
+        after = Losses(joint[rows, outcome, arm], before.mean[rows] + paid, before.variance[rows])
+        if tree.is_last(states):
+            self.ends.append(after.together())
+            if self.whole:
+                self.regrets.append(_tallied(after.mean - self.least[-1], after.chance, self.means))
+            return
+        outcomes = self.pairing.rescaled(outcomes)
+        for part in tree.chunks(len(rows)):
+            moved = Losses(*(column[part] for column in after))
+            totals = [moved.mean] if self.whole else []
+            children = tree.advance(states, p, rows[part], outcomes[outcome[part]], arm[part], *totals)
+            yield children.kept(children.first, moved.pooled(children.group, children.first))
+
+    def _outcomes(self, states: States) -> tuple[Array, Array]:
+        """The losses that the round may bring, and their chances given each arm. In the last, only the means matter."""
+        means, feedback = self.means[states.done], self.tree.feedback
+        if self.tree.is_last(states) or not isinstance(self.pairing.environment, Coins):
+            return means[None], np.ones((1, 1))
+        outcomes = feedback.outcomes(len(means), np.array([0.0, 1.0]))
+        return outcomes, feedback.chances(np.where(outcomes == 1, means, 1 - means))
 
 
 def _least_by_round(against: Comparator, means: Array) -> Array:
@@ -194,7 +216,7 @@ def _least_by_round(against: Comparator, means: Array) -> Array:
         raise UnsupportedError(f"distinct: {against} is too large to find exactly")
     tracker, least = against.tracker(1), np.empty(len(means))
     for t in range(len(means)):
-        tracker.add(means[None], t, t + 1)
+        tracker.add(means[None, t : t + 1])
         least[t] = tracker.least()[0]
     return least
 

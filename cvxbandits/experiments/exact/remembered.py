@@ -11,7 +11,6 @@ from cvxbandits.experiments.exact.equal_rows import as_words, equal_rows
 from cvxbandits.learners.batches import less_least
 from cvxbandits.learners.users import is_ours
 from cvxbandits.limits import MAX_ROUND_NUMBERS
-from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.step import Step
 from cvxbandits.solution import Solution
 from cvxbandits.validation import Array
@@ -22,17 +21,17 @@ class RememberingOracle:
 
     Two steps are the same if they differ by a whole number added to every loss on a simplex, or by the order of arms
     that the step treats alike. The oracle's answer is the correctly rounded minimiser, so neither changes a bit of it.
-    `announce` hears how many steps are about to be solved, and `tick` is called after each.
+    `announce` hears how many steps are about to be solved.
     """
 
-    def __init__(self, announce: Callable[[int], object], tick: Callable[[], object]) -> None:
-        self.announce, self.tick = announce, tick
+    def __init__(self, announce: Callable[[int], object]) -> None:
+        self.announce = announce
         self.answers: dict[str, dict[bytes, Array]] = {}  # by the form of the step, and then by its numbers
         self.kept = 0  # how many numbers that holds
 
     def __call__(self, step: Step) -> Solution:
         shape, form = step.losses.shape, _form(step)
-        losses = less_least(step.losses) if isinstance(step.domain, Simplex) else step.losses
+        losses = less_least(step.losses) if step.domain.total is not None else step.losses
         order = losses.argsort() if form and _treats_arms_alike(step) else np.broadcast_to(np.arange(step.arms), shape)
         step = step.replaced(losses=np.take_along_axis(losses, order, axis=-1))
         numbers = [step.losses, step.previous, step.log_previous, *(term.weight for term in step.penalty.terms)]
@@ -48,7 +47,6 @@ class RememberingOracle:
         for key, row in missing:
             answer = solve(step.row(tuple(map(int, np.unravel_index(row, step.batch)))))
             known[key] = np.array([answer.p, answer.log_p])
-            self.tick()
         found, back = np.array([known[key] for key in keys])[groups], order.argsort()
         return Solution(*(np.take_along_axis(found[:, part].reshape(shape), back, axis=-1) for part in (0, 1)))
 

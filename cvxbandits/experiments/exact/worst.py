@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +11,13 @@ import numpy as np
 from cvxbandits.errors import InputError, UnsupportedError
 from cvxbandits.experiments.comparators import Comparator, comparator_for
 from cvxbandits.experiments.exact.growth import in_figures
-from cvxbandits.experiments.exact.histories import Children, Histories, count_ways, loss_vectors
+from cvxbandits.experiments.exact.histories import Children, Histories, States
+from cvxbandits.experiments.feedback import FEEDBACK, Feedback, loss_vectors
 from cvxbandits.experiments.job import checked_learner
-from cvxbandits.experiments.results import html_table
+from cvxbandits.experiments.wording import html_table
 from cvxbandits.learners import Learner
 from cvxbandits.learners.batches import least_entries
 from cvxbandits.limits import MAX_ROUND_NUMBERS, MAX_ROUNDS
-from cvxbandits.problem.domains import Simplex
 from cvxbandits.text import table
 from cvxbandits.validation import Array, integer, numbers, require, shown
 
@@ -71,24 +72,22 @@ def worst_sequence(
     >>> round(worst.regret, 12), worst.sequences
     (0.75, 16)
     """
-    if checked_learner(learner).feedback == "semi-bandit":
+    draws = FEEDBACK[checked_learner(learner).feedback].draws
+    if draws == "set":
         raise UnsupportedError("histories with sets of arms cannot be enumerated; sample them with simulate")
     if "advice" in learner.takes:
         raise UnsupportedError("histories with advice cannot be enumerated; sample them with simulate")
     rounds = integer(learner.horizon if rounds is None else rounds, "rounds", 1, MAX_ROUNDS)
     values = ZERO_AND_ONE if values is None else _checked_values(values, learner)
-    full, branches = learner.feedback == "full", count_ways(learner.feedback, learner.arms, len(values))
-    if not full:
-        _check_tables(len(values), learner.arms, rounds, done=0, states=1)
-    with Histories(learner, branches, rounds, "sequences" if full else "histories", progress, chunked=full) as tree:
-        against = comparator_for(learner, None, rounds, None, None, comparator)
-        losses, regret = (_worst_path if full else _worst_table)(tree, against, values)
+    against = comparator_for(learner, None, rounds, None, None, comparator)
+    search = _worst_table if draws else _worst_path
+    losses, regret = search(learner, rounds, against, values, progress)
     sequences = len(values) ** (learner.arms * rounds)
     return WorstSequence(losses.astype(float), regret, sequences, tuple(map(float, values)))
 
 
 def _checked_values(given: Any, learner: Learner) -> Array:
-    """In rising order, each once."""
+    """The given losses in rising order, each once."""
     values, (low, high) = numbers(given, "values"), learner.loss_range
     if values.ndim != 1 or len(np.unique(values)) < 2:
         raise InputError(f"values: expected a list of two or more different losses, got {shown(given)}")
@@ -96,41 +95,57 @@ def _checked_values(given: Any, learner: Learner) -> Array:
     return np.unique(values)
 
 
-def _worst_path(tree: Histories, against: Comparator, values: Array) -> tuple[Array, float]:
-    """Full information. Of the sequences that leave learner and comparator in one state, the worst so far goes on.
+class _Trail(NamedTuple):
+    """How each row came about: by which loss vector, from which row of the round before."""
 
-    The comparator's state is the arms' totals. If its weights add up to a fixed mass, a loss that all arms share costs
-    it that mass for certain, so only the totals less their least decide what is to come.
+    vector: Array
+    row: Array
+    before: _Trail | None
+
+    def vectors_to(self, row: int) -> list[int]:
+        """The loss vectors that led to this row, from the first round on."""
+        vectors = []
+        trail: _Trail | None = self
+        while trail is not None:
+            vectors.append(trail.vector[row])
+            row, trail = trail.row[row], trail.before
+        return vectors[::-1]
+
+
+def _worst_path(
+    learner: Learner, rounds: int, against: Comparator, values: Array, progress: bool | None
+) -> tuple[Array, float]:
+    """The worst table under full information, and its regret.
+
+    Of the sequences that leave learner and comparator in one state, the worst so far goes on. The comparator's state
+    is the arms' totals. If its weights add up to a fixed mass, a loss that all arms share costs it that mass for
+    certain, so only the totals less their least decide what is to come.
     """
-    vectors, domain = loss_vectors(tree.learner.arms, values), against.domain
-    mass = 1.0 if domain is None else domain.total if isinstance(domain, Simplex) else None
-    count, arms = vectors.shape
-    worst, worst_trail = -math.inf, None
-    # A trail holds the move that made each row, as (the row before) · count + (its vector), and the trail before.
-    waiting: list[Any] = [(0, 1.0, tree.root(), np.zeros(1), np.zeros((1, arms)), None)]
-    while waiting:
-        done, share, batch, own_before, totals_before, trail = waiting.pop()
-        p, last = tree.play(batch, done, share), done + 1 == tree.rounds
-        for part in tree.chunks(len(p) * count, last):
-            moves = np.arange(part.start, part.stop, dtype=np.int32)
-            rows, way = np.divmod(moves, count)
-            losses = vectors.take(way, axis=0).astype(float)
+    tree = Histories(learner, len(values), rounds, "sequences")
+    vectors = loss_vectors(learner.arms, values)
+    mass = 1.0 if against.domain is None else against.domain.total
+    worst, chosen = -math.inf, []
+
+    def expand(states: States, p: Array) -> Iterator[States]:
+        nonlocal worst, chosen
+        own_before, totals_before, trail = states.carried
+        for part in tree.chunks(len(p) * len(vectors), merging=not tree.is_last(states)):
+            rows, vector = np.divmod(np.arange(part.start, part.stop, dtype=np.int32), len(vectors))
+            losses = vectors.take(vector, axis=0).astype(float)
             own = own_before[rows] + np.vecdot(p.take(rows, axis=0), losses)
             totals = totals_before.take(rows, axis=0) + losses
-            if not last:
-                shared = np.zeros(len(own)) if mass is None else least_entries(totals)
-                children = tree.advance(batch, rows, losses, None, totals - shared[:, None])
-                kept = _largest_of_each(children, own - (mass or 0) * shared)
-                portion = share * len(moves) / (len(p) * count)
-                waiting.append((done + 1, portion, children.kept(kept), own[kept], totals[kept], (moves[kept], trail)))
-            elif (regrets := own - against.least(totals)).max() > worst:
-                worst, worst_trail = float(regrets.max()), (moves[[regrets.argmax()]], trail)
-    row, chosen = 0, []
-    while worst_trail is not None:
-        moves, worst_trail = worst_trail
-        row, vector = divmod(int(moves[row]), count)
-        chosen.append(vector)
-    return vectors[chosen[::-1]], worst
+            if tree.is_last(states):
+                regrets = own - against.least(totals)
+                if regrets.max() > worst:
+                    worst, chosen = float(regrets.max()), _Trail(vector, rows, trail).vectors_to(regrets.argmax())
+                continue
+            shared = np.zeros(len(own)) if mass is None else least_entries(totals)
+            children = tree.advance(states, p, rows, losses, None, totals - shared[:, None])
+            kept = _largest_of_each(children, own - (mass or 0) * shared)
+            yield children.kept(kept, (own[kept], totals[kept], _Trail(vector[kept], rows[kept], trail)))
+
+    tree.explore((np.zeros(1), np.zeros((1, learner.arms)), None), expand, progress)
+    return vectors[chosen], worst
 
 
 def _largest_of_each(children: Children, values: Array) -> Array:
@@ -145,41 +160,61 @@ def _largest_of_each(children: Children, values: Array) -> Array:
     return np.sort(kept)
 
 
-def _worst_table(tree: Histories, against: Comparator, values: Array) -> tuple[Array, float]:
-    """Bandit or graph feedback. The table cannot depend on the draws, so each table gets its own expected loss.
+def _worst_table(
+    learner: Learner, rounds: int, against: Comparator, values: Array, progress: bool | None
+) -> tuple[Array, float]:
+    """The worst table under bandit or graph feedback, and its regret.
+
+    The table cannot depend on the draws, so each table gets its own expected loss.
+    """
+    arms = learner.arms
+    _check_tables(len(values), arms, rounds, done=0, states=1)
+    tree = Histories(learner, len(values), rounds, "histories", chunked=False)
+    plays, successors = [], []  # for each round: by state and arm, and by state, outcome and arm
+
+    def expand(states: States, p: Array) -> Iterator[States]:
+        plays.append(p)
+        if tree.is_last(states):
+            return
+        outcomes = tree.feedback.outcomes(arms, values).astype(float)
+        following = np.zeros((len(p), len(outcomes), arms), dtype=np.int32)  # an arm never drawn may lead anywhere
+        rows, outcome, arm = np.nonzero(np.broadcast_to(p[:, None], following.shape))
+        children = tree.advance(states, p, rows, outcomes[outcome], arm)
+        _check_tables(len(values), arms, rounds, states.done + 1, len(children.first))
+        following[rows, outcome, arm] = children.group
+        successors.append(following)
+        yield children.kept(children.first, None)
+
+    tree.explore(None, expand, progress)
+    vectors = loss_vectors(arms, values)
+    regrets = _expected_losses(tree.feedback, plays, successors, vectors, values)
+    early = _totals_of_tables(vectors, rounds - rounds // 2)  # in two halves, since all totals would not fit in memory
+    late = _totals_of_tables(vectors, rounds // 2)
+    for part in tree.chunks(len(regrets), merging=False):
+        first, second = np.divmod(np.arange(part.start, part.stop), len(late))
+        regrets[part] -= against.least((early[first] + late[second]).astype(float))
+    chosen = np.unravel_index(regrets.argmax(), (len(vectors),) * rounds)
+    return vectors[list(chosen)], float(regrets.max())
+
+
+def _expected_losses(
+    feedback: Feedback, plays: list[Array], successors: list[Array], vectors: Array, values: Array
+) -> Array:
+    """The learner's expected loss on every table, with the first round changing slowest.
 
     Let V(s, table) be the expected loss from state s on a table for the rounds to come. Backwards from the last round,
     V(s, (ℓ, rest)) = Σ_i p_i(s)·(ℓ_i + V(the state after s draws i and sees its part of ℓ, rest)).
     """
-    feedback, arms = tree.learner.feedback, tree.learner.arms
-    vectors, batch, layers = loss_vectors(arms, values), tree.root(), []
-    outcomes = values if feedback == "bandit" else vectors
-    for done in range(1, tree.rounds):
-        p = tree.play(batch, done - 1)
-        arm, outcome = np.divmod(np.arange(tree.branches), len(outcomes))
-        rows, taken = np.nonzero(p[:, arm])
-        children = tree.advance(batch, rows, outcomes[outcome[taken]].astype(float), arm[taken])
-        _check_tables(len(values), arms, tree.rounds, done, len(children.first))
-        following = np.zeros((len(p), len(arm)), dtype=np.int32)  # an arm that is never drawn may lead anywhere
-        following[rows, taken] = children.group
-        layers.append((p, following))
-        batch = children.kept(children.first)
-
-    expected = np.einsum("si,vi->sv", tree.play(batch, tree.rounds - 1), vectors)
-    for p, following in reversed(layers):
-        later, expected = expected, np.zeros((len(p), len(vectors), expected.shape[1]))
-        for (index, i), loss in np.ndenumerate(vectors):
-            way = i * len(outcomes) + (values.searchsorted(loss) if feedback == "bandit" else index)
-            expected[:, index] += p[:, [i]] * (loss + later[following[:, way]])
+    expected = np.einsum("si,vi->sv", plays[-1], vectors)
+    for t in reversed(range(len(successors))):
+        p, later = plays[t], expected
+        outcome = feedback.outcome_of(vectors, values)
+        expected = np.zeros((len(p), len(vectors), later.shape[1]))
+        for (vector, i), loss in np.ndenumerate(vectors):
+            following = successors[t][:, outcome[vector, i], i]
+            expected[:, vector] += p[:, [i]] * (loss + later[following])
         expected = expected.reshape(len(p), -1)
-
-    regrets, halves = expected[0], (tree.rounds - tree.rounds // 2, tree.rounds // 2)
-    early, late = (_totals_of_tables(vectors, rounds) for rounds in halves)
-    for part in tree.chunks(len(regrets), last=True):
-        first, second = np.divmod(np.arange(part.start, part.stop), len(late))
-        regrets[part] -= against.least((early[first] + late[second]).astype(float))
-    chosen = np.unravel_index(regrets.argmax(), (len(vectors),) * tree.rounds)
-    return vectors[list(chosen)], float(regrets.max())
+    return expected[0]
 
 
 def _totals_of_tables(vectors: Array, rounds: int) -> Array:
@@ -191,7 +226,7 @@ def _totals_of_tables(vectors: Array, rounds: int) -> Array:
 
 
 def _check_tables(values: int, arms: int, rounds: int, done: int, states: int) -> None:
-    """Each of the `states` after `done` rounds needs an expected loss for every way that the table can go on."""
+    """Raise unless each of the `states` after `done` rounds can keep a loss for every way that the table goes on."""
     entries = arms * (rounds - done)
     if entries * math.log2(values) + math.log2(states) > math.log2(MAX_ROUND_NUMBERS):
         need = f"{states:,} states × {values}^{entries} endings are" if done else "that is"

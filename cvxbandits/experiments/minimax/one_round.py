@@ -14,7 +14,8 @@ import numpy as np
 from flint import fmpz_mat
 
 from cvxbandits.errors import ProofError
-from cvxbandits.experiments.minimax.vertices import ZERO, independent_rows, solve_for_vertex
+from cvxbandits.experiments.independence import independent_rows
+from cvxbandits.experiments.minimax.vertices import ZERO, solve_for_vertex
 from cvxbandits.validation import Array
 
 
@@ -49,7 +50,7 @@ class OneRound:
         self.bases: list[ExactBasis] = []
 
     def solve(self, costs: Array, unit: int) -> Strategies:
-        """The costs, of shape (states, vectors), are Python's whole numbers, in multiples of 1/unit."""
+        """Both plays in each state. The costs, of shape (states, vectors), are whole multiples of 1/unit."""
         states = len(costs)
         right = np.zeros((states, len(self.matrix)), dtype=object)
         right[:, 0], right[:, 1 : -self.arms] = unit, costs - costs[:, :1]
@@ -77,15 +78,19 @@ class OneRound:
         return z, z @ self.matrix.T - right * basis.scale
 
     def _write(self, strategies: Strategies, states: Array, basis: ExactBasis, z: Array) -> None:
-        """The adversary's chances are the multipliers of the loss vectors, which are the inverse's last row."""
+        """Note both plays. The adversary's chances are the loss vectors' multipliers, in the inverse's last row."""
         rows, multipliers = basis.rows[1:], basis.inverse[-1, 1:]
         is_vector = rows <= self.count
         strategies.p[states], strategies.scale[states] = z[:, :-1], basis.scale
-        strategies.vectors[states], strategies.q[states] = (rows - 1) * is_vector, multipliers * is_vector
+        strategies.vectors[states] = np.where(is_vector, rows - 1, 0)
+        strategies.q[states] = np.where(is_vector, multipliers, 0)
 
     def _optimal_basis(self, right: Array, unit: int) -> ExactBasis:
-        """Costs may differ by far less than a solver sees, so its basis may violate a constraint by a hair. Exact steps
-        of the dual simplex method mend that. They take the first of equal choices, so by Bland's rule they end."""
+        """The solver's basis, mended by exact steps of the dual simplex method.
+
+        Costs may differ by far less than a solver sees, so its basis may violate a constraint by a hair. The steps take
+        the first of equal choices, so by Bland's rule they end.
+        """
         basis = self._solver_basis((right / unit).astype(float))
         if basis.inverse[-1, 1:].min() < 0:
             raise ProofError("the solver's answer for one state of the game has a negative multiplier")

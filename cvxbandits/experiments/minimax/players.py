@@ -42,9 +42,10 @@ class MinimaxLearner(Learner):
         seen = np.asarray(losses)
         if self.graph is not None:
             seen = np.where(self.graph.shows[arm], seen, 0.0)
-        field = "loss" if self.feedback == "bandit" else "losses"
-        require((seen == 0) | (seen == 1), seen, f"round {self.round}: {field}", "0 or 1, as in the minimax game")
-        if self.feedback == "bandit":
+        is_one_loss = seen.shape == self.batch
+        field = f"round {self.round}: {'loss' if is_one_loss else 'losses'}"
+        require((seen == 0) | (seen == 1), seen, field, "0 or 1, as in the minimax game")
+        if is_one_loss:
             seen = seen[..., None] * np.eye(self.arms)[arm]
         self.position = self.plan.moved(self.round - 1, self.position, arm, seen)
         self.next_round()
@@ -53,7 +54,7 @@ class MinimaxLearner(Learner):
         self.advance(losses)
 
     def _guarantee(self, rounds: int) -> Guarantee:
-        """It also holds for fewer rounds, since losses of 0 for the rest leave the regret as it is."""
+        """The game's value. It also holds for fewer rounds, since losses of 0 for the rest change no regret."""
         rules = self.plan.rules
         statement = f"On any 0/1 losses, expected regret against {rules.comparator} is at most the game's value"
         assumptions = {f"at most {rules.rounds:,} rounds": rounds <= rules.rounds}

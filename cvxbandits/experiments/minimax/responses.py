@@ -15,7 +15,7 @@ def least_losses(rules: GameRules) -> Array:
     """The best comparator's loss on every table."""
     tables = rules.tables(np.arange(len(rules.vectors) ** rules.rounds)).astype(float)
     tracker = rules.comparator.tracker(len(tables))
-    tracker.add(tables, 0, rules.rounds)
+    tracker.add(tables)
     return tracker.least().astype(int)
 
 

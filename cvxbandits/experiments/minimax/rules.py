@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.errors import InputError
-from cvxbandits.experiments.comparators import Comparator
+from cvxbandits.experiments.comparators import Comparator, segments_or_usual
+from cvxbandits.experiments.feedback import FEEDBACK
+from cvxbandits.experiments.wording import counted
 from cvxbandits.graphs.graph import FeedbackGraph, feedback_graph
 from cvxbandits.limits import MAX_MINIMAX_ARMS, MAX_ROUNDS
 from cvxbandits.validation import Array, choice, integer
@@ -34,9 +36,7 @@ class GameRules:
             raise InputError('graph: missing; feedback="graph" needs a list of edges')
         else:
             self.graph = FeedbackGraph(np.eye(self.arms, dtype=bool) | (self.feedback == "full"))
-        if segments is None and distinct not in (None, 1):
-            raise InputError("distinct: it limits the arms of a comparator that switches, so give segments too")
-        self.comparator = Comparator(self.arms, self.rounds, 1 if segments is None else segments, distinct)
+        self.comparator = Comparator(self.arms, self.rounds, *segments_or_usual(segments, distinct))
         if not self.comparator.exact:
             raise InputError(f"distinct: {self.comparator} is too large to find exactly")
 
@@ -64,6 +64,5 @@ class GameRules:
         return self.vectors[np.stack(np.unravel_index(numbers, (len(self.vectors),) * self.rounds), axis=-1)]
 
     def __str__(self) -> str:
-        kind = {"full": "full information", "bandit": "bandit feedback"}.get(self.feedback)
-        sizes = f"{self.arms} arm{'s' * (self.arms != 1)}, {self.rounds:,} round{'s' * (self.rounds != 1)}"
-        return f"{sizes}, {kind or f'the graph {self.graph.to_record()}'}, against {self.comparator}"
+        kind = f"the graph {self.graph.to_record()}" if self.feedback == "graph" else FEEDBACK[self.feedback].words
+        return f"{counted(self.arms, 'arm')}, {counted(self.rounds, 'round')}, {kind}, against {self.comparator}"

@@ -14,14 +14,17 @@ from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from flint import fmpq
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from cvxbandits.balls import rationals
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.minimax.plan import Plan
 from cvxbandits.experiments.minimax.responses import best_response, least_losses, worst_case
 from cvxbandits.experiments.minimax.rules import GameRules
-from cvxbandits.experiments.minimax.vertices import ZERO, exact_solution, fractions, solve_for_vertex
+from cvxbandits.experiments.minimax.vertices import ZERO, exact_solution, solve_for_vertex
+from cvxbandits.experiments.wording import counted
 from cvxbandits.limits import MAX_MINIMAX_COEFFICIENTS, MAX_MINIMAX_EXACT_UNKNOWNS, MAX_MINIMAX_TABLES
 from cvxbandits.progress import progress_bar
 from cvxbandits.validation import Array
@@ -79,7 +82,7 @@ def in_sequence_form(rules: GameRules, progress: bool | None) -> SequencePlan:
         solve_for_vertex(cp.Problem(cp.Minimize(w[0]), constraints), "ipm")
         bar.update()
         found = x.value, w.value, constraints[0].dual_value, constraints[1].dual_value
-        plans = [_confirmed(rules, program, fractions(found[0]), fractions(found[3]))]
+        plans = [_confirmed(rules, program, rationals(found[0]), rationals(found[3]))]
         bar.update()
         if plans[0].lower < plans[0].upper and (exact := _exact_vertex(program, *found)) is not None:
             plans.append(_confirmed(rules, program, *exact))
@@ -94,12 +97,12 @@ def _check_tables(rules: GameRules) -> None:
         size = f"2^{bits}" + (f" = {2**bits:,}" if bits <= 64 else "")
         raise InputError(
             f"{rules}: {size} loss tables are too many; the limit is {MAX_MINIMAX_TABLES:,}, "
-            f"which rules out more than {most} round{'s' * (most != 1)}"
+            f"which rules out more than {counted(most, 'round')}"
         )
 
 
 def _check_coefficients(rules: GameRules, inequalities: Array) -> None:
-    """An inequality has one for each sequence of arms that ends on a loss of 1."""
+    """Raise if there are too many. An inequality has one for each sequence of arms that ends on a loss of 1."""
     ones = rules.vectors.sum(axis=1)
     in_round = [np.tile(ones, len(ones) ** t) * rules.arms**t for t in range(rules.rounds)]
     if (count := np.concatenate(in_round)[inequalities].sum()) > MAX_MINIMAX_COEFFICIENTS:
@@ -203,7 +206,7 @@ def _on_support(matrix: Any, right: Array, rough: Array) -> Array | None:
         return None
     if (solution := exact_solution(matrix[tight][:, support], right[tight])) is None:
         return None
-    exact = fractions(np.zeros(len(rough)))
+    exact = rationals(np.zeros(len(rough)))
     exact[support] = solution
     return exact
 
@@ -218,7 +221,7 @@ def _confirmed(rules: GameRules, program: SequenceForm, x: Array, y: Array) -> S
 
 
 def _distributions(weights: Array) -> Array:
-    """In proportion to the weights that are positive. A history that is never reached has none, and plays uniformly."""
-    weights = weights * (weights > 0).astype(int)
-    weights = weights + (weights.sum(axis=-1, keepdims=True) == 0).astype(int)
+    """Distributions in proportion to the positive weights. A history that is never reached plays uniformly."""
+    weights = np.where(weights > 0, weights, fmpq(0))
+    weights = np.where(weights.sum(axis=-1, keepdims=True) == 0, fmpq(1), weights)
     return weights / weights.sum(axis=-1, keepdims=True)
