@@ -15,6 +15,7 @@ from cvxbandits.validation import Array
 TIME_LIMIT = 10.0  # seconds
 MOST_EXACT_ARMS = 300  # beyond this a proof rarely ends in time, so the greedy answer is given at once
 MOST_CLIQUES = 100_000  # listing them takes about a second
+CLIQUES_AT_ONCE = 1000  # between looks at the clock, so that a shorter list never depends on it
 FEW_CLIQUES = 1500  # the MILP chooses among so many quickly, with no help from a local search
 MOST_ROWS = 5000  # with more the MILP proves nothing in time, and runs past its limit
 FEW_GROUPS = 6  # to rule out a cover this small, assigning nodes to groups is quicker than choosing cliques
@@ -60,31 +61,46 @@ def independent_set(adjacent: Array, time_limit: float) -> Found:
 
 
 def clique_cover(adjacent: Array, time_limit: float) -> Found:
-    """A partition into the fewest cliques."""
+    """A partition into the fewest cliques.
+
+    A greedy cover is proved by an independent set of its size. Otherwise a MILP chooses among the maximal cliques,
+    after a local search if they are many. Each stage has its share of the time.
+    """
     start, size = time.monotonic(), len(adjacent)
     cover, apart = _greedy_cover(adjacent), _greedy_independent_set(adjacent)
     if len(cover) == len(apart) or size > MOST_EXACT_ARMS:
         return Found(cover, len(cover) == len(apart))
     cliques = _maximal_cliques(adjacent, start + time_limit / 10)
     if cliques is None or len(cliques) >= FEW_CLIQUES:
-        from cvxbandits.graphs.colouring import tabu_search  # loads numba
-
         conflicts = ~(adjacent | np.eye(size, dtype=bool))
         apart = _branch(adjacent, apart, time.monotonic() + time_limit / 20).value
-        while len(cover) > len(apart):
-            if (colours := tabu_search(conflicts, len(cover) - 1, start + time_limit / 2)) is None:
-                break
-            cover = _groups(colours)
-        while len(apart) < len(cover) <= FEW_GROUPS:
-            colours, ended = _assignment(conflicts, apart, len(cover) - 1, start + time_limit)
-            if colours is None:
-                return Found(cover, ended)
-            cover = _groups(colours)
+        cover = _recoloured(conflicts, cover, len(apart), start + time_limit / 2)
+        if len(apart) < len(cover) <= FEW_GROUPS:
+            return _reassigned(conflicts, cover, apart, start + time_limit)
     if cliques is None or len(cover) == len(apart):
         return Found(cover, len(cover) == len(apart))
     members = _membership(cliques, size)
     best, optimal = _smaller_cover(members, len(cover), start + time_limit)
     return Found(cover if best is None else _groups(members[best].argmax(axis=0)), optimal)
+
+
+def _recoloured(conflicts: Array, cover: list[list[int]], fewest: int, deadline: float) -> list[list[int]]:
+    """The cover after a local search has removed as many groups as it can. No cover has less than `fewest`."""
+    from cvxbandits.graphs.colouring import tabu_search  # loads numba
+
+    while len(cover) > fewest and (colours := tabu_search(conflicts, len(cover) - 1, deadline)) is not None:
+        cover = _groups(colours)
+    return cover
+
+
+def _reassigned(conflicts: Array, cover: list[list[int]], apart: list[int], deadline: float) -> Found:
+    """The cover after a MILP has removed groups one by one, until it proves that no more can go."""
+    while len(cover) > len(apart):
+        colours, ended = _assignment(conflicts, apart, len(cover) - 1, deadline)
+        if colours is None:
+            return Found(cover, ended)
+        cover = _groups(colours)
+    return Found(cover, True)
 
 
 def _groups(labels: Array) -> list[list[int]]:
@@ -115,7 +131,10 @@ def _greedy_independent_set(adjacent: Array) -> list[int]:
 
 
 def _branch(adjacent: Array, known: list[int], deadline: float) -> Found:
-    """An independent set by branch and bound on sets of bits. The bound is a greedy cover of the candidates."""
+    """An independent set by branch and bound on sets of bits. The bound is a greedy cover of the candidates.
+
+    networkx's `max_weight_clique` works alike, but cannot be stopped at a deadline.
+    """
     order = np.argsort(adjacent.sum(axis=1), kind="stable").tolist()
     neighbours = [sum(1 << j for j in np.flatnonzero(row).tolist()) for row in adjacent[np.ix_(order, order)]]
     best = known
@@ -144,14 +163,14 @@ def _branch(adjacent: Array, known: list[int], deadline: float) -> Found:
 
 
 def _maximal_cliques(adjacent: Array, deadline: float) -> list[list[int]] | None:
-    """All of them, or None if there are too many."""
+    """All the maximal cliques, or None if there are too many."""
     import networkx
 
     cliques: list[list[int]] = []
     search = networkx.find_cliques(networkx.from_numpy_array(np.triu(adjacent, 1)))
-    while found := list(islice(search, 1000)):
+    while found := list(islice(search, CLIQUES_AT_ONCE)):
         cliques += found
-        if len(found) == 1000 and (len(cliques) > MOST_CLIQUES or time.monotonic() > deadline):
+        if len(found) == CLIQUES_AT_ONCE and (len(cliques) > MOST_CLIQUES or time.monotonic() > deadline):
             return None
     return cliques
 
@@ -171,7 +190,8 @@ def _smaller_cover(sets: Array, count: int, deadline: float) -> tuple[list[int] 
     """
     prices = _prices(sets, deadline)
     wastes = 1 - sets @ prices
-    rows = np.argsort(wastes, kind="stable")[: np.count_nonzero(wastes <= count - 1 - prices.sum() + MARGIN)]
+    rows = np.argsort(wastes, kind="stable")
+    rows = rows[wastes[rows] <= count - 1 - prices.sum() + MARGIN]
     if not sets[rows].any(axis=0).all():
         return None, True
     if len(rows) > MOST_ROWS:
