@@ -147,3 +147,28 @@ def test_forecasts_and_their_best_mixture(loss, formula):
 def test_meaningless_environments_are_refused(make, message):
     with pytest.raises(cb.InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize(("rows", "assets", "spread"), [(100_000, 10, 0.01), (300, 20, 8), (1, 20, 1), (30, 60, 0.02)])
+def test_the_best_portfolio_meets_the_condition_of_kuhn_and_tucker(rows, assets, spread):
+    """By convexity, no weights lose less by more than max_i Σ_t x_ti/⟨x_t, w⟩ − T."""
+    x = np.exp(np.random.default_rng(0).normal(0, spread, (rows, assets)))
+    weights, loss = cb.Portfolio(x, prices=False).best_mixture()
+    assert weights.min() >= 0 and weights.sum() == pytest.approx(1, abs=1e-15)
+    assert (x / (x @ weights)[:, None]).sum(axis=0).max() - rows < 1e-6
+    assert loss == pytest.approx(-np.log(x @ weights).sum())
+
+
+def test_the_best_portfolio_insures_against_one_crash():
+    """With the share w in an asset that halves in all other rounds, the wealth is about w·(1 − w/2)⁴⁹⁹⁹."""
+    x = np.tile([1, 0.5], (5000, 1))
+    x[7, 0] = 1e-30
+    assert cb.Portfolio(x, prices=False).best_mixture().weights[1] == pytest.approx(2 / 5000, rel=1e-5)
+
+
+def test_the_best_mixture_of_a_plain_table_is_its_best_arm():
+    table = cb.LossTable([[0.5, 0.25], [0, 1]])
+    assert [(found.weights.tolist(), found.loss) for found in map(table.best_mixture, (1, 2))] == [
+        ([0, 1], 0.25),
+        ([1, 0], 0.5),
+    ]

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from cvxbandits.errors import InputError, ProofError, UnsupportedError
+from cvxbandits.errors import InputError, UnsupportedError
 from cvxbandits.experiments.environments.base import RESCALE, Environment
 from cvxbandits.experiments.environments.extras import Listed
 from cvxbandits.formats.loss_tables import Columns, listed, read_columns
 from cvxbandits.learners.base import SUM_ROUNDING
 from cvxbandits.validation import Array, choice, flag, integer, numbers, unmasked, within
 
-# For Clarabel, in turn: short steps, which stall least; its defaults; and a looser gap.
-SOLVER_ATTEMPTS: list[dict[str, float]] = [{"max_step_fraction": 0.8}, {}, {"tol_gap_abs": 1e-6, "tol_gap_rel": 1e-6}]
 LOSSES = ("square", "absolute", "percentage", "pinball", "log")
 
 
@@ -54,7 +51,7 @@ class LossTable(Environment):
         self._hold(table, 1 - table.values if self.rewards else table.values)
 
     def _read(self, missing: str | None, **reading: Any) -> Columns:
-        """Each gap takes another entry of its row, which keeps the range as it is. A sleeping arm's has no effect."""
+        """Read the table. A sleeping arm's gap gets the largest entry of its row, which leaves the range as it is."""
         self.missing = None if missing is None else choice(missing, ["asleep"], "value of missing")
         table = read_columns(**reading, gaps=self.missing is not None)
         if (present := ~np.isnan(table.values)).all():
@@ -87,34 +84,18 @@ class LossTable(Environment):
         self.table.require((losses >= low) & (losses <= high), f"a loss from {low:g} to {high:g}", losses, RESCALE)
 
     def best_mixture(self, rounds: int | None = None) -> Mixture:
-        """The fixed weights with the least loss over the first `rounds`, by cvxpy. It is as accurate as the solver."""
-        import cvxpy as cp
-
+        """The fixed weights with the least loss over the first `rounds`. They are as accurate as cvxpy's solver."""
         if "awake" in self.extras:
             raise UnsupportedError("no fixed mixture can be played where arms sleep")
-        count = len(self.losses) if rounds is None else integer(rounds, "rounds", 1, len(self.losses))
-        weights = cp.Variable(self.arms, nonneg=True)
-        loss, unit = self._posed(weights, count)
-        for options in SOLVER_ATTEMPTS:
-            problem = cp.Problem(cp.Minimize(loss), [cp.sum(weights) == 1])
-            try:
-                with warnings.catch_warnings(action="ignore"):  # an inaccurate answer is not taken
-                    problem.solve(solver="CLARABEL", **options)
-            except cp.SolverError:
-                continue
-            if problem.status == cp.OPTIMAL:
-                weights.value = np.maximum(weights.value, 0) / np.maximum(weights.value, 0).sum()
-                return Mixture(weights.value, float(loss.value) * unit)
-        raise ProofError("the conic solver did not find the best fixed mixture")
+        return self._best_mixture(integer(self.rounds if rounds is None else rounds, "rounds", 1, len(self.losses)))
 
-    def _posed(self, weights: Any, rounds: int) -> tuple[Any, float]:
-        """The mixture's summed loss as a well-scaled cvxpy expression, and the unit in which that measures."""
+    def _best_mixture(self, rounds: int) -> Mixture:
+        """The best arm, since a mixture's loss is linear."""
         totals = self.losses[:rounds].sum(axis=0)
-        unit = float(abs(totals).max()) or 1.0
-        return totals / unit @ weights, unit
+        return Mixture((np.arange(self.arms) == totals.argmin()).astype(float), float(totals.min()))
 
     def references(self, rounds: int) -> dict[str, float]:
-        """There are none where arms sleep, since each speaks of playing the same arms in every round."""
+        """The losses of some fixed ways to play. There are none where arms sleep, since none can then be played."""
         return {} if "awake" in self.extras else self._references(rounds)
 
     def _references(self, rounds: int) -> dict[str, float]:
@@ -186,7 +167,9 @@ class Forecasts(LossTable):
                 return np.maximum(self.quantile * (y - f), (1 - self.quantile) * (f - y))
             if self.loss == "log":
                 return -np.log(np.where(y == 1, f, 1 - f))
-            return (f - y) ** 2 if self.loss == "square" else abs(f - y) / (1 if self.loss == "absolute" else abs(y))
+            if self.loss == "square":
+                return (f - y) ** 2
+            return abs(f - y) if self.loss == "absolute" else abs(f - y) / abs(y)
 
     def react(self, t: int, p: Array, last_arms: Array | None, losses: Array) -> Array:
         mixed = (p * self.table.values[t - 1]).sum(axis=1, keepdims=True)
@@ -196,20 +179,21 @@ class Forecasts(LossTable):
     def measures(self, t: int) -> dict[str, Array]:
         return {"forecast_loss": self._own}
 
-    def _posed(self, weights: Any, rounds: int) -> tuple[Any, float]:
-        import cvxpy as cp
+    def _best_mixture(self, rounds: int) -> Mixture:
+        from cvxbandits.experiments.environments import mixtures  # loads cvxpy
 
         if callable(self.loss):
             raise UnsupportedError("the best mixture needs one of the named losses")
         f, y = self.table.values[:rounds], self.outcomes[:rounds]
+        errors = f - y  # a mixture's error is the same mixture of these, since its weights add up to 1
         if self.loss == "log":
-            return -cp.sum(cp.log(np.where(y == 1, f, 1 - f) @ weights)), 1.0
-        errors = (f - y) / (abs(y) if self.loss == "percentage" else 1)  # the weights add up to 1
-        size = float(abs(errors).mean(axis=0).min()) or 1.0
-        mixed = errors / size @ weights
-        if self.quantile is not None:
-            return cp.sum(cp.maximum(-self.quantile * mixed, (1 - self.quantile) * mixed)), size
-        return (cp.sum_squares(mixed), size**2) if self.loss == "square" else (cp.norm1(mixed), size)
+            weights = mixtures.least_log_loss(np.where(y == 1, f, 1 - f))
+        elif self.loss == "square":
+            weights = mixtures.least_square_loss(errors)
+        else:
+            errors = errors / abs(y) if self.loss == "percentage" else errors
+            weights = mixtures.least_pinball_loss(errors, 0.5 if self.quantile is None else self.quantile)
+        return Mixture(weights, float(self._scored(f @ weights[:, None], y).sum()))
 
     def _references(self, rounds: int) -> dict[str, float]:
         uniform = self._scored(self.table.values[:rounds].mean(axis=1, keepdims=True), self.outcomes[:rounds])
@@ -272,10 +256,12 @@ class Portfolio(LossTable):
     def measures(self, t: int) -> dict[str, Array]:
         return {"wealth": _wealth(self._own)}
 
-    def _posed(self, weights: Any, rounds: int) -> tuple[Any, float]:
-        import cvxpy as cp
+    def _best_mixture(self, rounds: int) -> Mixture:
+        from cvxbandits.experiments.environments.mixtures import least_log_loss  # loads cvxpy
 
-        return -cp.sum(cp.log(self.table.values[:rounds] @ weights)), 1.0
+        x = self.table.values[:rounds]
+        weights = least_log_loss(x)
+        return Mixture(weights, float(-np.log(x @ weights).sum()))
 
     def _references(self, rounds: int) -> dict[str, float]:
         losses = {
@@ -287,7 +273,7 @@ class Portfolio(LossTable):
 
 
 def _require_relatives(table: Columns) -> None:
-    """Price relatives scatter around 1. Prices lie far from 1, or stay much nearer to the row above than to 1."""
+    """Raise if the numbers look like prices: those lie far from 1, or stay much nearer to the row above than to 1."""
     logs = np.log(table.values)
     levels = np.median(logs, axis=0)
     moving = logs[:, np.ptp(logs, axis=0) > 0]  # a fixed rate of interest is a constant relative
@@ -295,14 +281,15 @@ def _require_relatives(table: Columns) -> None:
     creeps = moving.size and abs(np.diff(moving, axis=0)).mean() < abs(moving).mean() / 3
     if creeps or abs(levels).max() > np.log(3):
         k = int(abs(levels).argmax())
+        place = f"{table.source}: {table.places[k]}" if table.source else table.places[k]
         raise InputError(
-            f"{table.source and table.source + ': '}{table.places[k]}: numbers around {np.exp(levels[k]):.4g} may be "
+            f"{place}: numbers around {np.exp(levels[k]):.4g} may be "
             "prices; give prices = true, or prices = false if they are price relatives"
         )
 
 
 def as_environment(source: Any) -> Environment:
-    """Anything else is taken for a table of losses."""
+    """The source itself if it is an environment, and otherwise the table of losses that it holds."""
     return source if isinstance(source, Environment) else LossTable(source)
 
 
