@@ -33,7 +33,7 @@ def run(options: argparse.Namespace) -> int:
     more = {"bounds.csv": _write_bounds} if experiment.bounds else {}
     with Folder(options.out, experiment, options.overwrite, more) as folder:
         if done := sum(len(part.runs) for parts in folder.earlier.values() for part in parts):
-            total = sum(job.runs for each in experiment.contenders for job in [each.jobs[0], *each.trials])
+            total = sum(job.runs for job in experiment.jobs + experiment.trials)
             print(f"resuming: {done:,} of {total:,} runs were done, and files that exist are kept", file=sys.stderr)
         try:
             results = folder.run(options.workers, options.progress)

@@ -40,7 +40,7 @@ class Played(NamedTuple):
     arms: Any
     observed: Array
     extras: dict[str, Any]
-    own_loss: Array | None  # the environment's, after this round
+    own_loss: Any  # the environment's after this round, which is mostly None
 
 
 class Accounts:
@@ -73,11 +73,11 @@ class Accounts:
     def _add_learner(self, losses: dict[str, Array], rounds: list[Played]) -> dict[str, Array]:
         """Add to the totals, and return by how much each grew in each round."""
         p = np.array([played.p for played in rounds])
-        arms = np.array([played.arms for played in rounds])
         paid = {kind: _inner_products(p, values) for kind, values in losses.items()}
         paid["realised"] = paid["expected"]
         if self.job.feedback.draws:
-            paid["realised"] = self.job.feedback.realised(losses["expected"], arms.swapaxes(0, 1))
+            arms = np.array([played.arms for played in rounds]).swapaxes(0, 1)
+            paid["realised"] = self.job.feedback.realised(losses["expected"], arms)
         for kind in paid:
             before = self.totals[kind]
             if rounds[0].own_loss is None:

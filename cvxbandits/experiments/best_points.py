@@ -21,11 +21,11 @@ def require_best_point(domain: Domain, arms: int) -> None:
     """Raise if it is known before play that the domain's best point will not be found."""
     if type(domain) not in _LEAST_LOSS:  # a subclass may have fewer points than its parent
         raise UnsupportedError(
-            f"domain: the best point of a {type(domain).__name__} is not known, so regret cannot be measured "
+            f"domain: the best point of {type(domain).__name__} is not known, so regret cannot be measured "
             "against it; give a simplex, a box, a ball or a polytope as the comparator"
         )
     lower, upper = domain.bounds(arms)
-    if domain.radius is None and (np.isinf(lower) & np.isinf(upper)).any():
+    if not domain.is_ball and (np.isinf(lower) & np.isinf(upper)).any():
         raise InputError(UNBOUNDED)
 
 

@@ -145,7 +145,7 @@ def _sets_of(learner: Learner) -> str:
     lower, upper = domain.bounds(learner.arms)
     if lower.any() or (upper != 1).any():
         return ""
-    if domain.total is None:
+    if not domain.is_simplex:
         return "set of arms"
     return f"set of {counted(int(domain.total), 'arm')}" if domain.total % 1 == 0 else ""
 

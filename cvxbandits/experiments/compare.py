@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from cvxbandits.errors import InputError, located
-from cvxbandits.experiments.contest import Rules, hold_contest
 from cvxbandits.experiments.environments import as_environment
+from cvxbandits.experiments.grid_search import GridSearch, TuningOptions, run_searches
 from cvxbandits.experiments.job import checked_learner, fixed_seed
 from cvxbandits.experiments.results import Comparison
 from cvxbandits.experiments.simulate import simulate
@@ -41,7 +41,13 @@ class Tuned:
         return f"Tuned({_name(self)})"
 
 
-Case = tuple[str, Learner | Tuned, Any, dict[str, Any]]  # a label, the learner, its environment and the swept values
+class Case(NamedTuple):
+    """One learner to report in one environment, with the values that a sweep has there."""
+
+    label: str
+    learner: Learner | Tuned
+    environment: Any
+    swept: dict[str, Any]
 
 
 def compare(
@@ -69,7 +75,7 @@ def compare(
     if not isinstance(learners, Mapping):
         learners = dict(zip(numbered([_name(one) for one in learners]), learners, strict=True))
     environment = as_environment(environment)
-    cases: list[Case] = [(str(label), learner, environment, {}) for label, learner in learners.items()]
+    cases = [Case(str(label), learner, environment, {}) for label, learner in learners.items()]
     horizons = {one.learners[0].horizon for one in learners.values() if isinstance(one, Tuned)}
     if rounds is None and environment.rounds is None and len(horizons) > 1:
         raise InputError("rounds: missing; the tuned learners' horizons differ, and all must get the same budget")
@@ -95,7 +101,8 @@ def sweep(
         made = make(**point)
         if not isinstance(made, tuple) or len(made) != 2:
             raise InputError(f"make: expected it to return (learner, environment), got {shown(made)}")
-        cases.append((with_point(_name(made[0]), point), *made, point))
+        learner, environment = made
+        cases.append(Case(with_point(_name(learner), point), learner, environment, point))
     return _run(cases, rounds, tuning, {"runs": runs, "seed": seed, **options})
 
 
@@ -106,13 +113,15 @@ def _name(learner: Any) -> str:
 def _run(cases: Sequence[Case], rounds: int | None, tuning: Any, options: dict[str, Any]) -> Comparison:
     options = keys(options, [], arguments_of(simulate)[1]) | {"seed": fixed_seed(options["seed"])}
     workers, progress = options.pop("workers", None), options.pop("progress", None)
-    labelled = dict(zip(numbered([case[0] for case in cases]), cases, strict=True))
-    budgets = {label: len(case[1].settings) for label, case in labelled.items() if isinstance(case[1], Tuned)}
-    rules, contenders = Rules(tuning, budgets, [options["seed"]]), []
-    for label, (_, given, environment, point) in labelled.items():
-        learners, settings = (given.learners, given.settings) if isinstance(given, Tuned) else ([given], [])
+    labelled = dict(zip(numbered([case.label for case in cases]), cases, strict=True))
+    grids = {label: case.learner.settings for label, case in labelled.items() if isinstance(case.learner, Tuned)}
+    shared = TuningOptions(tuning, {label: len(grid) for label, grid in grids.items()}, [options["seed"]])
+    searches = []
+    for label, case in labelled.items():
+        learners = case.learner.learners if isinstance(case.learner, Tuned) else [case.learner]
         with located(repr(label)):
-            stages = rules.stages(as_environment(environment), rounds)
-            contenders.append(rules.contender(learners, settings, stages, **options))
-        contenders[-1].name(label, swept=point)
-    return hold_contest(contenders, workers, progress)
+            split = shared.split(as_environment(case.environment), rounds)
+            search = GridSearch(learners, grids.get(label, []), split, shared, options)
+        search.name(label, None, case.swept)
+        searches.append(search)
+    return run_searches(searches, workers, progress)

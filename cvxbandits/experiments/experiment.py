@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from cvxbandits.errors import InputError, located
-from cvxbandits.experiments.contest import Contender, Rules, hold_contest
 from cvxbandits.experiments.environments import ENVIRONMENTS, Environment
 from cvxbandits.experiments.environments.extras import EXTRAS
+from cvxbandits.experiments.grid_search import GridSearch, TuningOptions, run_searches
 from cvxbandits.experiments.job import fixed_seed
 from cvxbandits.experiments.results import Comparison
 from cvxbandits.experiments.wording import numbered
-from cvxbandits.formats.experiments import SETTINGS, UNSWEPT, Entry, read_experiment, with_point
+from cvxbandits.formats.experiments import SETTINGS, UNSWEPT, Entry, ExperimentFile, read_experiment, with_point
 from cvxbandits.formats.files import PathLike, name_of
 from cvxbandits.formats.loss_tables import listed
 from cvxbandits.graphs import feedback_graph
@@ -23,7 +23,8 @@ from cvxbandits.learners.registry import RECORDED_OPTIONS, learner_from_record, 
 from cvxbandits.limits import MAX_RECORDED, MAX_ROUNDS
 from cvxbandits.validation import arguments_of, choice, flag, integer, keys, named, shown
 
-AUDITED_ROUNDS = 10
+AUDITED_ROUNDS = 10  # by default; they take the oracle well under a second
+MOST_RECORDED = 5 * MAX_RECORDED  # runs × checkpoints of a whole file, whose results are all in memory together
 
 
 class Experiment:
@@ -38,64 +39,78 @@ class Experiment:
             kinds = listed(record.get("pictures", "png"))
             self.pictures = list(dict.fromkeys(choice(kind, ["png", "pdf", "svg"], "picture format") for kind in kinds))
             self._graphs: dict[tuple[str, int], Any] = {}
-            self.notes: list[str] = []
             environments = []
             for entry in file.environments:
                 with located(entry.place):
                     environments.append(_environment(entry.fields, Path(path).parent))
-            self.notes += [f"{each.name}: {note}" for each in environments for note in each.notes]
-            settings = numbered([entry.label for entry in file.environments])
-            labels = numbered([entry.label for entry in file.learners])
-            for options, _ in file.settings:
-                options["seed"] = fixed_seed(options.get("seed", 0))
-            budgets = {label: len(each.tuned) for label, each in zip(labels, file.learners, strict=True) if each.tuned}
-            self._rules = Rules(record.get("tuning"), budgets, [options["seed"] for options, _ in file.settings])
-            self.contenders: list[Contender] = []
-            for (options, point), k, j in product(file.settings, range(len(settings)), range(len(labels))):
-                contender = self._contender(file.learners[j], environments[k], dict(options), settings[k])
-                own = {
-                    f"environment_{key}" if key in file.learners[j].swept else key: value
-                    for key, value in file.environments[k].swept.items()
-                }
-                contender.name(labels[j], with_point(settings[k], point), point | own | file.learners[j].swept)
-                self.contenders.append(contender)
-            self.jobs = [each.jobs[0] for each in self.contenders]  # for a tuned learner, at its first setting
-            trials = [trial for each in self.contenders for trial in each.trials]
-            if (recorded := sum(job.runs * len(job.checkpoints) for job in self.jobs + trials)) > 5 * MAX_RECORDED:
-                raise InputError(f"runs × checkpoints add up to {recorded:,}, past the limit of {5 * MAX_RECORDED:,}")
+            self.notes = [f"{each.name}: {note}" for each in environments for note in each.notes]
+            self.searches = self._searches(file, environments)
+            self.jobs = [search.jobs[0] for search in self.searches]  # for a tuned learner, at its first setting
+            self.trials = [trial for search in self.searches for trial in search.trials]
+            recorded = sum(job.runs * len(job.checkpoints) for job in self.jobs + self.trials)
+            if recorded > MOST_RECORDED:
+                raise InputError(f"runs × checkpoints add up to {recorded:,}, past the limit of {MOST_RECORDED:,}")
             self.traces = self._traced_runs(record.get("traces", []))
+            if self.traces or self.bounds:
+                self._check_traceable()
 
-    def _contender(self, entry: Entry, environment: Environment, options: dict[str, Any], setting: str) -> Contender:
+    def _searches(self, file: ExperimentFile, environments: list[Environment]) -> list[GridSearch]:
+        """A search for each combination of the file's swept settings, its environments and its learners."""
+        names = numbered([entry.label for entry in file.environments])
+        learners = dict(zip(numbered([entry.label for entry in file.learners]), file.learners, strict=True))
+        for options, _ in file.settings:
+            options["seed"] = fixed_seed(options.get("seed", 0))
+        budgets = {label: len(entry.tuned) for label, entry in learners.items() if entry.tuned}
+        tuning = TuningOptions(self.record.get("tuning"), budgets, [options["seed"] for options, _ in file.settings])
+        searches = []
+        for (options, point), k, (label, entry) in product(file.settings, range(len(names)), learners.items()):
+            search = self._search(entry, environments[k], names[k], tuning, dict(options))
+            swept = {
+                f"environment_{key}" if key in entry.swept else key: value
+                for key, value in file.environments[k].swept.items()
+            }
+            search.name(label, with_point(names[k], point), point | swept | entry.swept)
+            searches.append(search)
+        return searches
+
+    def _search(
+        self, entry: Entry, environment: Environment, setting: str, tuning: TuningOptions, options: dict[str, Any]
+    ) -> GridSearch:
         if "rounds" not in options and environment.rounds is None:
             raise InputError("rounds: missing; settings belong above the first [table]")
         rounds = integer(options.pop("rounds", environment.rounds), "rounds", 1, MAX_ROUNDS)
         with located(repr(setting)):
-            stages = self._rules.stages(environment, rounds)
-        engine, graph = choice(options.pop("engine", "fast"), ["fast", "oracle"], "engine"), options.pop("graph", None)
+            split = tuning.split(environment, rounds)
+        engine = choice(options.pop("engine", "fast"), ["fast", "oracle"], "engine")
+        graph = options.pop("graph", None)
         if graph is not None:
             key = repr(graph), environment.arms  # one graph serves all, so that its cliques are found once
             graph = self._graphs[key] = self._graphs.get(key) or feedback_graph(graph, environment.arms)
         learners = []
         for point in entry.tuned or [{}]:
             with located(f"{entry.place} ({with_point(entry.label, point)!r})"):
-                learner = _learner(entry.fields | point, environment, rounds - stages.held_out, engine, graph)
+                learner = _learner(entry.fields | point, environment, rounds - split.held_out, engine, graph)
             learners.append(learner)
         with located(f"{entry.label!r} in {setting!r}"):
-            return self._rules.contender(learners, entry.tuned, stages, **{"audit": AUDITED_ROUNDS, **options})
+            return GridSearch(learners, entry.tuned, split, tuning, {"audit": AUDITED_ROUNDS} | options)
 
     def _traced_runs(self, given: Any) -> list[int]:
-        given = [0] * given if isinstance(given, bool) else given
-        runs = sorted({integer(run, "traces", 0, min(job.runs for job in self.jobs) - 1) for run in listed(given)})
-        for job in [job for each in self.contenders for job in each.jobs] if runs or self.bounds else []:
+        if isinstance(given, bool):
+            return [0] if given else []
+        last = min(job.runs for job in self.jobs) - 1
+        return sorted({integer(run, "traces", 0, last) for run in listed(given)})
+
+    def _check_traceable(self) -> None:
+        for job in (job for search in self.searches for job in search.jobs):
             with located(f"traces and bounds: {job.label!r}"):
                 job.check_traceable()
-                for key in job.environment.extras if self.bounds else ():
+                if self.bounds and job.environment.extras:
+                    key = next(iter(job.environment.extras))
                     raise InputError(f"the inequalities are about rounds without {key}; give bounds = false")
-        return runs
 
     def run(self, workers: int | None = None, progress: bool | None = None) -> Comparison:
         """Run it in memory, and write nothing."""
-        return hold_contest(self.contenders, workers, progress)
+        return run_searches(self.searches, workers, progress)
 
 
 def _environment(record: Any, folder: Path) -> Environment:
@@ -142,10 +157,10 @@ def _learner(fields: Mapping[str, Any], environment: Environment, rounds: int, e
 
 
 def _keys(fields: Mapping[str, Any], required: list[str], optional: list[str]) -> dict[str, Any]:
-    """TOML puts a setting that stands below a table's heading into that table."""
+    """A table's fields, checked. TOML puts into it any setting that was written below its heading by mistake."""
     for key in fields:
         if key in SETTINGS + UNSWEPT and key not in required + optional:
-            hint = "; a learner's own lists go under `tune`" * (key == "tuning")
+            hint = "; a learner's own lists go under `tune`" if key == "tuning" else ""
             raise InputError(
                 f"{key}: it is a setting of the whole experiment, and belongs above the first [table]{hint}"
             )

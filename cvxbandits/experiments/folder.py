@@ -16,6 +16,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,13 +25,14 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.audit import Audit
-from cvxbandits.experiments.contest import hold_contest
 from cvxbandits.experiments.environments import Portfolio
 from cvxbandits.experiments.experiment import Experiment
+from cvxbandits.experiments.grid_search import run_searches
 from cvxbandits.experiments.job import Job, versions
 from cvxbandits.experiments.play import Part
 from cvxbandits.experiments.results import Comparison, write_csv
 from cvxbandits.experiments.wording import figure, printable
+from cvxbandits.experiments.workers import missing_runs
 from cvxbandits.formats.files import SCRATCH, PathLike, replacing
 from cvxbandits.limits import MAX_DRAWN_ARMS
 
@@ -54,12 +56,15 @@ class Folder:
     ) -> None:
         self.path, self.experiment, self.overwrite = Path(path), experiment, overwrite
         self.outputs = self._planned() | dict(more or {})
+        self.earlier: dict[Job, list[Part]] = {}  # the stored runs
+        self.versions = versions()  # under which all runs are played
+        self._names = _job_names(experiment)
         self._lock = self.path / LOCK
         self._lock_file: os.stat_result | None = None
 
     def __enter__(self) -> Self:
         experiment = self.experiment
-        jobs = [contender.to_record() for contender in experiment.contenders]
+        jobs = [search.to_record() for search in experiment.searches]
         manifest = {"title": experiment.title, "versions": versions(), "files": list(self.outputs), "jobs": jobs}
         try:
             with ExitStack() as stack:
@@ -67,7 +72,7 @@ class Folder:
                 if any(os.access(path, os.W_OK) for path in (self.path, self.path / PARTS)):  # else we can only read
                     self._lock = _locked(self.path, stack)
                     self._lock_file = self._lock.stat()
-                self._claim(json.loads(json.dumps(manifest)), self.overwrite)
+                self._claim(json.loads(json.dumps(manifest)))
                 self._held = stack.pop_all()
         except filelock.Timeout as error:
             stale = f". If none is, delete {MARKER} in it" if Path(error.lock_file).name == MARKER else ""
@@ -81,7 +86,7 @@ class Folder:
 
     def run(self, workers: int | None = None, progress: bool | None = None) -> Comparison:
         """Play the runs that are missing, and write the files that are."""
-        results = hold_contest(self.experiment.contenders, workers, progress, self.earlier, self._keep)
+        results = run_searches(self.experiment.searches, workers, progress, self.earlier, self._keep)
         for name, write in self.outputs.items():
             if not (self.path / name).exists():
                 with self._writing(self.path / name) as scratch:
@@ -90,44 +95,52 @@ class Folder:
 
     @contextmanager
     def _writing(self, path: Path) -> Iterator[Path]:
-        """If the folder was deleted or moved meanwhile, its name may be another run's by now."""
+        """A scratch file that then takes this path, unless the folder has been replaced, perhaps by another run's."""
         with replacing(path) as scratch:
             yield scratch
             lock = self._lock
             if self._lock_file is None or not lock.exists() or not os.path.samestat(lock.stat(), self._lock_file):
                 raise InputError(f"{self.path}: it was replaced during the run, or its lock was")
 
-    def _claim(self, manifest: dict[str, Any], overwrite: bool) -> None:
+    def _claim(self, manifest: dict[str, Any]) -> None:
+        """Make it this experiment's folder. Nothing is changed before every check has passed."""
         old = self._old_manifest()
-        ours = [name for name in (old or {}).get("files", []) if isinstance(name, str) and Path(name).name == name]
+        listed = [name for name in (old or {}).get("files", []) if isinstance(name, str) and Path(name).name == name]
         parts = [] if old is None else list(self.path.glob(f"{PARTS}/*"))
-        made = [self.path / name for name in ours if (self.path / name).is_file()]
+        made = [self.path / name for name in listed if (self.path / name).is_file()]
         made += [file for file in parts if _PART.fullmatch(file.name)]
-        self.earlier: dict[str, list[Part]] = {}
-        self.versions = versions()
-        if old is not None and made and not overwrite:
-            if old["jobs"] != manifest["jobs"]:
-                raise InputError(f"{self.path}: it holds another experiment; {_ELSEWHERE}")
-            self.earlier, self.versions = self._read_parts(), old["versions"]
-            if left := self._left_to_play():
-                self._require_same_versions(left)
-            manifest |= {"versions": self.versions, "files": list(dict.fromkeys([*ours, *manifest["files"]]))}
-        for name in [*self.outputs, *([PARTS] if old is None else [])]:
-            if name not in ours and os.path.lexists(self.path / name):
-                raise InputError(
-                    f"{self.path / name}: it exists already, and is not overwritten; choose another folder"
-                )
-        scraps = [file for file in [*self.path.iterdir(), *parts] if old and SCRATCH.fullmatch(file.name)]
-        for file in scraps + (made if overwrite else []):
-            file.unlink()
+        if old is not None and made and not self.overwrite:
+            self._resume(old, manifest)
+            manifest |= {"versions": self.versions, "files": list(dict.fromkeys([*listed, *manifest["files"]]))}
+        self._require_free([name for name in self.outputs if name not in listed])
+        if old is None:
+            self._require_free([PARTS])
+        else:
+            scraps = [file for file in [*self.path.iterdir(), *parts] if SCRATCH.fullmatch(file.name)]
+            for file in scraps + made if self.overwrite else scraps:
+                file.unlink()
         if manifest != old:
             with replacing(self.path / MANIFEST, overwrite=True) as scratch:
                 scratch.write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
         (self.path / PARTS).mkdir(exist_ok=True)
 
+    def _resume(self, old: dict[str, Any], manifest: dict[str, Any]) -> None:
+        if old["jobs"] != manifest["jobs"]:
+            raise InputError(f"{self.path}: it holds another experiment; {_ELSEWHERE}")
+        self.earlier, self.versions = self._read_parts(), old["versions"]
+        if left := self._left_to_play():
+            self._require_same_versions(left)
+
+    def _require_free(self, names: list[str]) -> None:
+        for path in map(self.path.joinpath, names):
+            if os.path.lexists(path):
+                raise InputError(f"{path}: it exists already, and is not overwritten; choose another folder")
+
     def _left_to_play(self) -> str | None:
-        for index, contender in enumerate(self.experiment.contenders):
-            if not contender.is_finished(index, self.earlier):
+        """The first thing that still needs play, in words. A search needs all its trials, and one reported job."""
+        finished = {job for job, parts in self.earlier.items() if not missing_runs(job, parts)}
+        for search in self.experiment.searches:
+            if not finished.issuperset(search.trials) or finished.isdisjoint(search.jobs):
                 return "the missing runs"
         replayed = filter(_REPLAYED.fullmatch, self.outputs)
         return next((name for name in replayed if not (self.path / name).exists()), None)
@@ -161,15 +174,15 @@ class Folder:
             raise InputError(f"{path}: it is not the record of an experiment, and is not overwritten")
         return old
 
-    def _keep(self, job: str, part: Part) -> None:
+    def _keep(self, job: Job, part: Part) -> None:
         self._require_same_versions("the missing runs")  # a tuning's stored scores may now choose another setting
         arrays: dict[str, Any] = {f"measure {name}": values for name, values in part.measures.items()}
-        with self._writing(self.path / PARTS / f"{job}-runs-{part.runs[0]}-{part.runs[-1]}.npz") as scratch:
+        file = f"{self._names[job]}-runs-{part.runs[0]}-{part.runs[-1]}.npz"
+        with self._writing(self.path / PARTS / file) as scratch:
             np.savez(scratch, runs=part.runs, probabilities=part.probabilities, audit=part.audit, **arrays)
 
-    def _read_parts(self) -> dict[str, list[Part]]:
-        contenders = enumerate(self.experiment.contenders)
-        parts: dict[str, list[Part]] = {name: [] for index, each in contenders for name in each.named_jobs(index)}
+    def _read_parts(self) -> dict[Job, list[Part]]:
+        parts: dict[str, list[Part]] = {name: [] for name in self._names.values()}
         for path in sorted(self.path.glob(f"{PARTS}/*")):
             if match := _PART.fullmatch(path.name):
                 try:
@@ -179,40 +192,21 @@ class Folder:
                         parts[match[1]].append(Part(saved["runs"], measures, saved["probabilities"], audit))
                 except (ValueError, LookupError, EOFError, zipfile.BadZipFile):
                     raise InputError(f"{path}: it is damaged; delete it, and its runs are played again") from None
-        return parts
+        return {job: parts[name] for job, name in self._names.items()}
 
     def _planned(self) -> dict[str, Writer]:
-        experiment, jobs = self.experiment, self.experiment.jobs
+        """The files to write, by name."""
+        experiment = self.experiment
         outputs: dict[str, Writer] = {
             "regret.csv": lambda results, path: results.to_csv(path),
             "summary.csv": lambda results, path: write_csv(results.summary(), path),
         }
-        pictures: dict[str, Callable[[Comparison], Any]] = {}
-        settings = {job.setting: job for job in jobs}
-        tuned = any(contender.trials for contender in experiment.contenders)
-        if tuned:
+        if experiment.trials:
             outputs["tuning.csv"] = lambda results, path: write_csv(results.tried(), path)
-        for number, (setting, job) in enumerate(list(settings.items())[:MOST_PICTURES], 1):
-            for measure in ["regret", *["wealth"] * isinstance(job.environment, Portfolio)]:
-                pictures[f"{measure}-{number}-{_slug(setting)}"] = partial(_plot_setting, setting, measure)
-            if tuned:
-                pictures[f"tuning-{number}-{_slug(setting)}"] = partial(_plot_tuning, setting)
-        for index, job in enumerate(jobs):
-            stem = f"{index + 1}-{_slug(job.setting)}-{_slug(job.label)}"
-            if index < MOST_PICTURES and job.kept_runs:
-                pictures[f"probabilities-{stem}"] = partial(_plot_probabilities, index)
-            for run in experiment.traces:
-                outputs[f"trace-{stem}-run-{run}.jsonl"] = partial(_write_trace, index, run)
-        on_graphs = [
-            job.learner for job in jobs if getattr(job.learner, "graph", None) and job.learner.arms <= MAX_DRAWN_ARMS
-        ]
-        if on_graphs:
-            pictures["graph"] = partial(_plot_graph, max(on_graphs, key=lambda learner: hasattr(learner, "cliques")))
-        outputs |= {
-            f"{name}.{kind}": partial(_write_picture, draw)
-            for name, draw in pictures.items()
-            for kind in experiment.pictures
-        }
+        for (index, job), run in product(enumerate(experiment.jobs), experiment.traces):
+            outputs[f"trace-{_stem(index, job)}-run-{run}.jsonl"] = partial(_write_trace, index, run)
+        for (name, draw), kind in product(_pictures(experiment).items(), experiment.pictures):
+            outputs[f"{name}.{kind}"] = partial(_write_picture, draw)
         return outputs | {"instances.csv": lambda results, path: self._write_instances(path)}
 
     @cached_property
@@ -237,6 +231,42 @@ class Folder:
 
         rows = [(setting, *entry) for setting, figures in self.instances.items() for entry in figures.items()]
         write_csv(pandas.DataFrame(rows, columns=["environment", "quantity", "value"]), path)
+
+
+def _job_names(experiment: Experiment) -> dict[Job, str]:
+    """For every job that may be played, the name under which its runs are stored."""
+    names: dict[Job, str] = {}
+    for index, search in enumerate(experiment.searches):
+        if search.trials:
+            names |= {job: f"{index}-tuning-{k}" for k, job in enumerate(search.trials)}
+            names |= {job: f"{index}-chosen-{k}" for k, job in enumerate(search.jobs)}
+        else:
+            names[search.jobs[0]] = str(index)
+    return names
+
+
+def _pictures(experiment: Experiment) -> dict[str, Callable[[Comparison], Any]]:
+    """The function that draws each picture, by its file's name without the ending."""
+    pictures: dict[str, Callable[[Comparison], Any]] = {}
+    settings = {job.setting: job for job in experiment.jobs}
+    for number, (setting, job) in enumerate(list(settings.items())[:MOST_PICTURES], 1):
+        stem = f"{number}-{_slug(setting)}"
+        pictures[f"regret-{stem}"] = partial(_plot_setting, setting, "regret")
+        if isinstance(job.environment, Portfolio):
+            pictures[f"wealth-{stem}"] = partial(_plot_setting, setting, "wealth")
+        if experiment.trials:
+            pictures[f"tuning-{stem}"] = partial(_plot_tuning, setting)
+    for index, job in enumerate(experiment.jobs[:MOST_PICTURES]):
+        if job.kept_runs:
+            pictures[f"probabilities-{_stem(index, job)}"] = partial(_plot_probabilities, index)
+    drawable = [job.learner for job in experiment.jobs if job.learner.arms <= MAX_DRAWN_ARMS]
+    if on_graphs := [learner for learner in drawable if getattr(learner, "graph", None)]:
+        pictures["graph"] = partial(_plot_graph, max(on_graphs, key=lambda learner: hasattr(learner, "cliques")))
+    return pictures
+
+
+def _stem(index: int, job: Job) -> str:
+    return f"{index + 1}-{_slug(job.setting)}-{_slug(job.label)}"
 
 
 def _locked(folder: Path, stack: ExitStack) -> Path:

@@ -1,13 +1,37 @@
-"""A table has the same losses under every seed, so tuning needs rows of its own."""
+"""Hold out a table's first rows for tuning, since a table has the same losses under every seed."""
 
 from __future__ import annotations
 
 import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+from cvxbandits.errors import InputError
 from cvxbandits.experiments.environments import Environment, Forecasts, LossTable
 from cvxbandits.experiments.environments.extras import Computed, Extra, Listed
+from cvxbandits.validation import integer
+
+
+class Split(NamedTuple):
+    """An environment, and its parts for tuning and for the report."""
+
+    whole: Environment
+    tuning: Environment
+    reported: Environment
+    rounds: int | None  # that are reported
+    held_out: int  # the rows before them
+
+
+def split_of(environment: Environment, rounds: int | None, share: float) -> Split:
+    """Hold out this share of a table's first `rounds` rows. Any other environment serves whole for both parts."""
+    if not share or not is_table(environment):
+        return Split(environment, environment, environment, rounds, 0)
+    rows = integer(environment.rounds if rounds is None else rounds, "rounds", 1, environment.rounds or 1)
+    first = round(share * rows)
+    if not 0 < first < rows:
+        raise InputError(f"tuning: share: {share:.3g} of {rows:,} rows leaves none to tune on or to report")
+    tuning, reported = rows_of(environment, slice(0, first)), rows_of(environment, slice(first, rows))
+    return Split(environment, tuning, reported, rows - first, first)
 
 
 def is_table(environment: Environment) -> bool:

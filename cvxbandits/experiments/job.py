@@ -26,6 +26,7 @@ from cvxbandits.limits import MAX_ORACLE_ARMS, MAX_RECORDED, MAX_ROUNDS
 from cvxbandits.validation import Array, choice, integer, numbers, require, shown
 
 LOSSES, ARMS, LEARNER, AUDIT, FIRST_EXTRA = range(5)  # the random streams
+MOST_AUDITS = 1_000_000  # they take the oracle about an hour
 KEPT_PROBABILITIES = 4_000_000  # 32 MB for each job
 
 Range = tuple[float, float]
@@ -57,7 +58,7 @@ class Pairing:
 
 
 class Job(Pairing):
-    """The arguments are those of `simulate`, which has their defaults."""
+    """The runs of one pairing, checked and ready to play. The arguments are those of `simulate`."""
 
     def __init__(
         self,
@@ -86,7 +87,9 @@ class Job(Pairing):
         self.peeks = self.environment.oblivious and any(extra.peeks for extra in extras.values())
         self.round_numbers = learner.arms * (getattr(learner, "experts", 1) if "advice" in extras else 1)
         self.engine = engine_name(learner)
-        count = integer(audit, "audit", 0, 1_000_000) * (self.engine != "oracle")
+        count = integer(audit, "audit", 0, MOST_AUDITS)
+        if self.engine == "oracle":  # it proves every step anyway
+            count = 0
         if count and learner.arms > MAX_ORACLE_ARMS:
             raise InputError(f"audit: the oracle takes up to {MAX_ORACLE_ARMS:,} arms; give audit = 0")
         self.audits = audit_plan(count, self.rounds, self.runs, self.stream(0, AUDIT))
@@ -137,7 +140,7 @@ def checked_learner(learner: Any) -> Learner:
 
 
 def fixed_seed(seed: Any) -> int:
-    """None draws a fresh one, which results then record."""
+    """The seed, checked. For None it is a fresh one, which results then record."""
     return integer(np.random.SeedSequence().entropy if seed is None else seed, "seed")
 
 

@@ -23,7 +23,8 @@ class Measured:
     def __init__(self, job: Job, parts: Sequence[Part], tuning: Tuning | None = None) -> None:
         self.job, self.checkpoints, self.tuning = job, job.checkpoints, tuning
         runs = np.concatenate([part.runs for part in parts])
-        order, kept = (np.unique(indices, return_index=True)[1] for indices in (runs, runs[runs < job.kept_runs]))
+        _, order = np.unique(runs, return_index=True)
+        _, kept = np.unique(runs[runs < job.kept_runs], return_index=True)
         self.measures = {
             name: np.concatenate([part.measures[name] for part in parts])[order] for name in parts[0].measures
         }
@@ -48,9 +49,11 @@ class Measured:
         name, against, environment = self.named(measure), self.job.comparator, self.job.environment
         if against.exact or name not in ("pseudo_regret", "expected_regret", "realised_regret"):
             return False
-        planted = environment.planted and against.segments >= environment.segments
-        attained = environment.gaps is not None or (planted and against.distinct >= (environment.distinct or 1))
-        return not (name == "pseudo_regret" and attained and not {"awake", "advice"} & environment.extras.keys())
+        if name != "pseudo_regret" or {"awake", "advice"} & environment.extras.keys():
+            return True
+        has_planted = against.segments >= environment.segments and against.distinct >= (environment.distinct or 1)
+        best_in_every_round = environment.gaps is not None or (environment.planted and has_planted)
+        return not best_in_every_round
 
     def words(self, measure: str = "regret") -> str:
         """A measure's name for people."""
@@ -59,7 +62,8 @@ class Measured:
             "pseudo_regret": "pseudo-regret",
             "static_regret": f"regret against the best {self.job.comparator.noun}",
         }
-        return "upper bound on " * self.is_upper_bound(name) + words.get(name, name.replace("_", " "))
+        text = words.get(name, name.replace("_", " "))
+        return f"upper bound on {text}" if self.is_upper_bound(name) else text
 
     def interval(self, measure: str = "regret", level: float = 0.95) -> tuple[Array, Array, Array]:
         """At each checkpoint, the mean over the runs and the ends of its Student interval (NaN for one run)."""
@@ -74,7 +78,7 @@ class Measured:
         promise = learner.guarantee(self.job.rounds)
         distinct = getattr(learner, "distinct", learner.arms)
         covered = promise.segments >= against.segments and distinct >= against.distinct
-        adaptive = learner.feedback != "full" and not self.job.environment.oblivious
+        adaptive = self.job.feedback.draws and not self.job.environment.oblivious
         advice = self.job.environment.extras.get("advice")
         reasons = {
             "no explicit bound": promise.bound is None,
@@ -98,7 +102,9 @@ class Measured:
         """The guarantee's value, or why there is none."""
         if (promise := self.guarantee()) is None:
             return self._why_no_bound()
-        return f"{figure(promise.bound)}{' (vacuous)' * promise.vacuous}" if promise.applies else "does not apply"
+        if not promise.applies:
+            return "does not apply"
+        return f"{figure(promise.bound)} (vacuous)" if promise.vacuous else figure(promise.bound)
 
 
 def student_interval(values: Array, level: float = 0.95) -> tuple[Array, Array, Array]:

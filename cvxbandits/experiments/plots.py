@@ -15,6 +15,7 @@ from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.measured import Measured, student_interval
+from cvxbandits.experiments.wording import counted
 from cvxbandits.graphs import feedback_graph
 from cvxbandits.limits import MAX_DRAWN_ARMS
 from cvxbandits.plotting import new_axes, plain
@@ -23,6 +24,11 @@ from cvxbandits.validation import Array, choice, integer
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")  # colour-blind safe
 DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+NEAR_BOUND = 1.5  # times the highest curve: a bound further up would flatten the curves, and is not marked
+VISIBLE_SHARE = 0.01  # of the highest probability: an arm that stays below it could not be told from the axis
+MOST_BARS = 80  # more values of the regret would overlap, and are drawn as a histogram
+MOST_LABELS = 100  # more names of arms would not fit in their nodes
+BANDS = {"interval": ", {:g}% interval", "spread": ", middle {:g}% of runs", "none": ""}
 TITLES = {
     "table": "A table of losses",
     "forecasts": "Forecasts",
@@ -47,19 +53,17 @@ def plot_regret(
 
     With `bounds`, the legend gives each learner's guarantee, and a triangle marks one that is near enough to show.
     """
-    band, settings = choice(band, ["interval", "spread", "none"], "band"), {result.job.setting for result in results}
+    band = choice(band, BANDS, "band")
+    settings = {result.job.setting for result in results}
     figure, ax = new_axes(ax, (6.4, 4.0 + 0.1 * min(len(results), 24)))
     curves = [result.interval(measure, level) for result in results]
     top, handles = max(float(mean.max()) for mean, _, _ in curves), []
     for number, (result, (mean, low, high)) in enumerate(zip(results, curves, strict=True)):
         colour, t = COLOURS[number % len(COLOURS)], result.checkpoints
         label = _label(result, settings)
-        if bounds and result.named(measure) == result.kind and (promise := result.guarantee()) and promise.applies:
-            marked = not promise.vacuous and promise.bound is not None and promise.bound <= 1.5 * top
-            label += f" ({'▼ ' * marked}bound {result.bound_text().replace(' (vacuous)', ', vacuous')})"
-            if marked:
-                ax.plot(t[-1:], np.array([promise.bound]), "v", color=colour, clip_on=False)
-        dashes, marker = DASHES[number % len(DASHES)], "o" if len(t) == 1 else ""
+        if bounds and result.named(measure) == result.kind:
+            label += _mark_bound(ax, result, colour, NEAR_BOUND * top)
+        dashes, marker = DASHES[number % len(DASHES)], _marker(t)
         handles += ax.plot(t, mean, color=colour, linestyle=dashes, marker=marker, linewidth=1.6, label=plain(label))
         if band == "spread":
             low, high = np.quantile(result.measures[result.named(measure)], [(1 - level) / 2, (1 + level) / 2], axis=0)
@@ -70,19 +74,28 @@ def plot_regret(
     _rounds_axis(ax, max(result.job.rounds for result in results))
     if log:
         ax.set(xscale="log", xlim=(0.9 * min(result.checkpoints[0] for result in results), None))
+    notes = []
+    if "regret" in words:
+        notes.append(" or ".join(dict.fromkeys(f"against {result.job.comparator}" for result in results)))
     runs = sorted({result.job.runs for result in results})
-    notes = [" or ".join(dict.fromkeys(f"against {result.job.comparator}" for result in results))] * ("regret" in words)
     if runs[-1] > 1:
-        shading = {
-            "interval": f", {100 * level:g}% interval",
-            "spread": f", middle {100 * level:g}% of runs",
-            "none": "",
-        }
-        notes.append(f"mean of {' or '.join(map(str, runs))} runs{shading[band]}")
+        notes.append(f"mean of {' or '.join(map(str, runs))} runs{BANDS[band].format(100 * level)}")
     ax.yaxis.set_major_formatter(_Grouped())
     _title(ax, _settings(results), "; ".join(notes))
     _legend(ax, handles)
     return figure
+
+
+def _mark_bound(ax: Axes, result: Measured, colour: str, highest: float) -> str:
+    """Mark the result's guarantee if it is at most `highest`, and return what the legend says of it."""
+    promise = result.guarantee()
+    if promise is None or promise.bound is None or not promise.applies:
+        return ""
+    text = f"bound {result.bound_text().replace(' (vacuous)', ', vacuous')}"
+    if promise.vacuous or promise.bound > highest:
+        return f" ({text})"
+    ax.plot(result.checkpoints[-1], promise.bound, "v", color=colour, clip_on=False)
+    return f" (▼ {text})"
 
 
 def plot_tuning(results: Sequence[Measured], ax: Axes | None = None, most: int = 120) -> Figure:
@@ -106,7 +119,7 @@ def plot_tuning(results: Sequence[Measured], ax: Axes | None = None, most: int =
     ax.set(xlabel=f"{words[0].upper()}{words[1:]} in the tuning runs", ylim=(max(rows) + 1, -1))
     ax.xaxis.set_major_formatter(_Grouped())
     ax.grid(axis="x", color="0.92", linewidth=0.6)
-    cut = f"; each learner's best {each}" * any(len(tuning.tried) > each for _, tuning in tuned)
+    cut = f"; each learner's best {each}" if any(len(tuning.tried) > each for _, tuning in tuned) else ""
     _title(ax, _settings(results), f"the filled dot was chosen{cut}")
     _legend(ax, handles)
     return figure
@@ -119,13 +132,16 @@ def plot_probabilities(result: Measured, run: int | None = None, ax: Axes | None
         raise InputError("probabilities were not kept: checkpoints × arms is too large")
     p = kept.mean(axis=0) if run is None else kept[integer(run, "run", 0, len(kept) - 1)]
     ranked = np.argsort(-(p.max(axis=0) + p.mean(axis=0)), kind="stable")
-    visible = max(int((abs(p).max(axis=0) > 0.01 * abs(p).max()).sum()), 1)
-    shown, rest = np.split(ranked, [p.shape[1] if p.shape[1] <= integer(most, "most", 1) else min(most, visible)])
+    count = p.shape[1]
+    if count > integer(most, "most", 1):
+        visible = np.count_nonzero(abs(p).max(axis=0) > VISIBLE_SHARE * abs(p).max())
+        count = min(most, max(int(visible), 1))
+    shown, rest = ranked[:count], ranked[count:]
     figure, ax = new_axes(ax)
     labels, t, handles = result.job.environment.labels, result.checkpoints, []
     for number, arm in enumerate(sorted(shown)):
         style = {"color": COLOURS[number % len(COLOURS)], "linestyle": DASHES[number // len(COLOURS) % len(DASHES)]}
-        handles += ax.plot(t, p[:, arm], marker="o" * (len(t) == 1), linewidth=1.4, label=plain(labels[arm]), **style)  # type: ignore[arg-type]
+        handles += ax.plot(t, p[:, arm], marker=_marker(t), linewidth=1.4, label=plain(labels[arm]), **style)  # type: ignore[arg-type]
     if len(rest):
         label = f"the other {len(rest):,} together"
         handles += ax.plot(t, p[:, rest].sum(axis=1), color="0.55", linestyle=":", label=label)
@@ -144,7 +160,7 @@ def plot_distribution(
 ) -> Figure:
     """The exact chance of each value of the regret, in bins if the values are many."""
     figure, ax = new_axes(ax)
-    if len(values) <= 80:
+    if len(values) <= MOST_BARS:
         ax.vlines(values, 0, chances, color=COLOURS[0], linewidth=3)
     else:
         ax.hist(values, bins=60, weights=chances, color=COLOURS[0])
@@ -161,7 +177,7 @@ def plot_gaps(t: Array, curves: Mapping[str, Array], matrix: Array, caption: str
     rounding = (float(np.ptp(matrix)) or 1.0) * np.finfo(float).eps
     handles = []
     for (label, gaps), colour, dashes in zip(curves.items(), COLOURS, DASHES, strict=False):
-        style = {"color": colour, "linestyle": dashes, "marker": "o" * (len(t) == 1)}
+        style = {"color": colour, "linestyle": dashes, "marker": _marker(t)}
         handles += ax.plot(t, np.maximum(gaps, rounding), linewidth=1.6, label=label, **style)  # type: ignore[arg-type]
     if min(gaps.min() for gaps in curves.values()) <= rounding:
         handles.append(ax.axhline(rounding, color="0.55", linestyle=":", linewidth=1, label="0, up to rounding"))
@@ -184,10 +200,7 @@ def plot_graph(graph: Any, cliques: Any = None, ax: Axes | None = None) -> Figur
     clique_of, count = partition.clique_of, len(partition.cliques)
     edges = graph.shows & ~np.eye(graph.arms, dtype=bool)
     together = edges & (clique_of[:, None] == clique_of)
-    lengths = networkx.from_numpy_array(np.where(together | together.T, 0.7, 1.0) * (edges | edges.T))
-    paths = networkx.floyd_warshall_numpy(lengths)
-    paths[np.isinf(paths)] = paths[np.isfinite(paths)].max() + 1
-    places = networkx.kamada_kawai_layout(lengths, dist={i: dict(enumerate(row)) for i, row in enumerate(paths)})
+    places = _layout(edges, together)
     palette = [colormaps["tab20"](k) for k in (*range(0, 20, 2), *range(1, 20, 2)) if k not in (14, 15)]
     shared = [k for k, clique in enumerate(partition.cliques) if len(clique) > 1]
     colours = dict(zip(shared, palette * len(shared), strict=False))
@@ -210,15 +223,25 @@ def plot_graph(graph: Any, cliques: Any = None, ax: Axes | None = None) -> Figur
     networkx.draw_networkx_nodes(
         drawn, places, ax=ax, node_size=size, node_color=faces, edgecolors="0.25", linewidths=0.7
     )
-    if graph.arms <= 100:
+    if graph.arms <= MOST_LABELS:
         names = dict(enumerate(map(plain, graph.labels)))
         networkx.draw_networkx_labels(
             drawn, places, names, ax=ax, font_size=8 if graph.arms <= 50 else 6, clip_on=False
         )
-    alone = "; a white arm is a clique of its own" * (len(shared) < count)
-    ax.set_title(f"{graph.arms} arms in {count} clique{'s' * (count > 1)}{alone}", loc="left", fontsize=11)
+    alone = "; a white arm is a clique of its own" if len(shared) < count else ""
+    ax.set_title(f"{graph.arms} arms in {counted(count, 'clique')}{alone}", loc="left", fontsize=11)
     ax.set_axis_off()
     return figure
+
+
+def _layout(edges: Array, together: Array) -> dict[int, Array]:
+    """A place for each node, with shorter edges inside the cliques, and with separate parts kept close."""
+    import networkx
+
+    lengths = networkx.from_numpy_array(np.where(together | together.T, 0.7, 1.0) * (edges | edges.T))
+    paths = networkx.floyd_warshall_numpy(lengths)
+    paths[np.isinf(paths)] = paths[np.isfinite(paths)].max() + 1
+    return networkx.kamada_kawai_layout(lengths, dist={i: dict(enumerate(row)) for i, row in enumerate(paths)})
 
 
 class _Grouped(ScalarFormatter):
@@ -230,6 +253,11 @@ class _Grouped(ScalarFormatter):
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         return re.sub(r"(?<![.\d])\d{4,}", lambda whole: f"{int(whole[0]):,}", super().__call__(x, pos))
+
+
+def _marker(t: Array) -> str:
+    """A dot for a curve of one point, which would not show as a line."""
+    return "o" if len(t) == 1 else ""
 
 
 def _label(result: Measured, settings: set[str]) -> str:
@@ -247,12 +275,12 @@ def _setting(result: Measured) -> str:
     name, *swept = job.setting.split(", ")
     if name == job.environment.name:
         extras = job.environment.extras_in_words
-        name = TITLES.get(name, f"{name.capitalize()} losses") + (extras and f" with {extras}")
+        name = TITLES.get(name, f"{name.capitalize()} losses") + (f" with {extras}" if extras else "")
     return ", ".join([name, *swept, f"{job.learner.arms:,} arms"])
 
 
 def _title(ax: Axes, title: str, note: str) -> None:
-    """The note stands under the title, in smaller type."""
+    """Write the title, and the note under it in smaller type."""
     ax.set_title(plain(title), loc="left", fontsize=12, pad=19 if note else 6)
     ax.annotate(plain(note), (0, 1), (0, 6), xycoords="axes fraction", textcoords="offset points", size=9, color="0.3")
 
@@ -266,7 +294,7 @@ def _rounds_axis(ax: Axes, rounds: int) -> None:
 
 
 def _legend(ax: Axes, handles: list[Line2D], most: int = 24) -> None:
-    """Under the axes, where it hides nothing."""
+    """Put the legend under the axes, where it hides nothing."""
     longest = max(len(str(handle.get_label())) for handle in handles)
     ax.legend(
         handles=handles[:most],

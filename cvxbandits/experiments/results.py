@@ -13,7 +13,7 @@ from cvxbandits.experiments.audit import Audit
 from cvxbandits.experiments.environments import Environment, LossTable
 from cvxbandits.experiments.measured import Measured, student_interval
 from cvxbandits.experiments.play import traced
-from cvxbandits.experiments.wording import figure, html_table, inert_html, paragraph, printable
+from cvxbandits.experiments.wording import counted, figure, html_table, inert_html, paragraph, printable
 from cvxbandits.formats.files import PathLike, replacing
 from cvxbandits.formats.traces import Trace
 from cvxbandits.text import table
@@ -160,7 +160,7 @@ class Result(Measured, Outcome):
         return names
 
     def _column(self, measure: str) -> str:
-        return measure + "_upper_bound" * self.is_upper_bound(measure)
+        return f"{measure}_upper_bound" if self.is_upper_bound(measure) else measure
 
     def columns(self) -> dict[str, Any]:
         runs, count = self.regret.shape
@@ -191,20 +191,25 @@ class Result(Measured, Outcome):
                 yield self._names() | {"setting": tuning.words(k)} | method | figures
 
     def caption(self) -> str:
-        runs = f"{self.job.runs:,} run{'s' * (self.job.runs > 1)}"
-        extras = self.job.environment.extras_in_words
-        return f"{self.job.rounds:,} rounds{extras and ' with ' + extras}, {runs}, against {self.job.comparator}"
+        job = self.job
+        extras = f" with {job.environment.extras_in_words}" if job.environment.extras else ""
+        return f"{job.rounds:,} rounds{extras}, {counted(job.runs, 'run')}, against {job.comparator}"
 
     def cells(self, beside_tuned: bool = False) -> dict[str, str]:
+        """This result's row of the printed table."""
         mean, low, high = (values[-1] for values in self.interval())
-        chosen = printable(self.tuning.words()) if self.tuning else "not tuned" * beside_tuned
-        cells = {"learner": printable(self.job.label), "chosen": chosen, self.words(): figure(mean)}
+        cells = {"learner": printable(self.job.label), "chosen": "not tuned" if beside_tuned else ""}
+        if self.tuning:
+            cells["chosen"] = printable(self.tuning.words())
+        cells[self.words()] = figure(mean)
         cells["95% interval"] = "" if math.isnan(low) else f"{figure(low)} to {figure(high)}"
-        hidden = {self.kind, "loss", "realised_regret" if self.job.learner.feedback == "full" else "expected_regret"}
+        hidden = {self.kind, "loss", "expected_regret"}
+        if self.kind == "expected_regret" and not self.job.feedback.draws:
+            hidden.add("realised_regret")  # it is the same
         for name, values in self.measures.items():
-            if name not in hidden and not (name == "expected_regret" and "realised_regret" not in hidden):
-                word = self.words("realised_regret" if name == "expected_regret" else name)
-                cells[word] = figure(values[:, -1].mean(), 7 if name in ("wealth", "forecast_loss") else 4)
+            if name not in hidden:
+                digits = 7 if name in ("wealth", "forecast_loss") else 4  # learners differ little in these two
+                cells[self.words(name)] = figure(values[:, -1].mean(), digits)
         return cells | {"guarantee": self.bound_text()}
 
 

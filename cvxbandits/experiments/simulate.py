@@ -46,7 +46,7 @@ def simulate(
     ((20, 100), np.int64(1000))
     """
     job = Job(learner, environment, rounds, runs, seed, checkpoints, segments, distinct, rescale, audit, comparator)
-    return Result(job, run_jobs([job], workers, progress)[0])
+    return Result(job, run_jobs([job], workers, progress)[job])
 
 
 def job_for(learner: Learner, environment: Any, **options: Any) -> Job:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+from cvxbandits.experiments.wording import counted
 from cvxbandits.formats.experiments import short, value_key
 from cvxbandits.problem.domains import Ball, Box, Simplex
 from cvxbandits.schedules import Rate
@@ -59,21 +60,23 @@ class Tuning:
         """Why the budget may not have found this learner's best, if there is a sign of that."""
         if len(self.tried) > 1 and (self.scores == self.scores[0]).all():
             return "had the same scores at all its settings, so they may have no effect."
-        return f"did best at {self.edge_words()} that it tried, so a wider grid may do better." * bool(self.edges)
+        if self.edges:
+            return f"did best at {self.edge_words()} that it tried, so a wider grid may do better."
+        return ""
 
     def method_words(self) -> str:
-        settings = f"{len(self.tried):,} setting{'s' * (len(self.tried) > 1)}"
-        runs = f"{self.runs:,} run{'s' * (self.runs > 1)} of seed {self.seed}"
-        rows = f" on the first {self.held_out:,} rows, which are not reported" * (self.held_out > 0)
-        return f"{settings} by their mean {self.measure.replace('_', ' ')} in {runs}{rows}"
+        """Such as `3 settings by their mean regret in 5 runs of seed 1000000`."""
+        runs = f"{counted(self.runs, 'run')} of seed {self.seed}"
+        rows = f" on the first {self.held_out:,} rows, which are not reported" if self.held_out else ""
+        return f"{counted(len(self.tried), 'setting')} by their mean {self.measure.replace('_', ' ')} in {runs}{rows}"
 
     def __repr__(self) -> str:
-        edge = f"; that is {self.edge_words()} that was tried" * bool(self.edges)
+        edge = f"; that is {self.edge_words()} that was tried" if self.edges else ""
         return f"Chose {self.words()}, after comparing {self.method_words()}{edge}."
 
 
 def _flattened(setting: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """With the parts of a record under dotted names, such as `eta.scale`."""
+    """The setting with the parts of each record under dotted names, such as `eta.scale`."""
     flat: dict[str, Any] = {}
     for key, value in setting.items():
         value = value.to_record() if isinstance(value, Rate | Simplex | Box | Ball) else value

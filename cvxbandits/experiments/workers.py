@@ -34,7 +34,7 @@ def run_jobs(
     progress: bool | None = None,
     earlier: Mapping[Job, Sequence[Part]] | None = None,
     keep: Callable[[Job, Part], None] | None = None,
-) -> list[list[Part]]:
+) -> dict[Job, list[Part]]:
     """Play the runs that `earlier` lacks, and return all the parts of each job. `keep` gets each new one at once."""
     parts = {job: list((earlier or {}).get(job, [])) for job in jobs}
     missing = {job: runs for job in jobs if (runs := missing_runs(job, parts[job]))}
@@ -54,7 +54,7 @@ def run_jobs(
             if keep is not None:
                 keep(job, part)
             parts[job].append(part)
-    return list(parts.values())
+    return parts
 
 
 def missing_runs(job: Job, parts: Sequence[Part]) -> list[int]:

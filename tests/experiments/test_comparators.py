@@ -137,3 +137,14 @@ def test_a_polytope_is_called_unbounded_only_if_the_loss_falls_without_end():
 def test_a_best_point_that_misses_a_given_row_is_an_error():
     with pytest.raises(cb.InputError, match=r"A_eq\[0\], A_eq\[1\] nearly follow"):
         least_loss(cb.Polytope([[1, 1, 1], [1, 1, 1 + 2e-13]], [1, 1]), [0, 0, -1])
+
+
+def test_a_domain_of_the_users_own_is_refused_and_not_taken_for_its_parent():
+    class Ordered(cb.Box):
+        def constraints(self, p):
+            return [*super().constraints(p), p[0] <= p[1]]
+
+    learner, table = cb.Hedge(2, engine="fast"), [[0, 1]]
+    for attempt, game in [(cb.simulate, table), (cb.exact_regret, table), (cb.worst_sequence, 1)]:
+        with pytest.raises(cb.UnsupportedError, match="the best point of Ordered is not known"):
+            attempt(learner, game, comparator=Ordered(-1, 1))

@@ -10,9 +10,9 @@ from conftest import EXAMPLES
 
 import cvxbandits as cb
 from cvxbandits.cli import main
-from cvxbandits.experiments import audit, workers
-from cvxbandits.experiments.folder import LOCK, MARKER
+from cvxbandits.experiments import audit
 
+LOCK, MARKER = ".cvxbandits.lock", ".cvxbandits.running"
 SMALL = """
 rounds = 40
 runs = 6
@@ -30,6 +30,17 @@ def run(tmp_path):
         return main(["run", str(tmp_path / "e.toml"), "--out", str(tmp_path / out), *flags])
 
     return command
+
+
+def before_each_batch(monkeypatch, act):
+    """Call `act` with the number of runs, as a batch of them draws its only block of losses."""
+    draw = cb.Bernoulli.draw
+
+    def drawing(coins, t, horizon):
+        act(len(coins.generators))
+        return draw(coins, t, horizon)
+
+    monkeypatch.setattr(cb.Bernoulli, "draw", drawing)
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.toml")), ids=lambda path: path.stem)
@@ -91,22 +102,18 @@ def test_sweeps_multiply(run, tmp_path):
 
 
 def test_an_interrupted_experiment_resumes(run, tmp_path, monkeypatch):
-    assert run(SMALL, out="whole") == 0
-    played, play = [], workers.play
-
-    def interrupted(job, runs, progress):
-        played.append(runs)
-        if len(played) == 3:
+    def interrupt_the_fourth(runs):
+        sizes.append(runs)
+        if len(sizes) == 4:
             raise KeyboardInterrupt
-        return play(job, runs, progress)
 
-    monkeypatch.setattr(workers, "play", interrupted)
-    monkeypatch.setattr(workers, "BATCH_RUNS", 2)
-    assert run(SMALL) == 130
+    text, sizes = "checkpoints = 2" + SMALL.replace("runs = 6", "runs = 131"), []  # two batches for each learner
+    assert run(text, out="whole") == 0
+    before_each_batch(monkeypatch, interrupt_the_fourth)
+    assert run(text) == 130
     assert not (tmp_path / "out/regret.csv").exists()
-    monkeypatch.setattr(workers, "BATCH_RUNS", 100)
-    assert run(SMALL) == 0
-    assert played[3:] == [[4, 5], [0, 1, 2, 3, 4, 5]]
+    assert run(text) == 0
+    assert sizes == [66, 65, 66, 65, 65]
     for name in ("regret.csv", "summary.csv"):
         assert (tmp_path / "out" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
 
@@ -171,13 +178,12 @@ def test_nothing_is_overwritten_unasked(run, tmp_path, capsys):
 
 @pytest.mark.parametrize("flags", [[], ["--seed", "2"], ["--seed", "2", "--overwrite"]])
 def test_a_folder_in_use_is_refused(run, tmp_path, monkeypatch, capsys, flags):
-    def play_after_a_second_run(*arguments):
+    def second_run(runs):
         monkeypatch.undo()
         assert run(SMALL, *flags) == 2
-        return workers.play(*arguments)
 
     assert run(SMALL, out="alone") == 0
-    monkeypatch.setattr(workers, "play", play_after_a_second_run)
+    before_each_batch(monkeypatch, second_run)
     assert run(SMALL) == 0
     assert "another run is using it" in capsys.readouterr().err
     for name in ("experiment.json", "regret.csv"):
@@ -189,18 +195,17 @@ def test_a_filesystem_without_flock(run, tmp_path, monkeypatch, capsys, code):
     def flock(*_):
         raise OSError(code, "no locks here")
 
-    def play_after_a_second_run(*arguments):
+    def second_run(runs):
         assert run(SMALL, "--overwrite") == 2
-        return play(*arguments)
 
-    out, play = tmp_path / "out", workers.play
+    out = tmp_path / "out"
     assert run(SMALL) == 0  # as if elsewhere, which leaves the lock file
     next(out.glob("parts/1-*")).unlink()
     killed = "import filelock, os, sys; (lock := filelock.SoftFileLock(sys.argv[1])).acquire(); os._exit(0)"
     subprocess.run([sys.executable, "-c", killed, out / MARKER], check=True)
     assert (out / MARKER).exists()
     monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
-    monkeypatch.setattr(workers, "play", play_after_a_second_run)
+    before_each_batch(monkeypatch, second_run)
     assert run(SMALL) == 0
     assert f"If none is, delete {MARKER}" in capsys.readouterr().err
     assert list(out.glob("parts/1-*"))
@@ -208,13 +213,12 @@ def test_a_filesystem_without_flock(run, tmp_path, monkeypatch, capsys, code):
 
 
 def test_a_run_adds_nothing_to_a_folder_that_replaced_its_own(run, tmp_path, monkeypatch, capsys):
-    def play_after_a_second_run(*arguments):
+    def second_run(runs):
         monkeypatch.undo()
         shutil.rmtree(tmp_path / "out")
         assert run(SMALL, "--runs", "2") == 0
-        return workers.play(*arguments)
 
-    monkeypatch.setattr(workers, "play", play_after_a_second_run)
+    before_each_batch(monkeypatch, second_run)
     assert run(SMALL) == 2
     assert "replaced during the run" in capsys.readouterr().err
     assert {path.name for path in (tmp_path / "out/parts").iterdir()} == {"0-runs-0-1.npz", "1-runs-0-1.npz"}

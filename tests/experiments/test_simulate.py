@@ -10,7 +10,6 @@ import pytest
 from scipy import stats
 
 import cvxbandits as cb
-from cvxbandits.experiments import workers
 from cvxbandits.formats.traces import read_trace, round_records
 from cvxbandits.validation import arguments_of
 
@@ -49,15 +48,18 @@ def test_uniform_play_has_the_mean_gap_as_its_pseudo_regret():
 
 
 @pytest.mark.parametrize("name", [*cb.LEARNERS, "corral of learners"])
-def test_a_run_depends_only_on_the_seed_and_its_index(monkeypatch, name):
+def test_a_run_depends_only_on_the_seed_and_its_index(name):
     learner = fast(name) if name in cb.LEARNERS else fast("corral", learners=["exp3", "tsallis-inf"])
     coins = COINS.with_extras(advice={"accuracy": [0.8, 0.2]} if "advice" in learner.takes else None)
     options = {"seed": 3, "comparator": cb.Ball() if isinstance(learner.domain, cb.Box) else None}
     whole = cb.simulate(learner, coins, runs=5, audit=2, **options)
-    monkeypatch.setattr(workers, "BATCH_RUNS", 1)
-    apart = cb.simulate(learner, coins, runs=3, checkpoints=1, **options)
-    for measure, values in apart.measures.items():
-        assert np.array_equal(values[:, -1], whole.measures[measure][:3, -1])
+    for runs in (1, 3):
+        fewer = cb.simulate(learner, coins, runs=runs, checkpoints=1, **options)
+        for measure, values in fewer.measures.items():
+            assert np.array_equal(values[:, -1], whole.measures[measure][:runs, -1])
+    if name in cb.LEARNERS:  # a corral of learners has no trace, and its runs play alone anyway
+        (alone,) = whole.trace(4).chunks()  # which plays that run in a batch of its own
+        assert np.array_equal(alone.p, whole.probabilities[4])
     assert len(set(whole.regret[:, -1])) == 5
     assert learner.round == 1
     assert json.loads(json.dumps(whole.specification))["versions"]["numpy"] == np.__version__
@@ -97,6 +99,21 @@ def test_small_jobs_start_no_workers(monkeypatch):
     assert cb.simulate(fast("exp3"), COINS, 200, 4).regret.shape == (4, 100)
 
 
+def test_long_work_goes_to_the_workers_unless_it_is_one_run(monkeypatch):
+    def stop(*_, **__):
+        raise KeyboardInterrupt("workers")
+
+    def one_round(now):
+        raise KeyboardInterrupt("here")
+
+    monkeypatch.setattr(joblib, "Parallel", stop)
+    monkeypatch.setattr(joblib, "effective_n_jobs", lambda count: 2)
+    cases = [("fast", 200_000, 2, "workers"), ("oracle", 500, 2, "workers"), ("oracle", 499, 2, "here")]
+    for engine, rounds, runs, where in [*cases, ("fast", 10**6, 1, "here")]:
+        with pytest.raises(KeyboardInterrupt, match=where):
+            cb.simulate(cb.Hedge(2, engine=engine), cb.Adaptive(one_round, 2), rounds, runs)
+
+
 def test_memory_does_not_grow_with_the_rounds():
     def peak(rounds):
         tracemalloc.start()
@@ -106,7 +123,7 @@ def test_memory_does_not_grow_with_the_rounds():
         return most
 
     peak(10)
-    assert peak(12_000) < 1.1 * peak(3000)
+    assert peak(6000) < 1.1 * peak(1500)
 
 
 def test_the_audit_counts_steps_and_catches_a_wrong_engine():

@@ -5,13 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import cvxbandits as cb
-from cvxbandits.experiments import workers
-from cvxbandits.experiments.job import ARMS, LOSSES
-from cvxbandits.experiments.tuning import Tuning
 
 COINS = cb.Bernoulli([0.3, 0.6])
 RATES = [0.01, 0.3, 30]
@@ -49,10 +44,15 @@ def run(tmp_path, command):
 
 @pytest.fixture
 def played(monkeypatch):
-    """The job of each batch that is played."""
-    jobs, play = [], workers.play
-    monkeypatch.setattr(workers, "play", lambda job, *rest: jobs.append(job) or play(job, *rest))
-    return jobs
+    """For each batch that is played, its rounds and the first random state of each run's losses."""
+    batches, draw = [], cb.Bernoulli.draw
+
+    def drawing(coins, t, horizon):
+        batches.append((horizon, [generator.bit_generator.state["state"]["state"] for generator in coins.generators]))
+        return draw(coins, t, horizon)
+
+    monkeypatch.setattr(cb.Bernoulli, "draw", drawing)
+    return batches
 
 
 def test_the_best_on_the_tuning_seed_is_reported_on_the_other():
@@ -73,15 +73,10 @@ def test_the_best_on_the_tuning_seed_is_reported_on_the_other():
 
 def test_no_stream_of_a_tuning_run_is_that_of_a_reported_run(tmp_path, played):
     (tmp_path / "e.toml").write_text("sweep = { seed = [0, 1_000_000, 1] }" + FILE)
-    reported = [result.job for result in cb.Experiment(tmp_path / "e.toml").run(workers=1)]
-    trials = [job for job in played if job not in reported]
-
-    def draws(jobs):
-        return {job.stream(run, use).random() for job in jobs for run in range(job.runs) for use in (LOSSES, ARMS)}
-
-    assert len(trials) == 3 * 2 * 3
-    assert {(job.runs, job.rounds) for job in trials} == {(4, 40)}
-    assert not draws(trials) & draws(reported)
+    cb.Experiment(tmp_path / "e.toml").run(workers=1)
+    trials, reported = played[: 3 * 2 * 3], played[3 * 2 * 3 :]
+    assert [(rounds, len(states)) for rounds, states in played] == [(40, 4)] * 18 + [(40, 3)] * 9
+    assert not {state for _, states in trials for state in states} & {s for _, states in reported for s in states}
 
 
 def test_a_table_is_tuned_on_its_first_rows_and_reported_on_the_rest():
@@ -125,25 +120,32 @@ def test_a_bad_loss_is_named_by_its_row_in_the_whole_table():
     assert str(tuned.value) == str(plain.value)
 
 
-@given(st.permutations(range(4)), st.permutations(range(3)), st.integers(0, 3), st.integers(0, 2))
-def test_an_edge_is_an_end_of_the_values_in_any_order(scales, floors, scale, floor):
-    tried = [
-        {"eta": cb.Rate(a + 1, -0.5), "floor": b, "plus": c} for a in scales for b in floors for c in (True, False)
-    ]
-    scores = np.array([[abs(at["eta"].scale - 1 - scale) + abs(at["floor"] - floor) + at["plus"]] for at in tried])
-    tuning = Tuning(tried, scores, "regret", 1, 0)
-    ends = {"eta.scale": {0: "smallest", 3: "largest"}.get(scale), "floor": {0: "smallest", 2: "largest"}.get(floor)}
+def tuned_by(score, grid):
+    """The tuning of a learner whose regret in one round rises with `score` of its setting."""
+    tuned = cb.Tuned(lambda **setting: cb.Hedge(2, prior=[1, 1 + score(**setting)], engine="fast"), grid)
+    return cb.compare([tuned], cb.Bernoulli([0, 1]), 1)[0].tuning
+
+
+@pytest.mark.parametrize("floor", range(3))
+@pytest.mark.parametrize("scale", range(4))
+def test_an_edge_is_an_end_of_the_values_in_any_order(scale, floor):
+    def score(eta, lower, plus):
+        return abs(eta.scale - 1 - scale) + abs(lower - floor) + plus
+
+    rates = [cb.Rate(a, -0.5) for a in (2, 4, 1, 3)]
+    tuning = tuned_by(score, {"eta": rates, "lower": [1, 2, 0], "plus": [True, False]})
+    ends = {"eta.scale": {0: "smallest", 3: "largest"}.get(scale), "lower": {0: "smallest", 2: "largest"}.get(floor)}
     assert tuning.edges == {key: end for key, end in ends.items() if end}
-    assert tuning.words() == f"eta.scale={scale + 1}, floor={floor}, plus=False"
+    assert tuning.words() == f"eta.scale={scale + 1}, lower={floor}, plus=False"
 
 
 def test_a_tie_is_no_reason_to_widen_the_grid():
-    tuning = Tuning([{"eta": eta} for eta in (1, 2, 3)], np.zeros((3, 2)), "regret", 1, 0)
+    tuning = tuned_by(lambda eta: 0, {"eta": [1, 2, 3]})
     assert (tuning.chosen, tuning.edges) == ({"eta": 2}, {})
 
 
 def test_a_floor_inside_a_domain_has_edges_too():
-    tuning = Tuning([{"on": cb.Simplex(lower=x)} for x in (0.1, 0.2)], np.array([[1.0], [2.0]]), "regret", 1, 0)
+    tuning = tuned_by(lambda on: on.lower, {"on": [cb.Simplex(lower=x) for x in (0.1, 0.2)]})
     assert tuning.edges == {"on.lower": "smallest"}
 
 

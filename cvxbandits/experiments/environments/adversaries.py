@@ -34,7 +34,8 @@ class Corrupted(Environment):
         self.base, self.arms, self.loss_range = base, base.arms, base.loss_range
         self.extras, self.rounds, self.notes = base.extras, base.rounds, base.notes
         self.budget, self.start = within(budget, "budget", 0, math.inf), integer(start, "start", 1)
-        self._wanted = np.where(base.gaps == 0, *self.loss_range[::-1])
+        least, most = self.loss_range
+        self._wanted = np.where(base.gaps == 0, most, least)
 
     def started(self, generators: Sequence[np.random.Generator], horizon: int) -> Self:
         twin = super().started(generators, horizon)
@@ -42,14 +43,17 @@ class Corrupted(Environment):
         return twin
 
     def draw(self, t: Array, horizon: int) -> Array:
-        losses, before, self._first = self.base.draw(t, horizon), self._spent[:, -1:], int(t[0])
+        losses = self.base.draw(t, horizon)
+        before = self._spent[:, -1:]
+        self._first = int(t[0])
         if before.min() >= self.budget or t[-1] < self.start:
             self._spent = np.repeat(before, len(t), axis=1)
             return losses
         change = self._wanted - losses
-        costs = abs(change).max(axis=-1) * (t >= self.start)
+        costs = np.where(t >= self.start, abs(change).max(axis=-1), 0.0)
         spent = np.minimum(np.cumsum(np.hstack([before, costs]), axis=1), self.budget)
-        self._spent, left = spent[:, 1:], np.where(costs > 0, self.budget - spent[:, :-1], 0.0)[..., None]
+        self._spent = spent[:, 1:]
+        left = np.where(costs > 0, self.budget - spent[:, :-1], 0.0)[..., None]
         return np.where(abs(change) <= left, self._wanted, losses + np.sign(change) * left)
 
     def means_at(self, t: Array, horizon: int) -> Array | None:
@@ -108,8 +112,7 @@ class Adaptive(Environment):
     def react(self, t: int, p: Array, last_arms: Array | None, losses: Array) -> Array:
         with located(f"round {t}"):
             for row, (adversary, generator) in enumerate(zip(self._copies, self.generators, strict=True)):
-                last = None if last_arms is None else last_arms[row]
-                last = last if last is None else np.flatnonzero(last).tolist() if last.ndim else int(last)
+                last = None if last_arms is None else _as_listed(last_arms[row])
                 answer = adversary(Situation(t, p[row].copy(), last, generator))
                 if isinstance(answer, np.ndarray) and answer.dtype == bool:
                     answer = answer.astype(float)
@@ -118,3 +121,8 @@ class Adaptive(Environment):
                     raise InputError(f"the adversary's losses: expected {self.arms} numbers, got {shown(answer)}")
                 losses[row] = chosen
         return losses
+
+
+def _as_listed(drawn: Array) -> int | list[int]:
+    """An arm as a number, or a row of booleans as the list of its arms."""
+    return np.flatnonzero(drawn).tolist() if drawn.ndim else int(drawn)

@@ -15,7 +15,7 @@ from cvxbandits.experiments.environments.extras import EXTRAS, Extra, as_extra
 from cvxbandits.fast.draw import draw_sets
 from cvxbandits.learners.base import ANY_FINITE, Learner, recorded
 from cvxbandits.learners.options import USES
-from cvxbandits.problem.domains import Box, Domain, Simplex
+from cvxbandits.problem.domains import Domain
 from cvxbandits.problem.terms import CliqueBarrier
 from cvxbandits.validation import Array, arguments_of, keys, shown
 
@@ -118,7 +118,7 @@ class Environment(ABC):
         """Raise unless the learner can play here."""
         if learner.feedback not in self.feedback:
             raise InputError(f"{self.name} has no meaning under {learner.feedback} feedback")
-        if learner.feedback == "semi-bandit" and self.domain is None and not isinstance(learner.domain, Simplex | Box):
+        if learner.feedback == "semi-bandit" and self.domain is None and not learner.domain.is_simplex_or_box:
             raise InputError(
                 f"domain: sets are drawn on a simplex, on a box or in an MDP, not on a {learner.domain.name}"
             )

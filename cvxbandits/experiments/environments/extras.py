@@ -23,6 +23,7 @@ from cvxbandits.validation import Array, flag, integer, keys, numbers, require, 
 EXTRAS = ("awake", "hint", "advice", "delay", "eta", "gamma")  # a key's position names its random stream
 SINGLE = ("delay", "eta", "gamma")  # mostly one number per round, which all runs of a batch share
 ADVICE_SUM = 1e-6  # arms are drawn from the advice, so it may miss a sum of 1 by single precision's rounding at most
+ROUND_AXES = {"awake": 1, "hint": 1, "advice": 2}  # of one round's value; those in `SINGLE` need none
 CONSTANTS = {
     "awake": "a confidence for each arm, {chance = …}",
     "hint": "a loss for each arm, {noise = …}",
@@ -154,7 +155,7 @@ class RandomSleep(Extra):
         self._reached = first_awake.cumsum() / first_awake.cumsum()[-1]
 
     def _one_run(self, run: int, t: Array, losses: Any) -> Array:
-        """The first arm that is awake is drawn from its own distribution, and the later ones are then free."""
+        """Draw the first arm that is awake from its own distribution, and then the later ones independently."""
         drawn, arms = self.generators[run].random((len(t), self.arms + 1)), np.arange(self.arms)
         first = np.searchsorted(self._reached, drawn[:, :1], side="right")
         return ((arms == first) | ((arms > first) & (drawn[:, 1:] < self.chance))).astype(float)
@@ -226,7 +227,7 @@ MODELS: dict[str, tuple[Callable[..., Extra], list[str], list[str]]] = {
 
 
 def as_extra(key: str, value: Any, labels: list[str]) -> Extra:
-    """From a constant, a table, the parameters of the key's random model, or a function. `labels` name the arms."""
+    """The extra that a constant, a table, a random model's parameters or a function gives. `labels` name the arms."""
     arms = len(labels)
     if callable(value):
         return Computed(key, arms, value)
@@ -239,7 +240,8 @@ def as_extra(key: str, value: Any, labels: list[str]) -> Extra:
             return model(arms, **keys(value, required, optional))
     if isinstance(value, Mapping | str | os.PathLike) or hasattr(value, "columns"):
         return _from_table(key, value, labels)
-    values, axes = _doubles(value, key), 0 if key in SINGLE else 2 if key == "advice" else 1
+    values = _doubles(value, key)
+    axes = ROUND_AXES.get(key, 0)
     if not (values.size and axes <= values.ndim <= max(axes + 1, 2)):
         raise InputError(
             f"{key}: expected {CONSTANTS[key]}, a table with a row per round, or a function; got {shown(value)}"
@@ -251,7 +253,7 @@ def as_extra(key: str, value: Any, labels: list[str]) -> Extra:
 
 
 def _from_table(key: str, source: Any, labels: list[str]) -> Listed:
-    """Advice has a column for each expert and arm, expert by expert."""
+    """An extra from a file or a DataFrame. Advice has a column for each expert and arm, expert by expert."""
     with located(key):
         options = {"file": source}
         if isinstance(source, Mapping):
@@ -289,7 +291,7 @@ def _by_arm(names: list[str], labels: list[str], in_order: bool) -> list[int]:
 
 
 def _doubles(value: Any, key: str) -> Array:
-    """True and false count as 1 and 0 for `awake`."""
+    """The value as an array of doubles. For `awake`, true and false count as 1 and 0."""
 
     def counted(entry: Any) -> Any:
         if isinstance(entry, list | tuple):

@@ -45,7 +45,8 @@ class EpisodicMDP(Environment):
 
     def __init__(self, transitions: Any, base: Any) -> None:
         self.transitions, self.base = _checked(transitions), as_environment(base)
-        self._shapes = [table.shape[:2] for table in self.transitions] + [self.transitions[-1].shape[:0:-1]]
+        _, last_actions, last_states = self.transitions[-1].shape
+        self._shapes = [*(table.shape[:2] for table in self.transitions), (last_states, last_actions)]
         self._starts = np.cumsum([0, *(states * actions for states, actions in self._shapes)]).tolist()
         self.arms, base = self._starts[-1], self.base
         if base.arms != self.arms:
@@ -58,7 +59,7 @@ class EpisodicMDP(Environment):
         self.domain = self._occupancies()
 
     def _occupancies(self) -> Polytope:
-        """A row for each state: as much leaves it as arrives."""
+        """The polytope of occupancy measures. It has a row for each state: as much leaves it as arrives."""
         states = sum(count for count, _ in self._shapes)
         if states * self.arms > MAX_POLYTOPE_ENTRIES:
             raise InputError(f"transitions: states × pairs may be {MAX_POLYTOPE_ENTRIES:,}, got {states * self.arms:,}")

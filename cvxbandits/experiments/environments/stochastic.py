@@ -9,7 +9,6 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.environments.base import Environment
-from cvxbandits.fast.arithmetic import kernel
 from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.limits import MAX_ARMS
 from cvxbandits.validation import Array, integer, numbers, positive, require, shown, unmasked, within
@@ -21,16 +20,7 @@ class Coins(Environment):
     loss_range = (0.0, 1.0)
 
     def draw(self, t: Array, horizon: int) -> Array:
-        losses = self.uniforms(len(t), self.arms)
-        _flip(losses.reshape(len(losses), -1), np.ravel(self.means_at(t, horizon)))  # type: ignore[arg-type]
-        return losses
-
-
-@kernel
-def _flip(uniforms: Array, chances: Array) -> None:
-    for row in uniforms:
-        for i in range(len(row)):
-            row[i] = row[i] < chances[i]
+        return (self.uniforms(len(t), self.arms) < self.means_at(t, horizon)).astype(float)
 
 
 class Stationary(Environment):
@@ -39,7 +29,9 @@ class Stationary(Environment):
     means: Array
 
     def __init__(self, means: Any = None, arms: int | None = None, gap: float | None = None, best: int = 0) -> None:
-        if (means is None) == (gap is None) or (means is None and arms is None) or (means is not None and best):
+        by_means = means is not None and gap is None and not best
+        by_gap = means is None and gap is not None and arms is not None
+        if not (by_means or by_gap):
             raise InputError("means: give them, or else arms and gap (and best)")
         if means is None:
             count, step = integer(arms, "arms", 1, MAX_ARMS), within(gap, "gap", 0, 1)
@@ -170,7 +162,7 @@ class Alternating(Coins):
 
     @property
     def gaps(self) -> Array:
-        return self.gap * (np.arange(self.arms) != self.best)
+        return np.where(np.arange(self.arms) == self.best, 0.0, self.gap)
 
 
 class Segmented(Environment):

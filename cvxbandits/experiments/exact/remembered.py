@@ -31,7 +31,7 @@ class RememberingOracle:
 
     def __call__(self, step: Step) -> Solution:
         shape, form = step.losses.shape, _form(step)
-        losses = less_least(step.losses) if step.domain.total is not None else step.losses
+        losses = less_least(step.losses) if step.domain.is_simplex else step.losses
         order = losses.argsort() if form and _treats_arms_alike(step) else np.broadcast_to(np.arange(step.arms), shape)
         step = step.replaced(losses=np.take_along_axis(losses, order, axis=-1))
         numbers = [step.losses, step.previous, step.log_previous, *(term.weight for term in step.penalty.terms)]

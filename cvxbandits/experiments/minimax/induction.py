@@ -20,8 +20,9 @@ from cvxbandits.validation import Array
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StatePlan(Plan):
-    """A position is a state's number, followed by the real arm behind each of that state's arms.
+    """The play under full information.
 
+    A position is a state's number, followed by the real arm behind each of that state's arms.
     The lists have an array for each round, with a row for each state.
     """
 

@@ -13,7 +13,10 @@ from cvxbandits.validation import Array
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan(ABC):
-    """A position is what the learner keeps of the past, as whole numbers after any batch axes. t counts from 0."""
+    """Both sides' play in a solved game.
+
+    A position is what the learner keeps of the past, as whole numbers after any batch axes. t counts from 0.
+    """
 
     rules: GameRules
     lower: Fraction  # no learner has less regret against the adversary
@@ -40,5 +43,5 @@ class Plan(ABC):
         """Every table that the adversary may draw, and the chance of each."""
 
     def __deepcopy__(self, memo: Any) -> Self:
-        """It never changes and may be large, so the copies of a learner share it."""
+        """The plan itself. It never changes and may be large, so the copies of a learner share it."""
         return self

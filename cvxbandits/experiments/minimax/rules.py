@@ -16,7 +16,7 @@ from cvxbandits.validation import Array, choice, integer
 
 
 class GameRules:
-    """The arguments are those of `minimax`.
+    """The checked rules of one game. The arguments are those of `minimax`.
 
     `vectors` lists the 0/1 loss vectors, and `index` finds one among them. A signal is all that a round tells the
     learner: its own arm, and the losses which that arm shows. `signal[v, a]` numbers the one of arm a under vector v,

@@ -34,7 +34,10 @@ MOST_PERMUTED = 8  # arms whose permutations are all tried; with more, the limit
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SequencePlan(Plan):
-    """A position is a history's number. `p` has an array for each round, and `chances` an entry for each table."""
+    """The play under bandit or graph feedback.
+
+    A position is a history's number. `p` has an array for each round, and `chances` an entry for each table.
+    """
 
     p: list[Array]
     chances: Array

@@ -72,7 +72,7 @@ def _standing(losses: Array, sets: Array, most: int) -> tuple[Array, Array]:
     least = least_entries(np.where(inside, losses, never))[..., None]
     losses[:, :, 1:] = np.minimum(losses[:, :, 1:], least[:, :, :-1])
     best = least.min(axis=(1, 2), keepdims=True)
-    return best.ravel(), np.minimum(losses - best, most) * inside
+    return best.ravel(), np.where(inside, np.minimum(losses - best, most), 0)
 
 
 def _renamed(behind: Array, sets: Array) -> tuple[Array, Array]:
