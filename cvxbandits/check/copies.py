@@ -26,6 +26,7 @@ from cvxbandits.validation import Array
 Change = Callable[[Learner], Learner]
 EXACT_ROWS = 2
 LARGE = 4  # a loss above this is beyond the usual ranges; smaller ones stay exact, and so keep their ties
+BELOW_ONE = 1 - 1e-9
 JUMP = 256  # roundings; a copy that is further off than this, and by 1% or by twelve digits, has gone another way
 PERIOD = 16  # rounds whose roundings in doubles are applied at once, which saves most of the time
 ROOT = 0.25  # of the error of one step: how far from its total row 1 leaves each sum
@@ -84,7 +85,10 @@ class Copies:
         return float(allowed.max() / max(np.abs(truth).max(), 1 / step.arms))
 
     def _perturbed(self, name: str, values: Array, arithmetic: Array) -> Array:
-        printing = self.rounding.error(name, values)
+        # Beside 0.7, a loss of 1 has as many decimals as that, although it has no more digits.
+        printing = self.rounding.error(
+            name, np.where(abs(values) == 1, BELOW_ONE, values) if name == "losses" else values
+        )
         if name not in ("p", "losses"):  # a confidence or an advice of 0 or 1 is meant
             printing = printing * ((values != 0) & (abs(values) != 1))
         if printing.any():

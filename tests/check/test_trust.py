@@ -140,6 +140,13 @@ def test_a_loss_that_is_printed_as_0_or_as_a_whole_number_may_be_rounded_too(tab
         assert cb.check_rounds(HEDGE | {"eta": eta}, rounds).verdict == verdict
 
 
+def test_a_loss_of_1_beside_tenths_is_not_off_by_a_half():
+    """That would make a weight of Prod negative."""
+    table = np.maximum(TABLE[:30].round(1), np.eye(4)[3])
+    rounds = [each | {"losses": losses} for each, losses in zip(hedge(0.01, table), table, strict=True)]
+    assert cb.check_rounds(cb.Prod(4, eta=0.7, variant="losses"), rounds).verdict == "mismatch"
+
+
 def test_one_decimal_is_no_mismatch_but_a_learner_that_is_stuck_is():
     assert cb.check_rounds(HEDGE, [each | {"p": each["p"].round(1)} for each in hedge()]).verdict == "inconclusive"
     assert cb.check_step(cb.Step([0, 1], cb.Shannon()), [0.7, 0.3]).verdict == "inconclusive"
