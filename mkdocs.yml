@@ -52,8 +52,7 @@ nav:
   - The oracle: oracle.md
   - The fast engine: fast.md
   - Proofs and certificates: proofs.md
-  - The papers' inequalities: papers.md
-  - Testing a conjecture: refute.md
+  - Inequalities: inequalities.md
   - Experiments: experiments.md
   - Environments: environments.md
   - Comparing learners fairly: comparing.md

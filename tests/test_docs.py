@@ -45,7 +45,7 @@ def test_the_python_of_each_page(page):
             exec(block, names)
 
 
-@pytest.mark.parametrize("name", ["index.md", "papers.md"])
+@pytest.mark.parametrize("name", ["index.md", "inequalities.md"])
 def test_the_commands_succeed(name, command):
     lines = [line for block in blocks(MANUAL / name, "sh") for line in block.splitlines()]
     assert [command(*shlex.split(line, comments=True)[1:])[0] for line in lines] == [0] * 4

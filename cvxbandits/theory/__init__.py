@@ -1,4 +1,4 @@
-"""The lemmas of the two papers, and the guarantees of the baselines, as checks. See docs/papers.md."""
+"""The lemmas of the two papers, and the guarantees of the baselines, as checks. See docs/inequalities.md."""
 
 from cvxbandits.theory.block import Block
 from cvxbandits.theory.checker import bounds

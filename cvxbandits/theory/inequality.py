@@ -121,7 +121,7 @@ def compared(
 class Inequality(ABC):
     """left ≤ right in every round of a run of `learner`.
 
-    A subclass writes `sides`. For one of your own, give the class to `Monitor` or `bounds`; see docs/papers.md.
+    A subclass writes `sides`. For one of your own, give the class to `Monitor` or `bounds`; see docs/inequalities.md.
     """
 
     name = ""  # by default, that of the class

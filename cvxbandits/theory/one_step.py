@@ -1,4 +1,4 @@
-"""The lemmas of the two papers that are about one step, as claims for `refute`. docs/papers.md has the results.
+"""The lemmas of the two papers that are about one step, as claims for `refute`. docs/inequalities.md has the results.
 
 While p_t is off the floor, FTRL's p⁺_t is the mirror step from p_t with the round's whole regularizer. So a lemma about
 every round is a claim about every previous point.

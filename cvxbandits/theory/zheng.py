@@ -138,7 +138,7 @@ class MasterBound(_OnReduction):
 class _PerArm(_OnReduction):
     """Σ_{t∈A} r_t(i) ≤ (ln KM + S_i ln 2T + 2t/T)/η + …, for any set A whose indicator has S_i segments.
 
-    docs/papers.md derives the constants from Propositions 9 to 11.
+    docs/inequalities.md derives the constants from Propositions 9 to 11.
     """
 
     bounds_regret = True

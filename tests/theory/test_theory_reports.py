@@ -200,7 +200,7 @@ def test_memory_does_not_grow(learner):
 
 
 def test_the_manual_names_every_inequality_and_only_tests_that_exist():
-    page = (ROOT / "docs" / "papers.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "inequalities.md").read_text(encoding="utf-8")
     names = {result.name for setup in runs.SETUPS for result in Monitor(runs.make(*setup, 9)).results()}
     assert not {name for name in names if f"`{name}`" not in page}
     tests = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests").rglob("*.py"))

@@ -1,4 +1,4 @@
-"""Test an inequality about one mirror step, and find a counterexample if it is false. See docs/refute.md."""
+"""Test an inequality about one mirror step, and find a counterexample if it is false. See docs/inequalities.md."""
 
 import textwrap
 from collections.abc import Mapping

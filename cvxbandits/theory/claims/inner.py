@@ -1,4 +1,4 @@
-"""The minimiser of a step whose costs and weights are balls. docs/refute.md has the argument, in the same letters."""
+"""The minimiser of a step whose costs and weights are balls. docs/inequalities.md has the argument."""
 
 from typing import Any
 
