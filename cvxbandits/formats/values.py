@@ -17,6 +17,8 @@ def plain(value: Any) -> Any:
     """A copy that is made of Python's own types. Arrays and tensors become lists, and unknown objects text."""
     if type(value) in SCALARS:
         return value
+    if type(value) is np.ndarray and value.dtype.kind in "fiub":
+        return value.tolist()
     if hasattr(value, "tolist"):
         return plain(value.tolist())
     if isinstance(value, Mapping):
@@ -48,7 +50,7 @@ def labels(value: Any, first: int = 0) -> list[str]:
 
 def numbers_in(value: Any) -> Array:
     """The `entries` as doubles, with NaN for those that are no numbers."""
-    return np.array([entry if type(entry) in NUMBERS else np.nan for entry in entries(value)], float)
+    return np.array([entry if type(entry) in NUMBERS else None for entry in entries(value)], float)
 
 
 def with_entries(value: Any, numbers: Array) -> Any:

@@ -21,6 +21,7 @@ import fast_steps
 import numpy as np
 from oracle_steps import custom_steps, fives, loss_table, polytope_steps, solving, steps
 from problems import problems
+from rules import rules
 from timing import command, compared, duration, heading, process, ratio_row, row, seconds
 
 import cvxbandits as cb
@@ -246,6 +247,7 @@ SECTIONS = {
         problems,
         certificates,
         checks,
+        rules,
         simulations,
         rounds,
         commands,
