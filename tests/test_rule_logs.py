@@ -84,6 +84,8 @@ def test_a_nan_that_was_saved_as_an_empty_cell_is_no_match(rows, tmp_path):
         ("5,2\n3,4\n", "found no header"),
         ("a,a\n1,2\n", "'a' stands twice"),
         ('{"a": 1, "a": 2}\n', "line 1: .*'a' stands twice"),
+        ('{"p": ["0.5", "0.5"]}\n', "row 1: p: expected numbers"),
+        ("p0,p1\n0.5,0.5\n0.5,0.5\n#DIV/0!,0.5\n", "row 3: p: expected numbers"),
         ('{"run": [1]}\n', "row 1: run: expected text or a number"),
         ('{"p": [0.5, 0.5], "arm": 2}\n', "row 1: arm: expected an index of p, 0 to 1, got 2"),
         ('{"p": {"a": 0.5, "b": 0.5}, "arm": "c"}\n', "arm: expected a key of p: 'a', 'b', got 'c'"),

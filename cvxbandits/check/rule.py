@@ -111,13 +111,12 @@ class Rule:
             raise InputError(f"rule: expected a function of `row`, got {shown(function)}") from None
         if not isinstance(start, Mapping | None):
             raise InputError(f'start: expected named values, such as {{"regrets": 0}}, got {shown(start)}')
-        places = [each for each in parameters.values() if each.kind <= each.POSITIONAL_OR_KEYWORD]
-        self.has_last = len(places) > 1 and (places[1].name == "last" or places[1].default is places[1].empty)
-        arguments = [each.name for each in places[: 1 + self.has_last]]
+        self._arguments = _arguments_among(parameters)
+        self.has_last = "last" in self._arguments.values()
         if start and not self.has_last:
             raise InputError("start: the rule has no argument `last`, so it has nothing to start from")
         self.function, self.start = function, dict(start or {})
-        self.parameters = {name: each.default for name, each in parameters.items() if name not in arguments}
+        self.parameters = {name: each.default for name, each in parameters.items() if name not in self._arguments}
         self.defaults: dict[str, Any] = {
             name: value
             for name, value in self.parameters.items()
@@ -169,7 +168,7 @@ class Rule:
     def _call(self, row: Values, last: Values, quick: bool) -> Call:
         outer = SOLVING.set(solving := Solving(quick, []))
         try:
-            returned = self.function(View(row), View(last)) if self.has_last else self.function(View(row))
+            returned = self.function(**{name: View(row if x == "row" else last) for name, x in self._arguments.items()})
         finally:
             SOLVING.reset(outer)
         values = dict(returned) if isinstance(returned, Mapping) else {"p": returned}
@@ -187,6 +186,16 @@ class Rule:
             return ""
         frame = [frame for frame in own if frame.filename == own[0].filename][-1]
         return f"{frame.filename}, line {frame.lineno}" + f", `{frame.line}`" * bool(frame.line) + ": "
+
+
+def _arguments_among(parameters: Mapping[str, inspect.Parameter]) -> dict[str, str]:
+    """Which parameters are "row" and "last": those of these names, or else the first two that have no default."""
+    arguments = {name: name for name in ("row", "last") if name in parameters}
+    needed = [
+        name for name, each in parameters.items() if each.default is each.empty and each.kind < each.VAR_POSITIONAL
+    ]
+    free = (role for role in ("row", "last") if role not in parameters)
+    return arguments | dict(zip((name for name in needed if name not in arguments), free, strict=False))
 
 
 def _as_start(value: Any) -> Any:

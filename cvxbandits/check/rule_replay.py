@@ -23,7 +23,7 @@ from cvxbandits.check.verdict import Block
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.logs import Row
 from cvxbandits.formats.values import NUMBERS, entries, has_keys, labels, numbers_in, plain
-from cvxbandits.precision import Precision
+from cvxbandits.precision import SINGLE, Precision
 from cvxbandits.problem.step import Step
 from cvxbandits.text import abridged
 from cvxbandits.validation import Array
@@ -33,6 +33,7 @@ MOST_FAILURES = 200  # each costs every copy, and more would tell nothing new
 JUMP = 0.1  # of a value's largest entry; a copy that is further off than this has gone another way
 STAGES = (1, 3)  # after so many copies, a row is tried again
 SUBTRACTED = 8  # roundings of a value's largest entry, which a small one loses if it is worked out as 1 − p
+MIXED = 4  # roundings of a single, which a double may have taken in from a factor such as exp(η·loss) of that type
 
 Judged = tuple[Row, Record, Draw | None]
 
@@ -183,7 +184,7 @@ class _Replay:
                 if name not in values or (logged := row.values.get(name)) is None:
                     continue
                 if (pair := paired(logged, values[name])) is None:
-                    pair, unlike[index, place.start] = ([1], [0]), True
+                    pair, unlike[index, place.start] = ([np.nan], [0]), True
                 at = index, slice(place.start, place.start + len(pair[0]))
                 given[at], truth[at], held[at] = *pair, True
                 if not self._moved:
@@ -219,6 +220,7 @@ class _Replay:
                 self._subtracts.add(name)
             subtracts = name in self._subtracts
             lost = sizes * (kind.relative if subtracts else SUBTRACTED * kind.roundoff)
+            lost = lost + MIXED * min(self.copies.kind.roundoff, SINGLE.roundoff) * abs(truth[part])
             own = self.rounding._replace(arithmetic=kind).compare(
                 name, given[part], truth[part], lost, sizes * subtracts
             )
@@ -278,11 +280,11 @@ class _Replay:
 
     def _excuse(self, row: Row, comparison: Comparison, unlike: Array, drawn: Array, impossible: bool) -> None:
         """A few copies cannot take every way through a tie, so any finite number may follow from it."""
-        errors = abs(comparison.given - comparison.truth)
+        errors = np.where(unlike, 0.0, abs(comparison.given - comparison.truth))
         if np.isfinite(errors).all() and (impossible or not _passes(comparison, self.rounding)):
             self._doubt(row, "rounding alone could send the rule another way, as at a tie, and the log differs")
             np.maximum(comparison.tolerance, errors, out=comparison.tolerance)
-            unlike[:] = False
+            comparison.given[unlike] = 0
             drawn &= row.values.get("p") is not None
 
     def _doubt(self, row: Row, why: str) -> None:

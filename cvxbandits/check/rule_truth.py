@@ -9,12 +9,14 @@ import numpy as np
 
 from cvxbandits.check.rule import Call, Rule
 from cvxbandits.check.rule_draws import Draw, Draws
+from cvxbandits.check.tolerance import Options
 from cvxbandits.errors import InputError, ProofError, located
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.logs import Log, Row, Spool, families
 from cvxbandits.formats.values import entries, numbers_in, plain, with_entries
 from cvxbandits.progress import progress_bar
 from cvxbandits.solution import ProblemSolution
+from cvxbandits.validation import shown
 
 FOLLOWS = 0.1  # a value that keeps within this share of a change to the log's number is only handed back
 
@@ -44,8 +46,9 @@ class Truths:
     blanks   for each value of the rule, its empty cells
     """
 
-    def __init__(self, rule: Rule, log: Log, first_arm: int, progress: bool) -> None:
+    def __init__(self, rule: Rule, log: Log, first_arm: int, options: Options) -> None:
         self.rule, self.log, self.draws = rule, log, Draws(first_arm)
+        self.sampled = options.sampled
         self.columns: dict[str, Column] = {}
         self.returned: dict[str, None] = {}
         self.read: tuple[set[str], set[str]] = set(), set()
@@ -53,7 +56,7 @@ class Truths:
         self.carries, self.proofs, self.judged = False, 0, 0
         self.error: InputError | ProofError | None = None
         with np.errstate(all="ignore"):
-            self._spool = Spool(self._played(progress))
+            self._spool = Spool(self._played(options.progress))
         self.precision = log.precision(
             [name for name in log.names if name in {*self.columns, *self.read[0], *self.read[1]}]
         )
@@ -77,7 +80,7 @@ class Truths:
     def _taken(self, row: Row, call: Call) -> tuple[Record, Any]:
         values = self.values_of(call, row)
         with located(f"row {row.position:,}"):
-            draw = self.draws.of(row.values, values)
+            draw = self.draws.of(row.values, values) if self.sampled else None
         if not self.judged:
             self._require_same_again(row, call, values)
         self.judged += 1
@@ -92,7 +95,9 @@ class Truths:
                     self.blanks.setdefault(name, Blanks()).add(self.judged, row.position)
                 continue
             column = self.columns.get(name) or self.columns.setdefault(name, Column())
-            column.width = max(column.width, len(entries(row.values[name])))
+            column.width = max(column.width, len(logged := entries(row.values[name])))
+            if str in map(type, logged) and set(map(type, entries(value))) == {float}:
+                raise InputError(f"row {row.position:,}: {name}: expected numbers, got {shown(row.values[name])}")
             origin = name if name in call.values else "p"
             column.proved = column.proved and _is_proved(values[origin], call)
             if column.sources is None or column.sources:

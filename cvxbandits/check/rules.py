@@ -73,7 +73,7 @@ def check_rule(
 
 
 def judge_rule(rule: Rule, log: Log, options: Options, first_arm: int) -> Judgement:
-    truths = Truths(rule, log, first_arm, options.progress)
+    truths = Truths(rule, log, first_arm, options)
     judged = judge(Rows(truths), options)
     report = judged.report
     if report.blind and (why := _why_nothing_was_checked(truths)):

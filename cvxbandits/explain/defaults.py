@@ -13,7 +13,7 @@ from cvxbandits.check.report import Explanation, Report
 from cvxbandits.check.rules import RefutedRule, judge_rule
 from cvxbandits.errors import CvxbanditsError
 from cvxbandits.explain.fit import DOUBLES, FAR, LOOSEST, SLACK, SMALL, Candidate, OutOfWork, Sample, Work
-from cvxbandits.explain.search import AFTER, MOVES, Search
+from cvxbandits.explain.search import AFTER, MOST_CHECKS, MOVES, Search
 from cvxbandits.explain.words import listed
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.problem.step import Step
@@ -22,18 +22,19 @@ from cvxbandits.validation import Array
 WORK = 1_500_000  # about 20 s
 CALL = 3  # the work of one call of a rule, in rounds of a small learner
 MOST_ROWS = 5000  # of a run that has to be played from its start; the work would not last for more
+BEFORE = 3  # right rows, which rule out a default that would mend only the wrong ones
 MARGIN = 10  # about so many times the error that rounding leaves is the tolerance
 NEIGHBOURS = 8  # a default that must be whole is tried up to so far on each side, and at so many multiples
 
 
 class RowSample(Sample):
-    """Rows from the first wrong one on, or from the start of its run if the rule carries values."""
+    """Rows from shortly before the first wrong one, or from the start of its run if the rule carries values."""
 
     def __init__(self, evidence: RefutedRule, work: Work) -> None:
         self.subject, self.work, truths = evidence.rows, work, evidence.rows.truths
         first = evidence.judged.report.mismatches[0].position
         run = next(islice(truths.log, first - 1, None)).run
-        wanted = (row for row in truths.log if (row.run == run if truths.carries else row.position >= first))
+        wanted = (row for row in truths.log if (row.run == run if truths.carries else row.position >= first - BEFORE))
         self.rows, self.through = [], 0
         for row in filter(truths.rule.judges, wanted):
             self.through += row.position <= first
@@ -75,10 +76,12 @@ class RowSample(Sample):
 class _Fitting:
     """A candidate's header lists the values of the `names` that it changes."""
 
-    def __init__(self, evidence: RefutedRule, sample: RowSample, names: tuple[str, ...]) -> None:
+    def __init__(
+        self, evidence: RefutedRule, sample: RowSample, names: tuple[str, ...], checked: dict[str, Report]
+    ) -> None:
         self.rows, self.options = evidence.rows, evidence.judged.options._replace(progress=False)
         self.rule, self.sample, self.names = self.rows.truths.rule, sample, names
-        self.search = Search(len(sample.p), sample.through)
+        self.search, self.checked = Search(len(sample.p), sample.through), checked
 
     def changed(self, header: Record) -> dict[str, Any]:
         """A default that was an integer stays one where it can, since it may count something."""
@@ -89,7 +92,14 @@ class _Fitting:
         return self.rule.having(self.changed(header))
 
     def check(self, header: Record) -> Report:
-        return judge_rule(self.make(header), self.rows.truths.log, self.options, self.rows.first_arm).report
+        """Each takes as long as the check itself, so there are only a few."""
+        if (key := repr({name: f"{x:.11g}" for name, x in self.changed(header).items()})) not in self.checked:
+            if len(self.checked) >= MOST_CHECKS:
+                raise OutOfWork
+            self.checked[key] = judge_rule(
+                self.make(header), self.rows.truths.log, self.options, self.rows.first_arm
+            ).report
+        return self.checked[key]
 
     def looks(self) -> Iterator[Candidate]:
         """From the defaults, at any order of magnitude; from 0, which lets a sign change; and at whole numbers."""
@@ -122,10 +132,12 @@ def changed_defaults(evidence: RefutedRule) -> Explanation:
     defaults = evidence.rows.truths.rule.defaults
     if not defaults:
         return Explanation()
-    sample = RowSample(evidence, Work(WORK))
+    sample, checked = RowSample(evidence, Work(WORK)), dict[str, Report]()
+    if sample.through > MOST_ROWS:
+        return Explanation()
     with suppress(OutOfWork):
         for names in (*combinations(defaults, 1), *combinations(defaults, 2)):
-            if fitted := _Fitting(evidence, sample, names).found():
+            if fitted := _Fitting(evidence, sample, names, checked).found():
                 changes = listed([f"{name} = {x:.9g} in place of {defaults[name]:.9g}" for name, x in fitted.items()])
                 return Explanation(notes=[f"The log matches with {changes}."], fitted=fitted)
     return Explanation()

@@ -45,14 +45,17 @@ def _column(table: Table, column: Any, position: int) -> list[Any]:
             return [cell if cell is None else int(cell) for cell in cells]  # pandas keeps gaps only among doubles
         return cells
     texts = [cell.strip() for cell in cells if isinstance(cell, str) and cell.strip().lower() not in MISSING]
-    numeric = isinstance(table, TextTable) and bool(texts) and all(map(NUMBER.fullmatch, texts))
+    numeric = isinstance(table, TextTable) and 2 * sum(map(bool, map(NUMBER.fullmatch, texts))) > len(texts)
     read = _number if numeric else _value
     return [read(table, cell, row, position) for row, cell in zip(column.index.tolist(), cells, strict=True)]
 
 
 def _number(table: Table, cell: Any, row: int, position: int) -> Any:
+    """A cell in a column of mostly numbers, where a word such as NA stands for nothing."""
     if cell is None or (text := str(cell).strip()).lower() in MISSING:
         return None
+    if not NUMBER.fullmatch(text):
+        return _value(table, cell, row, position)
     return int(text) if text.removeprefix("-").isdecimal() else table.number(text, row, position)
 
 

@@ -63,8 +63,12 @@ def rules(rng, folder):
         ("shop", "NumPy alone, with arms by name", 5000),
     ]:
         for words, (real, form) in FORMS.items():
-            works.append((f"{kind}, {words}", PAIRS[name].rule, log_of(name, real, form, rows, seed=seed), PAIRS[name].start))
-    problems = [{"losses": x.tolist(), "p": robust_weights(SimpleNamespace(losses=x)).tolist()} for x in rng.random((50, 8))]
+            works.append(
+                (f"{kind}, {words}", PAIRS[name].rule, log_of(name, real, form, rows, seed=seed), PAIRS[name].start)
+            )
+    problems = [
+        {"losses": x.tolist(), "p": robust_weights(SimpleNamespace(losses=x)).tolist()} for x in rng.random((50, 8))
+    ]
     for work, rule, log, start in [*works, ("A cvxpy problem, doubles", robust_weights, problems, None)]:
         ours = partial(matching, rule, written(folder / "rule.jsonl", log), start)
         ratio_row(f"{work}, {len(log):,} rows", *seconds(ours, calls_alone(rule, log, start), repeats=1), target=2)

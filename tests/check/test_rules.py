@@ -57,11 +57,14 @@ def test_the_changed_default_is_found_and_no_other_fault_is_put_down_to_one(name
     assert cb.check_rule(pair.rule, log_of(name, np.float32, "s", 20, faulty=True), pair.start).fitted == pair.fitted
 
 
+@pytest.mark.filterwarnings("ignore:Mean of empty slice")
 @pytest.mark.parametrize(
     ("used", "fitted"),
     [
         ({"rate": 0.003}, {"rate": 0.003}),
         ({"decay": 0.0}, {"decay": 0.0}),
+        ({"decay": -0.01}, {"decay": -0.01}),
+        ({"rate": 0.02**0.5}, {"rate": pytest.approx(0.02**0.5, rel=1e-8)}),
         ({"window": 5}, {"window": 5}),
         ({"clip": 0.75}, {"clip": 0.75}),
         ({"rate": 0.25, "decay": 0.03}, {"rate": 0.25, "decay": 0.03}),
@@ -162,7 +165,23 @@ def test_each_column_has_its_own_precision():
     ]
     assert cb.check_rule(rule, log)
     assert cb.check_rule(rule, [row | {"gap": round(float(row["gap"]), 3)} for row in log])
-    assert cb.check_rule(rule, [row | {"square": row["square"] * (1 + 1e-7)} for row in log]).first_wrong == "square"
+    assert cb.check_rule(rule, [row | {"square": row["square"] * (1 + 1e-6)} for row in log]).first_wrong == "square"
+
+
+def test_weights_in_doubles_may_take_in_factors_in_singles():
+    log, p = [], np.full(3, 1 / 3)
+    for loss in np.random.default_rng(0).random((30, 3), np.float32):
+        p = p * np.exp(-0.001 * loss)
+        log.append({"loss": loss, "p": (p := p / p.sum())})
+    assert cb.check_rule(lambda row, last: cb.solve(cb.Step(row.loss, 1000 * cb.Shannon(), previous=last.p)).p, log)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [lambda last: {"n": 2 * last.n}, lambda last, row: {"n": 2 * last.n}, lambda now, before: {"n": 2 * before.n}],
+)
+def test_the_arguments_go_by_name_or_else_by_place(rule):
+    assert cb.check_rule(rule, [{"n": 1}, {"n": 2}, {"n": 4}])
 
 
 def greedy(row, last, epsilon=0.2):
