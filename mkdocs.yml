@@ -45,6 +45,7 @@ validation:
 nav:
   - Getting started: index.md
   - Checking your implementation: checking.md
+  - "Rules: check any program": rules.md
   - What is my program?: diagnosing.md
   - Released packages: packages.md
   - Algorithms: algorithms.md

@@ -60,6 +60,11 @@ def test_the_commands_print_what_is_shown(name, command):
         assert command(*shlex.split(line)[2:])[1].startswith(shown.removesuffix("…\n")), line
 
 
+def test_the_recipes_are_those_that_were_run():
+    shown = [block for block in blocks(MANUAL / "rules.md", "python") if block.startswith("def ")]
+    assert (EXAMPLES / "recipes.py").read_text(encoding="utf-8").endswith("\n\n".join(shown)) and len(shown) == 6
+
+
 def test_the_script_draws_the_pictures_that_are_kept(tmp_path):
     runpy.run_path(str(MANUAL / "pictures" / "draw.py"))["draw"](tmp_path)
     kept = {path.name for path in (MANUAL / "pictures").glob("*.png")}

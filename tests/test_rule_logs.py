@@ -1,6 +1,7 @@
 """A rule reads a log as it is, in whatever form it was saved."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,12 +21,17 @@ def seen(log, *names):
 def saved(frame, form, folder):
     if form == "frame":
         return frame
-    writers = {"csv": frame.to_csv, "csv.gz": frame.to_csv, "parquet": frame.to_parquet}
+    writers = {
+        "csv": frame.to_csv,
+        "tsv": partial(frame.to_csv, sep="\t", index=False),
+        "csv.gz": frame.to_csv,
+        "parquet": frame.to_parquet,
+    }
     writers[form](path := folder / f"log.{form}")
     return path
 
 
-@pytest.mark.parametrize("form", ["frame", "csv", "csv.gz", "parquet"])
+@pytest.mark.parametrize("form", ["frame", "csv", "tsv", "csv.gz", "parquet"])
 @pytest.mark.parametrize("name", ["reweighting", "shop", "exp3", "adam"])
 def test_lists_and_dicts_in_cells(name, form, tmp_path):
     pair = PAIRS[name]

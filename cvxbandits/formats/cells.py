@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -54,7 +55,7 @@ def _number(table: Table, cell: Any, row: int, position: int) -> Any:
     """A cell in a column of mostly numbers, where a word such as NA stands for nothing."""
     if cell is None or (text := str(cell).strip()).lower() in MISSING:
         return None
-    if not NUMBER.fullmatch(text):
+    if not NUMBER.fullmatch(unicodedata.normalize("NFKC", text).replace("−", "-")):
         return _value(table, cell, row, position)
     return int(text) if text.removeprefix("-").isdecimal() else table.number(text, row, position)
 

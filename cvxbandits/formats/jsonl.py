@@ -37,6 +37,7 @@ _DECODERS = {
 }
 _NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|([+-]?\b(?:nan|inf|infinity)\b)', re.IGNORECASE)
 _OPENING = re.compile(r"\s*(\{(?![-.\d])|\[\s*(\{|\]?\s*$))")  # and not a list of numbers in a table's first column
+_HEADER = re.compile(r"\w[^{\[]*[\t;|]")  # of a table, whose first column may hold printed dicts
 _BETWEEN = re.compile(r"[\s,]*")
 
 
@@ -117,4 +118,6 @@ def is_json(path: PathLike) -> tuple[bool, Iterator[str]]:
         return False, iter(())
     lines = text_lines(path)
     first = list(islice(lines, 20))
+    if first and _HEADER.match(first[0]):
+        return False, chain(first, lines)
     return not "".join(first).strip() or any(map(_OPENING.match, first)), chain(first, lines)
