@@ -14,14 +14,17 @@ from cvxbandits.validation import Array
 
 ROWS_SHOWN = 4
 MOST_ERROR = 0.01  # in a match, of any entry that the numbers resolve
+NOT_FINITE = "an entry is NaN or infinite"
+TOO_FAR = "the error is above the tolerance"
+UNLIKE = "its entries are not those that the rule gives"
 CAUSES = (
     "",
-    "an entry is NaN or infinite",
+    NOT_FINITE,
     "an entry is negative",
-    "the error is above the tolerance",
+    TOO_FAR,
     "the entries do not add up to the total",
     sampling.CAUSE,
-    "the entries are not those that the rule gives",
+    UNLIKE,
 )
 
 
@@ -142,7 +145,7 @@ class Mismatch(NamedTuple):
         }
         left = np.count_nonzero(excess > 1) - sum(map(len, groups))
         more = f"\n  and {left:,} more above the tolerance" if left > 0 else ""
-        shown = [table(columns) + more] if (excess > 1).any() and self.cause != CAUSES[-1] else []
+        shown = [table(columns) + more] if (excess > 1).any() and self.cause != UNLIKE else []
         cause = f"`{self.name}` is the first value that differs: {self.cause}" if self.part else self.cause
         return "\n".join([f"{label(unit, self.position, self.id)}: {cause}", *shown, *self.remarks])
 

@@ -75,9 +75,7 @@ class RuleCopies:
         return calls
 
     def _calls(self, row: Row, carried: list[Record | None]) -> Iterator[Call | None]:
-        now, before = (
-            self._inputs(*pair) for pair in zip((row.values, row.before or {}), self.truths.read, strict=True)
-        )
+        now, before = self._inputs(row.values, self.truths.read[0]), self._inputs(row.before or {}, self.truths.read[1])
         errors: dict[tuple[Any, ...], Array] = {}
         for k in ORDER:
             this, last = self.rule.arguments(self.log, row, carried[k])

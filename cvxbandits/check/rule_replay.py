@@ -6,14 +6,15 @@ measure the sensitivity, and only until it is enough. So the verdict is the one 
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxbandits.check.comparison import CAUSES, MOST_ERROR, Comparison, Part
+from cvxbandits.check.comparison import CAUSES, MOST_ERROR, NOT_FINITE, TOO_FAR, UNLIKE, Comparison, Part
 from cvxbandits.check.rule_copies import RuleCopies, arithmetic_of, is_whole
 from cvxbandits.check.rule_draws import Draw
 from cvxbandits.check.rule_truth import Truths
@@ -87,8 +88,7 @@ class Rows:
         (row, values, _), truths, remarks = rows[index], self.truths, []
         earlier = (each for each in islice(truths.log, row.position) if each.run == row.run)
         with np.errstate(all="ignore"):
-            for _, call in truths.rule.played(truths.log, earlier if truths.carries else [row]):  # noqa: B007
-                pass
+            _, call = deque(truths.rule.played(truths.log, earlier if truths.carries else [row]), maxlen=1).pop()
         assert call is not None
         for step, solution in call.solved:
             if isinstance(step, Step) and solution.certified:
@@ -123,6 +123,17 @@ def _differ_in_text(logged: Any, pair: tuple[list[Any], list[Any]]) -> bool:
     return any(true is False and type(entry) is not bool for entry, true in zip(entries(logged), pair[1], strict=True))
 
 
+class _Entries(NamedTuple):
+    """For each place of each row: a program that never moves, whether it is compared, whether its value has other
+    entries than the rule's, and the largest entry of that value so far.
+    """
+
+    still: Array
+    held: Array
+    unlike: Array
+    largest: Array
+
+
 class _Replay:
     def __init__(self, subject: Rows, rounding: Rounding) -> None:
         self.subject, self.truths, self.layout, self.rounding = subject, subject.truths, subject.layout, rounding
@@ -130,9 +141,7 @@ class _Replay:
         self.failures, self.doubt = 0, ""
         self._moved = False  # has a row shown, at its whole tolerance, that a program that never moves would fail?
         self._largest = dict.fromkeys(self.layout, 0.0)  # entry of each value, up to the end of the last block
-        self._sizes: dict[
-            str, float
-        ] = {}  # the same up to the row that is being measured, also of values that are not logged
+        self._sizes: dict[str, float] = {}  # the same up to the row being measured, also of values not logged
         self._earlier: dict[str, Array] = {}  # the first truth of each value that the row before lacked
         self._subtracts: set[str] = set()  # the values that have been 0 or negative
 
@@ -147,25 +156,12 @@ class _Replay:
         still = np.where(held & np.isfinite(still), still, truth)
         chances, drawn = self._draws(rows)
 
-        moves = _moves(comparison, still)
-        impossible = (drawn & (chances == 0)).any(axis=1)
-        suspect, found = ~_passes(comparison, self.rounding) | impossible, np.zeros(len(rows), int)
-        for index in np.flatnonzero(suspect | moves).tolist():
-            if suspect[index] or not self._moved:
-                row, whole = comparison.row(index), impossible[index] or (moves[index] and not self._moved)
-                if self._measure(rows[index], row, held[index], largest[index], whole) and suspect[index]:
-                    self._excuse(rows[index][0], row, unlike[index], drawn[index], impossible[index])
-                self._moved |= bool(_moves(row, still[index]))
-                found[index] = _fault(row, unlike[index])
-                self.failures += bool(found[index])
-                if self.failures == MOST_FAILURES:
-                    rows = rows[: index + 1]
-                    break
-        kept = slice(len(rows))
+        faults = self._faults(rows, comparison, _Entries(still, held, unlike, largest), chances, drawn)
+        kept = slice(len(faults))
         return Block(
             rows[0][0].position,
             comparison.row(kept),
-            found[kept],
+            faults,
             still[kept],
             partial(self.subject.confirm, rows),
             drawn[kept] if drawn.size else None,
@@ -174,6 +170,26 @@ class _Replay:
             parts=partial(self.subject.parts, rows),
             doubt=self.doubt,
         )
+
+    def _faults(
+        self, rows: list[Judged], comparison: Comparison, about: _Entries, chances: Array, drawn: Array
+    ) -> Array:
+        """Measure the rows that need it, which widens their tolerance. The faults end with the last that is allowed."""
+        moves, impossible = _moves(comparison, about.still), (drawn & (chances == 0)).any(axis=1)
+        suspect, faults = ~_passes(comparison, self.rounding) | impossible, np.zeros(len(rows), int)
+        for index in np.flatnonzero(suspect | moves).tolist():
+            if self._moved and not suspect[index]:
+                continue
+            row, (still, held, unlike, largest) = comparison.row(index), (each[index] for each in about)
+            whole = impossible[index] or (moves[index] and not self._moved)
+            if self._measure(rows[index], row, held, largest, whole):
+                self._excuse(rows[index][0], row, unlike, drawn[index], impossible[index])
+            self._moved |= bool(_moves(row, still))
+            faults[index] = _fault(row, unlike)
+            self.failures += bool(faults[index])
+            if self.failures == MOST_FAILURES:
+                return faults[: index + 1]
+        return faults
 
     def _gathered(self, rows: list[Judged]) -> tuple[Array, Array, Array, Array, Array]:
         """The log's numbers, the rule's and those of a program that never moves; which are held, and which unlike."""
@@ -221,9 +237,8 @@ class _Replay:
             subtracts = name in self._subtracts
             lost = sizes * (kind.relative if subtracts else SUBTRACTED * kind.roundoff)
             lost = lost + MIXED * min(self.copies.kind.roundoff, SINGLE.roundoff) * abs(truth[part])
-            own = self.rounding._replace(arithmetic=kind).compare(
-                name, given[part], truth[part], lost, sizes * subtracts
-            )
+            rounding = self.rounding._replace(arithmetic=kind)
+            own = rounding.compare(name, given[part], truth[part], lost, sizes * subtracts)
             tolerance[part], resolution[part], largest[part] = own.tolerance, own.resolution, sizes
             self._largest[name] = float(sizes[-1, 0])
         least = np.finfo(float).tiny
@@ -305,4 +320,6 @@ def _fault(comparison: Comparison, unlike: Array) -> int:
     if not (wrong := comparison.excess > 1).any():
         return 0
     first = int(wrong.argmax())
-    return len(CAUSES) - 1 if unlike[first] else 3 if np.isfinite(comparison.given[first]) else 1
+    if unlike[first]:
+        return CAUSES.index(UNLIKE)
+    return CAUSES.index(TOO_FAR if np.isfinite(comparison.given[first]) else NOT_FINITE)

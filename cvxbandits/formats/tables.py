@@ -250,14 +250,14 @@ def _words(row: list[str]) -> list[str]:
     return [cell for cell in row if cell.lower() not in MISSING and not _FIGURE.fullmatch(cell)]
 
 
-def _fit(lines: list[str], separator: str) -> tuple[bool, int]:
-    """How well a separator serves: whether a header fits the rows, and how much of them is numbers."""
+def _fit(lines: list[str], separator: str) -> tuple[bool, int, bool]:
+    """How well a separator serves: whether a header fits the rows, how much is numbers, and if the top line fits."""
     body = [_cells(text, separator) for text in lines[-5:]]
     width = mode(map(len, body))
     digits = sum(len(cell) for row in body if len(row) > 1 for cell in row if NUMBER.fullmatch(cell))
     top = (_cells(text, separator) for text in lines[:20])
     headed = any(1 < len(row) in (width, width - 1) and _is_names(row) for row in top)
-    return headed and (digits > 0 or separator != " "), digits
+    return headed and (digits > 0 or separator != " "), digits, len(_cells(lines[0], separator)) == width
 
 
 def _header(lines: list[Line], header: bool | None, separator: str) -> tuple[list[str], int]:
