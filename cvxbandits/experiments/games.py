@@ -165,9 +165,11 @@ def self_play(
     >>> game.last[0][-1].round(3), round(game.equilibrium.value, 9)
     (array([0.25, 0.75]), 0.375)
     """
-    matrix, alternating = _checked_matrix(matrix), flag(alternating, "alternating")
+    matrix = _checked_matrix(matrix)
+    alternating = flag(alternating, "alternating")
     averaging = choice(averaging, AVERAGING, "averaging")
-    served, streams = (matrix.min(), matrix.max()), np.random.default_rng(fixed_seed(seed)).spawn(2)
+    served = matrix.min(), matrix.max()
+    streams = np.random.default_rng(fixed_seed(seed)).spawn(2)
     with located("row"):
         first = _Player(row, matrix, served, rescale, streams[0])
     with located("column"):
@@ -223,7 +225,8 @@ class _Player:
         if not low <= least <= most <= high:
             hint = "; rescale = true maps them onto the learner's range"
             raise InputError(f"the matrix has losses from {least:g} to {most:g}, not {low:g} to {high:g}{hint}")
-        self.losses, self.arm = np.ascontiguousarray(rescaled(losses, span, learner.loss_range)), None
+        self.losses = np.ascontiguousarray(rescaled(losses, span, learner.loss_range))
+        self.arm: int | None = None  # that it has drawn in its present round
         for part in self.learner.walk():
             part.generator = stream
 

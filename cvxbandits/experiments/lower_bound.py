@@ -14,6 +14,8 @@ from cvxbandits.learners import Learner
 from cvxbandits.learners.separately import batch_of
 from cvxbandits.validation import Array, integer
 
+MOST_PILOTS = 100_000  # they are played as one batch, which must fit in memory
+
 
 def two_sparse_against(
     learner: Learner, rounds: int, segments: int = 2, runs: int = 100, seed: int | None = 0, rescale: Any = False
@@ -29,29 +31,35 @@ def two_sparse_against(
         raise InputError(f"the construction has no experts, and {learner.name} follows experts' advice")
     layout = TwoSparse(learner.arms, segments)
     pairing = Pairing(learner, layout, rounds, rescale)
-    pilots, stretch = batch_of(learner, integer(runs, "runs", 1, 100_000)), layout.stretch(pairing.rounds)
+    pilots = batch_of(learner, integer(runs, "runs", 1, MOST_PILOTS))
     pilots.generator = np.random.default_rng(fixed_seed(seed))
-
-    def plays(batch: Learner, count: int, best: int = 0) -> Array:
-        """How often each arm is expected to be played in the next rounds."""
-        losses, expected = np.zeros(batch.arms), np.zeros(batch.arms)
-        losses[best], losses[0] = -1.0, -0.5
-        for _ in range(count):
-            expected += batch.current().mean(axis=0)
-            play_round(batch, pairing.rescaled(losses)[None], batch.choose())
-        return expected
-
+    enough = math.sqrt(pairing.rounds * learner.arms / segments)
     plan: list[list[int]] = []
     for start, stop in pairwise(layout.edges(pairing.rounds).tolist()):
-        trial, length = pilots.copy(), min(stretch, stop - start)
-        counts = np.array([plays(trial, length)[1:] for _ in range((stop - start) // length)])
-        departures = counts.sum() + plays(trial, (stop - start) % length)[1:].sum()
-        if departures >= math.sqrt(pairing.rounds * learner.arms / segments):
+        length = min(layout.stretch(pairing.rounds), stop - start)
+        stretches, rest = divmod(stop - start, length)
+        trial = pilots.copy()
+        others = np.array([_plays(trial, pairing, length)[1:] for _ in range(stretches)])  # all arms but arm 0
+        if others.sum() + _plays(trial, pairing, rest)[1:].sum() >= enough:
             plan.append([])
             pilots = trial
-            continue
-        which, arm = divmod(int(counts.argmin()), learner.arms - 1)
-        plan.append([start + which * length, arm + 1])
-        plays(pilots, which * length)
-        plays(pilots, stop - plan[-1][0], arm + 1)
+        else:
+            stretch, other = divmod(int(others.argmin()), learner.arms - 1)
+            switch, arm = start + stretch * length, other + 1
+            plan.append([switch, arm])
+            _plays(pilots, pairing, switch - start)
+            _plays(pilots, pairing, stop - switch, best=arm)
     return TwoSparse(learner.arms, segments, plan)
+
+
+def _plays(pilots: Learner, pairing: Pairing, rounds: int, best: int | None = None) -> Array:
+    """Play rounds in which arm 0 loses −½ and the `best` arm, if any, −1. Return each arm's expected plays."""
+    losses = np.zeros((1, pilots.arms))
+    losses[0, 0] = -0.5
+    if best is not None:
+        losses[0, best] = -1.0
+    expected = np.zeros(pilots.arms)
+    for _ in range(rounds):
+        expected += pilots.current().mean(axis=0)
+        play_round(pilots, pairing.rescaled(losses), pilots.choose())
+    return expected

@@ -127,9 +127,10 @@ def feedback_graph(
             import networkx
 
             graph = getattr(networkx, f"{choice(graph, NAMED_GRAPHS, 'graph')}_graph")()
-        options |= {
-            key: value for key, value in [("directed", directed), ("self_loops", self_loops)] if value is not None
-        }
+        if directed is not None:
+            options["directed"] = directed
+        if self_loops is not None:
+            options["self_loops"] = self_loops
         return FeedbackGraph(graph, arms, **options)
 
 
@@ -145,8 +146,9 @@ def _from_numbers(source: Any, arms: int | None) -> tuple[Array, bool]:
         raise InputError(f"expected a list of edges [i, j] or a square matrix, got {shown(source)}") from None
     values = numbers(entries.astype(float) if entries.dtype == bool else entries, "edges")
     is_matrix = values.ndim == 2 and values.shape[0] == values.shape[1]
-    if values.shape == (2, 2):  # or two edges; but nobody lists the loop [1, 1] twice
-        is_matrix = entries.dtype == bool or (arms in (None, 2) and values.max() < 2 and (is_array or values.all()))
+    if values.shape == (2, 2) and entries.dtype != bool:  # it may also be two edges
+        fits_two_arms = arms in (None, 2) and values.max() < 2
+        is_matrix = fits_two_arms and (is_array or values.all())  # nobody lists the loop [1, 1] twice
     if is_matrix:
         integer(len(values), "arms", 1, MAX_GRAPH_ARMS)
         require(values >= 0, values, "matrix", "an entry that is not negative")

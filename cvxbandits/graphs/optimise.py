@@ -19,6 +19,7 @@ CLIQUES_AT_ONCE = 1000  # between looks at the clock, so that a shorter list nev
 FEW_CLIQUES = 1500  # the MILP chooses among so many quickly, with no help from a local search
 MOST_ROWS = 5000  # with more the MILP proves nothing in time, and runs past its limit
 FEW_GROUPS = 6  # to rule out a cover this small, assigning nodes to groups is quicker than choosing cliques
+SPARSE_DEGREE = 7  # neighbours, with the node itself: below it the MILP is quick, and above it branching is
 MARGIN = 1e-9  # far above the rounding in a sum of prices
 
 
@@ -50,8 +51,7 @@ def independent_set(adjacent: Array, time_limit: float) -> Found:
     optimal = len(chosen) == len(_greedy_cover(adjacent))  # no clique holds two of them
     if optimal or size > MOST_EXACT_ARMS:
         return Found(chosen, optimal)
-    # Branching is quick on dense graphs, and the MILP where a node has fewer than six neighbours on average.
-    sparse = adjacent.sum() < 7 * size
+    sparse = adjacent.sum() < SPARSE_DEGREE * size
     chosen, optimal = _branch(adjacent, chosen, start + time_limit * (0.01 if sparse else 0.7))
     if not optimal:
         groups = _maximal_cliques(adjacent, start + 0.8 * time_limit) or np.argwhere(np.triu(adjacent, 1)).tolist()

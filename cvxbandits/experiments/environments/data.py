@@ -236,7 +236,7 @@ class Portfolio(LossTable):
         if prices is None:
             _require_relatives(table)
         self._hold(table, -np.log(x))
-        spread = float((x.max(axis=1) / x.min(axis=1)).max()) * (1 + 1e-9)  # with room for rounding
+        spread = float((x.max(axis=1) / x.min(axis=1)).max()) * (1 + SUM_ROUNDING)  # as far as weights may miss 1
         self.loss_range = -spread, -1 / spread
 
     def check(self, rounds: int, low: float, high: float) -> None:

@@ -260,17 +260,14 @@ def _from_table(key: str, source: Any, labels: list[str]) -> Listed:
             options = keys(source, ["file"], ["columns", "ignore", "header", "decimal"])
         table = read_columns(options.pop("file"), **options)
         values, arms = table.values, len(labels)
-        if key == "advice" and values.shape[1] % arms:
-            raise InputError(f"expected {arms} columns for each expert, got {values.shape[1]} in all")
-        if key == "advice" or values.shape[1] == arms > 1:
-            in_order = key == "advice" or "columns" in options
-            starts = range(0, values.shape[1], arms)
-            order = [
-                start + k for start in starts for k in _by_arm(table.names[start : start + arms], labels, in_order)
-            ]
-            values = np.ascontiguousarray(values[:, order])
         if key == "advice":
-            values = values.reshape(len(values), -1, arms)
+            if values.shape[1] % arms:
+                raise InputError(f"expected {arms} columns for each expert, got {values.shape[1]} in all")
+            experts = np.arange(values.shape[1]).reshape(-1, arms)
+            order = [own[_by_arm([table.names[k] for k in own], labels, in_order=True)] for own in experts]
+            values = values.take(order, axis=1)
+        elif values.shape[1] == arms > 1:
+            values = values.take(_by_arm(table.names, labels, in_order="columns" in options), axis=1)
     return Listed(key, arms, values, False, tuple(f"{key}: {note}" for note in table.notes))
 
 

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+QUANTILE_SLACK = 1e-12  # so that a sum of chances that is rounded down still reaches its quantile
+SAME_REGRET = 1e-14  # of the largest total loss: a hundred roundings of it
+
 Distribution = tuple[Array, Array]  # values in rising order, and their chances
 
 
@@ -75,7 +78,7 @@ class ExactRegret:
         """A table of the main figures. The quantile at q is the least value that is not exceeded with chance q."""
         figures = {"mean": self.mean, "standard deviation": self.deviation}
         if not callable(self._distribution):
-            reached = self.probabilities.cumsum() + 1e-12  # so that a sum that is rounded down still reaches q
+            reached = self.probabilities.cumsum() + QUANTILE_SLACK
             quantiles = {"least": 0, "5%": 0.05, "median": 0.5, "95%": 0.95}
             figures |= {name: self.values[np.searchsorted(reached, q)] for name, q in quantiles.items()}
             figures["most"] = self.values[-1]
@@ -224,6 +227,6 @@ def _least_by_round(against: Comparator, means: Array) -> Array:
 def _tallied(values: Array, chances: Array, losses: Array) -> Distribution:
     """Values in rising order, with those that differ only by the rounding of their sums taken together."""
     order = values.argsort()
-    rounding = 1e-14 * abs(losses).max(axis=1).sum()  # a hundred roundings of the largest total
+    rounding = SAME_REGRET * abs(losses).max(axis=1).sum()
     starts = np.flatnonzero(np.diff(values[order], prepend=-np.inf) > rounding)
     return values[order][starts], np.add.reduceat(chances[order], starts)

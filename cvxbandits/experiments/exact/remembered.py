@@ -30,25 +30,32 @@ class RememberingOracle:
         self.kept = 0  # how many numbers that holds
 
     def __call__(self, step: Step) -> Solution:
-        shape, form = step.losses.shape, _form(step)
+        form = _form(step)
         losses = less_least(step.losses) if step.domain.is_simplex else step.losses
-        order = losses.argsort() if form and _treats_arms_alike(step) else np.broadcast_to(np.arange(step.arms), shape)
-        step = step.replaced(losses=np.take_along_axis(losses, order, axis=-1))
+        order = np.broadcast_to(np.arange(step.arms), losses.shape)
+        if form and _treats_arms_alike(step):
+            order = losses.argsort()
+        answers = self._answers(step.replaced(losses=np.take_along_axis(losses, order, axis=-1)), form)
+        p, log_p = (np.take_along_axis(each.reshape(losses.shape), order.argsort(), axis=-1) for each in answers)
+        return Solution(p, log_p)
+
+    def _answers(self, step: Step, form: str | None) -> Array:
+        """p and ln p for each row of the step. The oracle solves only the rows that it has not met before."""
         numbers = [step.losses, step.previous, step.log_previous, *(term.weight for term in step.penalty.terms)]
-        words = as_words([np.broadcast_to(each, shape).reshape(-1, step.arms) for each in numbers if each is not None])
+        tables = [np.broadcast_to(each, step.losses.shape) for each in numbers if each is not None]
+        words = as_words([table.reshape(-1, step.arms) for table in tables])
         groups, firsts = equal_rows(words)
-        keys = words[firsts].view(f"V{words[0].nbytes}").ravel().tolist()
+        keys = [row.tobytes() for row in words[firsts]]
         if self.kept > MAX_ROUND_NUMBERS:
             self.answers, self.kept = {}, 0
         known = self.answers.setdefault(form, {}) if form else {}
-        missing = [(key, row) for key, row in zip(keys, firsts.tolist(), strict=True) if key not in known]
+        missing = {key: row for key, row in zip(keys, firsts, strict=True) if key not in known}
         self.announce(len(missing))
         self.kept += len(missing) * (words.shape[1] + 2 * step.arms)
-        for key, row in missing:
+        for key, row in missing.items():
             answer = solve(step.row(tuple(map(int, np.unravel_index(row, step.batch)))))
             known[key] = np.array([answer.p, answer.log_p])
-        found, back = np.array([known[key] for key in keys])[groups], order.argsort()
-        return Solution(*(np.take_along_axis(found[:, part].reshape(shape), back, axis=-1) for part in (0, 1)))
+        return np.array([known[key] for key in keys])[groups].swapaxes(0, 1)
 
 
 def _form(step: Step) -> str | None:
