@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -142,3 +143,14 @@ def test_evaluate_counts_the_floats_of_its_step():
 def test_bad_constants(constants):
     with pytest.raises(cb.InputError, match="constants: "):
         cb.refute(rises, ENTROPY, constants=constants)
+
+
+@pytest.mark.parametrize("judge", [partial(cb.refute, regularizer=ENTROPY), partial(theory.evaluate, step=STEP)])
+def test_a_forgotten_constant_is_named_with_the_remedy(judge):
+    with pytest.raises(cb.InputError, match=r'no `s\.eta`.* constants=\{"eta": .* has .*previous, rate, step'):
+        judge(prod, constants={"rate": "1/2"})
+
+
+def test_a_missing_attribute_of_something_else_is_not_called_a_constant():
+    with pytest.raises(AttributeError, match="eta"):
+        cb.refute(lambda s: (s.p.eta, 1), ENTROPY)

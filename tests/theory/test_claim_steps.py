@@ -55,7 +55,15 @@ def test_an_inner_step_agrees_with_the_oracle(name):
 
 @pytest.mark.parametrize(
     "scaled",
-    [lambda eta: 1 / eta * ENTROPY, lambda eta: ENTROPY / eta, lambda eta: (ENTROPY + ENTROPY) * (1 / eta / 2)],
+    [
+        lambda eta: 1 / eta * ENTROPY,
+        lambda eta: ENTROPY / eta,
+        lambda eta: (ENTROPY + ENTROPY) * (1 / eta / 2),
+        lambda eta: 3 * (ENTROPY / eta) / 3,
+        lambda eta: (ENTROPY / eta + 10 * ENTROPY) / 2,
+        lambda eta: cb.Shannon([1, 2, 3]) / eta / [1, 2, 3],
+        lambda eta: ENTROPY / eta / 7 * [7, 7, 7],
+    ],
 )
 def test_losses_previous_point_and_rate_may_all_be_balls(scaled):
     found = inner(lambda s: s.step(s.losses / s.p, scaled(s.eta), s.p), constants={"eta": "0.1"})
@@ -80,6 +88,22 @@ def test_the_enclosure_holds_the_minimiser_of_every_input_in_the_balls(name):
         for moves in random.choice([-radius, radius], (3, 3, 3)):
             step = cb.Step(losses + moves[0], psi * (1 + moves[1, 0]), domain, STEP.previous + moves[2])
             assert all(ball.overlaps(truth) for ball, truth in zip(found, cb.enclose(step), strict=True))
+
+
+@pytest.mark.parametrize(("divisor", "floats"), [(2, ()), (3, ()), (Fraction(4, 3), ()), (2.0, (2.0,))])
+def test_a_rate_may_be_divided_again_and_stays_exact(divisor, floats):
+    def claim(s):
+        return s.step(s.losses, ENTROPY / s.eta / divisor)[0], s.previous[0]
+
+    found = cb.refute(claim, ENTROPY, arms=2, constants={"eta": "1/10"})
+    weights = found.previous * np.exp(-found.losses * float(divisor) / 10)
+    assert (found.refuted, found.floats) == (True, floats)
+    assert found.left == pytest.approx(weights[0] / weights.sum(), rel=1e-12)
+
+
+def test_a_weight_of_balls_cannot_be_made_negative():
+    with pytest.raises(cb.InputError, match="not negative"):
+        inner(lambda s: s.step(s.losses, ENTROPY / s.eta * -1), constants={"eta": 1})
 
 
 def test_an_entry_far_below_the_doubles_can_start_another_step():

@@ -149,6 +149,11 @@ class Regularizer(ABC):
             return NotImplemented
         rates = numbers(eta, "rate")
         require(rates > 0, rates, "rate", "a positive number")
+        if any(map(_is_enclosed, self.terms)):  # 1/3 as a double would spoil the proof
+            return combined(
+                term.reweighted(np.divide(term.weight, eta)) if _is_enclosed(term) else term / eta
+                for term in self.terms
+            )
         return self * (1 / rates)
 
     def __add__(self, other: Regularizer) -> Regularizer:
@@ -211,6 +216,9 @@ class Term(Regularizer):
             return self.reweighted(factor * self.weight)
         if hasattr(factor, "ball"):  # as in `__truediv__`
             return NotImplemented
+        if _is_enclosed(self):
+            _weight(factor)  # for its checks
+            return self.reweighted(np.multiply(self.weight, factor))
         try:
             with np.errstate(over="ignore"):
                 product = _weight(factor) * self.weight
@@ -348,6 +356,11 @@ def directions(outers: list[Outer]) -> Forms:
 
 def added(parts: list[Curvature]) -> Curvature:
     return Curvature(total(part.diagonal for part in parts), [o for part in parts for o in part.outers])
+
+
+def _is_enclosed(term: Term) -> bool:
+    """Is its weight made of balls, as that of `psi / s.eta` is in the proof of a claim?"""
+    return type(term.weight) is not float and np.asarray(term.weight).dtype == object
 
 
 def _weight(value: Any) -> Any:

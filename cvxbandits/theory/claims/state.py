@@ -151,7 +151,16 @@ def with_constants(claim: Claim, given: Mapping[str, Any] | None) -> Claim:
 
     def stated(s: State) -> Any:
         vars(s).update({name: s._in_kind(lambda x: x[()], (value,)) for name, value in constants.items()})
-        return claim(s)
+        try:
+            return claim(s)
+        except AttributeError as error:
+            if error.obj is not s:
+                raise
+            known = ", ".join(name for name in dir(s) if not name.startswith("_"))
+            raise InputError(
+                f'claim: there is no `s.{error.name}`. If it is a number, give it as constants={{"{error.name}": …}}. '
+                f"`s` has {known}"
+            ) from error
 
     return stated
 
