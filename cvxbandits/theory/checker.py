@@ -32,9 +32,23 @@ def bounds(
     """Measure along a trace every inequality that is known for its learner, and return them as `theory.Results`.
 
     engine        which look-ahead iterates the oracle proves: all ("oracle"), none ("fast"), or those of the first 16
-                  rounds and of each power of two ("auto")
-    digits        how many significant digits of the recorded numbers to trust
+                  rounds and of each power of two, for up to 200 arms ("auto"); never those inside Lemma 5's mean
+    digits        how many significant digits, and decimals, of the recorded numbers to trust; by default six digits,
+                  or the four or five digits or fixed decimals that every `p` has
     inequalities  a list of your own subclasses of `theory.Inequality`, to be measured too
+
+    The inequalities are about the rules as their papers give them. Only `guarantee` is reported for a run with a
+    `variant`, a `prior`, `mixing`, `hints`, a rate that is a Python function, `fixed` in `omd`, or exploration that
+    follows the state. With full information and explicit constants it is checked at rounds that are 10% apart. If a
+    subclass overrides a member of one of our learners, that learner's bounds do not apply. Lemma 8 of Erez and Koren
+    still does, if an FTRL learner plays the answer to a step of its own. Rounds with `awake`, `hint`, `advice`, `delay`
+    or a logged rate are an error, and so is a loss outside the learner's range.
+
+    A played arm's `p` that was rounded to 0 is taken as half the largest number that rounds to 0. What a trace does not
+    hold, such as a look-ahead iterate, is found by replaying it. The allowance for that is of first order and grows
+    with the run and the rate, so these checks are sharpest early. Lemma 14 of Zheng et al. is only about such state, so
+    only a `Monitor` can find it violated. Lemma 5 of Erez and Koren is sampled in a long run, as its `note` says.
+    Memory does not grow with the trace, unless `adanormalhedge-tv` is a part of the learner.
     """
     if not isinstance(trace, Trace):
         if not hasattr(trace, "__fspath__") and not isinstance(trace, str):

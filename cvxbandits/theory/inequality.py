@@ -121,7 +121,12 @@ def compared(
 class Inequality(ABC):
     """left ≤ right in every round of a run of `learner`.
 
-    A subclass writes `sides`. For one of your own, give the class to `Monitor` or `bounds`; see docs/inequalities.md.
+    A subclass writes `sides`. For one of your own, give the class to `Monitor` or `bounds`. It may also set these:
+
+    name               what the results are indexed by, so it must be unique; by default that of the class
+    statement, source  what the result shows
+    reads              attributes of the learner to copy into `block.inside` before each update, such as `("total",)`;
+                       `self.learner` itself is not at that round
     """
 
     name = ""  # by default, that of the class
@@ -143,7 +148,12 @@ class Inequality(ABC):
 
     @abstractmethod
     def sides(self, block: Block) -> Sides:
-        """(left, right) in the rounds of this block. Each is a number, or an array with a row for each round."""
+        """(left, right) in the rounds of this block. Each is a number, or an array with a row for each round.
+
+        An array has a column for each case, such as an arm. A third value is an allowance for rounding, beyond the
+        usual 1e-10 of the smaller side plus 1e-13. A trace needs one, from `block.p_error`, `block.estimate_error` or
+        `block.r_error`.
+        """
 
     def assumes(self) -> dict[str, bool]:
         """Whether each assumption of the proof is met. The sides are measured even if one is not."""
@@ -198,7 +208,7 @@ class Inequality(ABC):
         )
 
     def summed(self, key: str, terms: Array) -> Array:
-        """Σ of the terms from round 1 up to each round of this block."""
+        """Σ of the terms from round 1 up to each round of this block. No other call may use the same key."""
         totals = self._latest.get(key, 0.0) + np.cumsum(terms, axis=0)
         self._carry(key, totals)
         return totals

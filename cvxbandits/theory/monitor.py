@@ -19,6 +19,8 @@ from cvxbandits.validation import Array, shown
 class Monitor:
     """Stands in for a learner, and measures its inequalities as it plays. The options are those of `bounds`.
 
+    The learner must not have played yet. The monitor sees its exact numbers, so it allows for almost no rounding.
+
     >>> import cvxbandits as cb
     >>> monitor = Monitor(cb.Hedge(2, eta=1.0, engine="fast"))
     >>> monitor.update(losses=[0, 1])

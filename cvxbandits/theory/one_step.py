@@ -31,6 +31,10 @@ def one_step_lemmas(
 
     Erez and Koren's are for round `t` of `horizon`, on two cliques of two arms with a barrier of weight `beta`. Those
     of Zheng et al. are for three arms, the rate `eta` and the floor `delta`.
+
+    Erez and Koren's use the paper's α and γ, and cover every p that is above the floor γ. Lemma 5 and Eq. (17) take
+    Lemma 2's diagonal norm at max(p, p⁺). `erez-koren-lemma-7-norm` is ‖p⁺ − p‖² ≤ 16 in the barrier's norm.
+    `zheng-lemma-13-move` says that costs with ‖c‖² ≤ 1/25 move w by at most ½, in the regularizer's norms.
     """
     horizon = integer(horizon, "horizon", 2)
     eta, delta = within(eta, "eta", 0, 1, above=True), within(delta, "delta", 0, 1, above=True)

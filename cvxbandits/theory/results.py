@@ -35,6 +35,10 @@ class InequalityResult:
     first_violation  the first round in which left passed right by more than rounding explains
     allowance        how far rounding could move right − left at `round`
     bound            for a bound on regret, its value over the whole run, to compare with `largest_regret`
+    note             anything else, such as how many iterates the oracle proved
+    curve            both sides by round
+
+    `holds` and `slack` are None unless it `applies`. An infinite side is given as ±10³⁰⁰.
     """
 
     name: str

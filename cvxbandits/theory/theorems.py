@@ -125,7 +125,8 @@ def zheng_theorem_12(
 ) -> Value:
     r"""The regret rate in the guarantee of `PastPosteriorsDoubling`, whose $V$ is at most $T$.
 
-    With `gaps` $α_i$ on stochastic losses, the rate is $B / \min_i α_i$.
+    With `gaps` $α_i$ on stochastic losses, the rate is $B / \min_i α_i$. The term $B \ln T$, which the paper drops, is
+    kept: if one of $K$ arms gains 1, the regret is about 1 while $V$ is about $1/K$.
     """
     complexity = _complexity(arms, rounds, segments, distinct)
     variance = rounds if variance is None else within(variance, "variance", 0, math.inf)

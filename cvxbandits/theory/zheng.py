@@ -138,7 +138,8 @@ class MasterBound(_OnReduction):
 class _PerArm(_OnReduction):
     """Σ_{t∈A} r_t(i) ≤ (ln KM + S_i ln 2T + 2t/T)/η + …, for any set A whose indicator has S_i segments.
 
-    docs/inequalities.md derives the constants from Propositions 9 to 11.
+    The paper hides the constants in O(·), so each subclass derives its own. There r and z are one arm's regret and
+    confidence, C = S_i ln 2T + 2t/T, and the rates are at most 1/5. Dynamic programming finds the worst A.
     """
 
     bounds_regret = True
@@ -167,6 +168,12 @@ class _PerArm(_OnReduction):
 
 
 class Equation15(_PerArm):
+    """Algorithm 1, with a bias b ≤ 1. At b = 5η the last two terms are at most 14η|A|.
+
+    Proposition 9 gives Σ z r ≤ ln K/η + 4η Σ z, since |r| ≤ 2. Proposition 10 gives
+    Σ z (b − r) ≤ Σ_A (b − r) + C/η + η Σ_A (b − r)². Add the two.
+    """
+
     name = "zheng-eq-15"
     statement = (
         "For every arm and set A of rounds, Σ_A r_t(i) ≤ (ln K + S_i ln 2T + 2t/T)/η + (b + η(2 + b)²)|A| + (4η − b)₊ t"
@@ -182,6 +189,13 @@ class Equation15(_PerArm):
 
 
 class Equation16(_PerArm):
+    """Algorithm 2, for each of its M rates η.
+
+    Proposition 11 gives Σ z r ≤ ln(KM)/η + 2η Σ z|r|, and the loss h of a confidence learner has h² ≤ 8|r|. Adding as
+    in `Equation15` leaves 3η Σ z|r| to spare. That pays for Proposition 10's use of exp(x − x²) ≤ 1 + x, which fails
+    below x = −0.683, where this algorithm reaches −0.8.
+    """
+
     name = "zheng-eq-16"
     statement = (
         "For every arm, rate and set A of rounds, Σ_A r_t(i) ≤ (ln KM + S_i ln 2T + 2t/T)/η_j + 13η_j Σ_A |r_t(i)|"

@@ -38,6 +38,8 @@ class Refutation:
     Otherwise `step` is where the claim came nearest to failing, and nothing is known of the steps that were not tried.
     `ratio` is left/right there, or right/left if both are negative, or None if the right side is 0. `excess` is
     left − right. `undecided` counts the steps at which balls gave no verdict. The ratio leaves them out.
+
+    A counterexample is chosen for its short numbers, and is not the worst case.
     """
 
     refuted: bool
@@ -114,11 +116,39 @@ def refute(
 ) -> Refutation:
     """Look for a mirror step, p = argmin ⟨losses, ·⟩ + D(·, previous), at which a claim is false.
 
-    `claim(s)` returns the two sides of left ≤ right. It may use `s.previous`, `s.losses`, `s.p`, `s.divergence(a, b)`,
-    `s.curvature(a)`, `s.value(a)`, `s.gradient(a)`, `s.hessian(a)` and `s.step(losses, regularizer, previous)` with
-    NumPy's arithmetic. They hold doubles in the search and balls in the proof, and so does `s.eta` for
-    `constants={"eta": "5e-4"}`. `losses` is the range (low, high), or a function that gives it for each previous
-    point. `domain` is a simplex or a box. A progress bar is shown on a terminal, unless `progress` says otherwise.
+    `claim(s)` returns the two sides of left ≤ right. A side may be an array, and then the claim is about each entry. It
+    may use `s.previous`, `s.losses`, `s.p`, and of the regularizer `s.divergence(a, b)`, `s.value(a)`, `s.gradient(a)`,
+    `s.hessian(a)` and its diagonal `s.curvature(a)`. `s.step(losses, regularizer, previous)` is the minimiser of
+    another step on the same domain, by default with the claim's own regularizer and previous point.
+
+    losses     their range (low, high), each a number or one per arm, or a function that gives it for a previous point
+    constants  exact numbers that become attributes of `s`: text such as "5e-4" or "1/3", whole numbers or Fractions
+    domain     a `Simplex` or a bounded `Box`; the previous point comes within about 1e-13 of its boundary
+    tries      how many steps to try: 4,000, or 1,000 if the fast engine cannot solve them
+    progress   whether to show a bar; by default, on a terminal or in a notebook
+
+    **Operations.** `s` holds doubles in the search and balls in the proof. Balls allow arithmetic, comparisons and
+    indexing, also by their NumPy names, and these functions of NumPy:
+
+    - sqrt, square, sign, exp, exp2, expm1, log, log2, log10, log1p, logaddexp, sin, cos, tan, arctan, sinh, cosh, tanh,
+      arcsinh, maximum, minimum, clip, where, argmax, argmin, sort, argsort;
+    - sum, prod, cumsum, cumprod, diff, mean, average, var, std, max, min, ptp, dot, vdot, inner, outer, kron, trace,
+      and linalg.norm of a vector;
+    - the common ones that join, repeat and reshape arrays, such as hstack, tile, diag and zeros_like.
+
+    Any other is an `InputError` that quotes your line, as are `float(x)`, `math.log`, `if x` and writing a ball into
+    `np.zeros(3)`.
+
+    **Floats.** If a float meets a ball, nothing is `proved`, and left must pass right by 1e-9 of its size and by
+    2.2e-308. Rounding can still refute a true claim, where a float has lost most of its digits or a side should be 0.
+    A float that meets no ball goes unnoticed, so `Fraction(1 / 3)` counts as exact. Regularizers and domains store
+    doubles, and a proof is about them as stored. Such a double counts as a float unless six digits write it exactly, so
+    `Shannon() / 4` has none and `Shannon() / 3` has one.
+
+    **Undecided steps.** The precision rises until the sides are told apart, or agree to 90 decimals. A step is
+    undecided if a comparison is tied, a side is undefined or both are infinite, or if an inner step has an infinite
+    loss or a minimiser on a kink or without curvature. If all steps are, that is a `ProofError`. The logarithm of 0 is
+    −∞. The search can miss a violation in which both sides underflow, so compare the logarithms of such sides.
 
     >>> from cvxbandits import Shannon
     >>> refute(lambda s: (s.p[0], s.previous[0]), Shannon(), arms=2)
@@ -151,7 +181,11 @@ def _usual_tries(space: Space) -> int:
 
 
 def evaluate(claim: Claim, step: Step, *, constants: Mapping[str, Any] | None = None) -> Trial:
-    """A claim at one mirror step, on any domain: balls `left`, `right` and `p`, `violated`, `proved` and `floats`."""
+    """A claim at one mirror step, on any domain: balls `left`, `right` and `p`, `violated`, `proved` and `floats`.
+
+    The claim and `constants` are as in `refute`, and the balls are python-flint's. On a domain other than a simplex or
+    a box there is no `s.step`, and an entry below about 1e-600 may leave the claim undecided, which is a `ProofError`.
+    """
     claim = with_constants(claim, constants)
     if not isinstance(step, Step) or step.batch or not step.is_mirror or step.fixed is not None:
         raise InputError(f"step: expected one mirror step, with `previous` and no `fixed` terms, got {shown(step)}")

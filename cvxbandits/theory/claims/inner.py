@@ -1,4 +1,4 @@
-"""The minimiser of a step whose costs and weights are balls. docs/inequalities.md has the argument."""
+"""The minimiser of a step whose costs and weights are balls. Newton's method proposes it, and `_radii` proves it."""
 
 from typing import Any
 
@@ -46,7 +46,22 @@ def enclosure(costs: Array, psi: Regularizer, rounded: Step, guess: Array) -> Ar
 
 
 def _radii(x: Array, residual: Array, psi: Regularizer, lower: Array, upper: Array) -> Array:
-    """How far each entry of the minimiser can be from `x`. It trusts only that `x` holds a point with the total."""
+    """How far each entry of the minimiser can be from `x`. It trusts only that `x` holds a point with the total.
+
+    Fix any costs and weights in their balls, and let F(y) = ⟨costs, y⟩ + ψ(y). Each quantity below is worked out in
+    balls, so it covers this choice and every other. The residual is r = ∇F(x) − λ for any λ, which is 0 on a box.
+
+    1. Take a point y = x + d of the domain with every |d_i| ≤ δ. Let H ⪰ 0 be a floor under the Hessian at all such
+       points. On a simplex the d_i add up to 0, so F(y) − F(x) ≥ ⟨r, d⟩ + ½ dᵀHd.
+    2. Call an arm pressed if −r_i points at a bound whose distance e_i is at most 2e-300. It can move only away from
+       that bound, but for e_i. So r_i d_i ≥ |r_i| (d_i²/δ − 2e_i).
+    3. Let M be H with 2|r_i|/δ added to the diagonal for the pressed arms, and check that it has an inverse. Let g sum
+       their |r_i| e_i, and let r̃ be r with 0 in their places. Then F(y) − F(x) ≥ ⟨r̃, d⟩ + ½ dᵀMd − 2g.
+    4. If F(y) ≤ F(x), Cauchy–Schwarz gives ‖d‖_M ≤ 2‖r̃‖_{M⁻¹} + 2√g. So |d_i| is at most that times √(M⁻¹)_ii, which
+       is the radius of entry i.
+    5. Check that every radius is below δ. If a point further out had F(y) ≤ F(x), then by convexity so would the whole
+       segment to it, and that passes between the radii and δ, against step 4. So the minimiser is within the radii.
+    """
     low, high = np.maximum(lower_ends(x - DELTA), balls(lower)), np.minimum(upper_ends(x + DELTA), balls(upper))
     floor = psi.hessian_floor(low, high)  # H, of step 1
     if not ((lower <= x) & (x <= upper) & (floor.diagonal >= 0)).all():
