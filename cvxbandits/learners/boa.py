@@ -27,7 +27,8 @@ class BOA(Learner):
     **Guarantee.** No bound is claimed for these rates.
 
     **Source.** Wintenberger, "Optimal Learning with Bernstein Online Aggregation" (2017).
-    Checked against the paper: no. The rule follows the code of the R package opera 1.2.2.
+    Checked against the paper: no. The rule follows the R package opera as its repository has it, at version 1.2.2.
+    Release 1.2.0 on CRAN has another rule.
 
     >>> learner = BOA(2)
     >>> learner.update(losses=[0, 1])

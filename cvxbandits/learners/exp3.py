@@ -30,8 +30,9 @@ class Exp3(FollowTheLeader):
     **Guarantee.** If the rate never rises, the pseudo-regret is at most $\ln K / η_T + (K/2) \sum_t η_t$.
 
     **Source.** Bubeck and Cesa-Bianchi, "Regret Analysis of Stochastic and Nonstochastic Multi-armed Bandit Problems"
-    (2012). Checked against the paper: no. The rule and defaults are at second hand; the bound is derived for this rule,
-    and tested.
+    (2012). Checked against the paper: no. At a constant rate the rule is that of Shalev-Shwartz, "Online Learning and
+    Online Convex Optimization" (2012), Section 4.2, whose Corollary 4.2 has $K$ in place of $K/2$. The defaults are at
+    second hand; the bound is derived for this rule, and tested.
 
     >>> learner = Exp3(2, eta=math.log(3))
     >>> learner.update(arm=1, loss=0.5)

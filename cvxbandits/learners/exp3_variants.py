@@ -92,7 +92,9 @@ class Exp3PlusPlus(FollowTheLeader):
 
     where the last term is infinite if $\hat Δ_i = 0$.
 
-    **Defaults.** $c = 18$.
+    **Defaults.** $c = 18$. With it the last term of $ε_i$ is never the least before about round $6 · 10^8$. So a match
+    on a shorter trace says nothing about your code for the gaps; test that with a small $c$, such as 0.05. The
+    exploration is not free either: on easy stochastic losses the regret can be twice that of `Exp3`.
 
     **Guarantee.** On any losses the pseudo-regret is at most $4 \sqrt{KT \ln K}$ (Theorem 1). For $c ≥ 18$ and
     stochastic losses with gaps $Δ_i$, it is $O(\sum_i \ln^3 T / Δ_i)$ plus a constant that is exponential in

@@ -159,8 +159,9 @@ class OMD(_Generic, MirrorDescent):
 
     $$D(u, p_1) / η + \sum_t (⟨ℓ_t, p_t - p_{t+1}⟩ - D(p_{t+1}, p_t) / η).$$
 
-    **Source.** Shalev-Shwartz, "Online Learning and Online Convex Optimization" (2012), Chapter 2.
-    Checked against the paper: no. The bound is derived for this rule.
+    **Source.** McMahan, "A Survey of Algorithms and Analysis for Adaptive Online Learning" (2017), Eq. (27).
+    Checked against the paper: partly. The rule is the paper's, and the bound is derived for it. What Shalev-Shwartz
+    (2012) calls online mirror descent is our `FTRL`, and the two can differ once a point meets a bound of the domain.
 
     >>> import cvxbandits as cb
     >>> learner = cb.OMD(2, cb.Euclidean(), eta=0.25, start=[0.25, 0.75])

@@ -48,8 +48,9 @@ class FTRLProximal(FollowTheLeader):
     $λ_1 ‖u‖_1 + (λ_2 + β / α) ‖u‖^2 / 2 + (D^2 / (2α) + α) \sum_i \sqrt{n_i}$ (Theorem 10 for this regularizer, summed
     by Lemma 4).
 
-    **Source.** McMahan, "A Survey of Algorithms and Analysis for Adaptive Online Learning" (2017), Section 3.4.
-    Checked against the paper: yes.
+    **Source.** The rule is from McMahan et al., "Ad Click Prediction: a View from the Trenches" (2013). The bound is
+    from McMahan, "A Survey of Algorithms and Analysis for Adaptive Online Learning" (2017), Section 3.4.
+    Checked against the paper: partly. Only the survey was read.
 
     >>> learner = FTRLProximal(2, alpha=1, beta=1, l1=0.5)
     >>> learner.update(losses=[-1, 0.25])
@@ -187,7 +188,8 @@ class OnlineNewtonStep(MirrorDescent):
     **Guarantee.** Suppose that each round's loss $f$ has $f(u) ≥ f(x) + ⟨g, u - x⟩ + (β/2) ⟨g, u - x⟩^2$, as an
     exp-concave loss does for a small enough $β$. Then the regret against the point $u$ is at most
     $βε ‖u - x_1‖^2 / 2 + \ln \det(A / ε) / (2β)$, by summing the steps' optimality conditions. For bounded gradients
-    that is $O(K \ln T)$.
+    that is $O(K \ln T)$. The learner sees only gradients, so it cannot show that the assumption holds, and never says
+    that the guarantee applies. The default $β = 1$ is too large for a portfolio's log loss.
 
     **Source.** Hazan, Agarwal and Kale, "Logarithmic Regret Algorithms for Online Convex Optimization" (2007).
     Checked against the paper: no. The rule and defaults are at second hand; the bound is derived for this rule, and
@@ -234,4 +236,5 @@ class OnlineNewtonStep(MirrorDescent):
         return Guarantee(
             "If f(u) ≥ f(x) + g·(u − x) + (β/2)(g·(u − x))² in each round, regret ≤ βε‖u − x₁‖²/2 + ln det(A/ε)/2β",
             "the steps' optimality conditions, after Hazan, Agarwal and Kale",
+            {"losses that are known to be curved enough for β, which gradients cannot show": False},
         )

@@ -27,8 +27,9 @@ class Hedge(FollowTheLeader):
     lemma together with Lemma 2 of de Rooij et al. (see `AdaHedge`).
 
     **Source.** Freund and Schapire, "A Decision-Theoretic Generalization of On-Line Learning and an Application to
-    Boosting" (1997). Checked against the paper: no. The rule and defaults are at second hand; the bound is derived for
-    this rule, and tested.
+    Boosting" (1997). Checked against the paper: partly. At a constant rate the rule is its Figure 1, with $β = e^{-η}$.
+    The defaults and the bound are not the paper's: it takes $η = \ln(1 + \sqrt{2 \ln K / T})$, for a regret of at most
+    $\sqrt{2T \ln K} + \ln K$. Our smaller bound is derived for this rule, and tested.
 
     >>> learner = Hedge(2, eta=math.log(3))
     >>> learner.update(losses=[0, 1])

@@ -68,7 +68,8 @@ def test_default_schedules_and_engine():
 @pytest.mark.parametrize("name", NAMES)
 def test_the_defaults_meet_the_assumptions(name):
     guarantee = make(name, K, horizon=T).guarantee()
-    assert guarantee.applies == (name != "boa")  # no bound is claimed for its rates
+    # No bound is claimed for BOA's rates, and the Newton step's bound assumes a curvature that it cannot see.
+    assert guarantee.applies == (name not in ("boa", "online-newton-step"))
     assert guarantee.vacuous == (name == "tsallis-shannon")
 
 
@@ -214,6 +215,15 @@ def test_the_bound_of_the_online_newton_step(beta, epsilon):
     regret = np.log(prices[:, 2] / (prices * x).sum(axis=1)).sum()
     bound = beta * epsilon * (2 / 3) / 2 + np.linalg.slogdet(np.eye(3) + g.T @ g / epsilon)[1] / (2 * beta)
     assert regret <= bound
+
+
+def test_the_online_newton_step_does_not_vouch_for_the_curvature_of_the_losses():
+    """At the default β = 1, a portfolio's log loss breaks the assumption."""
+    learner, prices, u = cb.OnlineNewtonStep(2, engine="fast"), np.array([1, 0.5]), np.array([1, 0])
+    x = learner.probabilities()
+    slope = -prices / (prices @ x) @ (u - x)
+    assert -np.log(prices @ u) < -np.log(prices @ x) + slope + learner.beta / 2 * slope**2
+    assert "does not apply: it needs losses that are known to be curved" in str(learner.guarantee())
 
 
 def test_the_log_barrier_bound_allows_for_a_slow_best_arm():
