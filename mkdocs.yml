@@ -57,6 +57,7 @@ nav:
   - Experiments: experiments.md
   - Environments: environments.md
   - Comparing learners fairly: comparing.md
+  - What the two papers are for: two-papers.md
   - Experiment files: experiment-files.md
   - Exact experiments: exact.md
   - Self-play: self-play.md
