@@ -24,7 +24,7 @@ from cvxbandits.check.verdict import Block
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.logs import Row
 from cvxbandits.formats.values import NUMBERS, entries, has_keys, labels, numbers_in, plain
-from cvxbandits.precision import SINGLE, Precision
+from cvxbandits.precision import IN_FULL, SINGLE, Precision
 from cvxbandits.problem.step import Step
 from cvxbandits.text import abridged
 from cvxbandits.validation import Array
@@ -35,6 +35,7 @@ JUMP = 0.1  # of a value's largest entry; a copy that is further off than this h
 STAGES = (1, 3)  # after so many copies, a row is tried again
 SUBTRACTED = 8  # roundings of a value's largest entry, which a small one loses if it is worked out as 1 − p
 MIXED = 4  # roundings of a single, which a double may have taken in from a factor such as exp(η·loss) of that type
+DOUBLES = Precision(IN_FULL.digits, IN_FULL.decimals, possible=())  # stands in where only whole numbers are compared
 
 Judged = tuple[Row, Record, Draw | None]
 
@@ -52,10 +53,12 @@ class Rows:
         self.width = max(starts[-1], 1)
 
     def shown(self, rows: int | None = None) -> Shown:
+        """Counts, flags and names show nothing about precision."""
         columns = self.truths.precision if rows is None else self.truths.log.precision(self.truths.precision, rows)
-        outputs = {name: columns[name] for name in sorted(self.layout, key="p".__ne__)}
-        inputs = {name: column for name, column in columns.items() if name not in outputs and not is_whole(column)}
-        return Shown(outputs or {"p": Precision()}, inputs)
+        exact = [name for name in self.layout if self.truths.columns[name].whole and is_whole(columns[name])]
+        outputs = {name: columns[name] for name in sorted(self.layout, key="p".__ne__) if name not in exact}
+        inputs = {name: column for name, column in columns.items() if name not in self.layout and not is_whole(column)}
+        return Shown(outputs or {"p": DOUBLES}, inputs)
 
     def replay(self, rounding: Rounding) -> Iterator[Block]:
         """An error of the rule comes after the rows before it, and only if those are right."""
@@ -152,7 +155,7 @@ class _Replay:
             self._doubt(rows[index][0], "the rule itself gives NaN or an infinity")
         held &= np.isfinite(truth)
         given, truth = np.where(held, given, 0.0), np.where(held, truth, 0.0)
-        comparison, largest = self._compared(given, truth, held)
+        comparison, largest = self._compared(rows[0][0].position, given, truth, held)
         still = np.where(held & np.isfinite(still), still, truth)
         chances, drawn = self._draws(rows)
 
@@ -223,11 +226,13 @@ class _Replay:
         pair = paired(row.values[name], before)
         return 0.0 if pair is None else pair[1]
 
-    def _compared(self, given: Array, truth: Array, held: Array) -> tuple[Comparison, Array]:
+    def _compared(self, first: int, given: Array, truth: Array, held: Array) -> tuple[Comparison, Array]:
         """At the error of one step, with the largest entry that each value has had so far.
 
-        Perturbed inputs do not show what a subtraction inside the program loses, so that is allowed for here.
+        Perturbed inputs do not show what the program loses inside, so that is allowed for here. It may subtract. It may
+        work with logarithms. And where the rule goes on from the last row, it may keep sums over all rows so far.
         """
+        summed = bool(self.truths.read[1]) * (first + np.arange(len(given)))[:, None]
         tolerance, resolution, largest = np.zeros((3, *given.shape))
         for name, place in self.layout.items():
             kind, part = arithmetic_of(name, self.rounding, self.truths), np.s_[:, place]
@@ -235,8 +240,13 @@ class _Replay:
             if (truth[part][held[part]] <= 0).any():
                 self._subtracts.add(name)
             subtracts = name in self._subtracts
-            lost = sizes * (kind.relative if subtracts else SUBTRACTED * kind.roundoff)
-            lost = lost + MIXED * min(self.copies.kind.roundoff, SINGLE.roundoff) * abs(truth[part])
+            unseen = 0.0 if self.truths.columns[name].proved else SUBTRACTED * kind.roundoff
+            lost = sizes * (kind.relative if subtracts else unseen)
+            exponent = np.nan_to_num(abs(np.log(truth[part])), posinf=0.0)
+            roundings = MIXED * min(self.copies.kind.roundoff, SINGLE.roundoff) + 2 * kind.roundoff * (
+                exponent + summed
+            )
+            lost = lost + roundings * abs(truth[part])
             rounding = self.rounding._replace(arithmetic=kind)
             own = rounding.compare(name, given[part], truth[part], lost, sizes * subtracts)
             tolerance[part], resolution[part], largest[part] = own.tolerance, own.resolution, sizes

@@ -25,12 +25,13 @@ class Column:
     """A value of the rule that the log holds.
 
     proved   was it, in every row, the oracle's answer as it stands?
+    whole    has the rule given only whole numbers, or text?
     sources  those numbers of the log that it has been in every row so far
     follows  has it so far gone along with any change to the very number that it is compared with?
     """
 
     def __init__(self) -> None:
-        self.width, self.proved, self.follows = 1, True, True
+        self.width, self.proved, self.follows, self.whole = 1, True, True, True
         self.sources: set[Any] | None = None
 
     @property
@@ -98,6 +99,7 @@ class Truths:
             column.width = max(column.width, len(logged := entries(row.values[name])))
             if str in map(type, logged) and set(map(type, entries(value))) == {float}:
                 raise InputError(f"row {row.position:,}: {name}: expected numbers, got {shown(row.values[name])}")
+            column.whole = column.whole and not (numbers_in(value) % 1 > 0).any()
             origin = name if name in call.values else "p"
             column.proved = column.proved and _is_proved(values[origin], call)
             if column.sources is None or column.sources:

@@ -233,7 +233,38 @@ def test_a_probability_that_was_printed_as_zero_stops_nothing():
 
 def test_a_tiny_probability_is_held_to_its_own_digits():
     log = [{"scores": [0.0, -score], "p": [1.0, max(np.exp(-score), 1e-20)]} for score in (40.5, 50.5, 60.5)]
-    assert not cb.check_rule(softmax, log)
+    assert cb.check_rule(softmax, log).first_mismatch == 2
+    assert not cb.check_rule(lambda row: np.exp(row.scores) / np.exp(row.scores).sum(), log)
+
+
+@pytest.mark.parametrize("spread", [0.0, 0.2])
+def test_a_program_in_singles_may_keep_sums_where_the_rule_goes_on_from_p(spread):
+    losses = (np.random.default_rng(0).random((600, 3)) + [0, spread / 2, spread]).astype(np.float32)  # noqa: RUF005
+    logits = -np.float32(0.7) * np.cumsum(losses, axis=0)
+    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+    log = [{"loss": loss, "p": w / w.sum()} for loss, w in zip(losses, weights, strict=True)]
+
+    def hedge(row, last, eta=0.7):
+        return cb.solve(cb.Step(row.loss, cb.Shannon() / eta, previous=last.p)).p
+
+    assert cb.check_rule(hedge, log)
+    assert cb.check_rule(partial(hedge, eta=0.7001), log[:20]).first_mismatch == 2
+
+
+def test_a_program_in_singles_may_go_through_the_logarithm_of_a_tiny_probability():
+    log, p = [], np.array([0.4, 0.6, 1e-30, 1e-33], np.float32)
+    for loss in np.random.default_rng(0).random((12, 4), np.float32):
+        weights = np.exp(np.log(p) - loss)
+        log.append({"loss": loss, "p": (p := weights / weights.sum())})
+    assert cb.check_rule(lambda row, last: cb.solve(cb.Step(row.loss, cb.Shannon(), previous=last.p)).p, log)
+
+
+def test_counts_are_exact():
+    def count(last):
+        return {"n": last.n + 1}
+
+    assert cb.check_rule(count, [{"n": 10**6 + k} for k in range(9)])
+    assert cb.check_rule(count, [{"n": 10**6 + k + (k > 4)} for k in range(9)]).first_mismatch == 6
 
 
 def test_numbers_that_are_not_finite():
