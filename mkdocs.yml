@@ -55,13 +55,7 @@ nav:
   - Proofs and certificates: proofs.md
   - Inequalities: inequalities.md
   - Experiments: experiments.md
-  - Environments: environments.md
-  - Comparing learners fairly: comparing.md
-  - What the two papers are for: two-papers.md
-  - Experiment files: experiment-files.md
-  - Exact experiments: exact.md
-  - Self-play: self-play.md
-  - The minimax game: minimax.md
+  - Exact games: exact.md
   - File formats: formats.md
   - Performance: performance.md
   - Glossary: glossary.md

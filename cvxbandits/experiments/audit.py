@@ -19,7 +19,13 @@ SMALL_SHARE = 1e-3  # of the largest entry: one that comes from a difference is 
 
 
 class AuditError(CvxbanditsError):
-    """An engine disagreed with the oracle on `step`."""
+    """An engine disagreed with the oracle on `step`, by more than a relative 1e-9 in some probability.
+
+    Where the regularizer allows an entry of exactly 0, a small entry counts as a thousandth of the largest.
+    An audited round has every step of one run solved again, or of one of its smaller learners if it holds a batch.
+    Half of those rounds are spread on a logarithmic scale, and the rest are random. Tuning runs are not audited,
+    and a learner that solves no step, such as Squint, adds nothing to the count.
+    """
 
     step: Step
 

@@ -242,6 +242,9 @@ class BestSequence(NamedTuple):
 def best_sequence(losses: Any, segments: int, distinct: int | None = None) -> BestSequence:
     """The best sequence of at most `segments` segments among at most `distinct` arms, for a table of losses.
 
+    It uses dynamic programming, once for each set of that many arms. If the sets are too many to try, the answer
+    may not be `exact`, and no sequence has less than its `lower_bound`.
+
     >>> best_sequence([[0, 1], [0, 1], [1, 0], [0.25, 0.5]], segments=2)
     BestSequence(arms=array([0, 0, 1, 1]), loss=0.5, lower_bound=0.5)
     """

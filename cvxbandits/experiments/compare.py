@@ -69,6 +69,10 @@ def compare(
     seed     the seed of those runs; by default a million more than the reported one
     share    the part of a table's rows that serves for tuning and is not reported; by default the first third
     measure  what the choice minimises: "regret", or for forecasts "forecast_loss"
+
+    `simulate` with the tuning's seed repeats its runs, and a seed that is also reported is refused. Both parts of a
+    table keep the whole table's range for `rescale`, and its row numbers for `now.round`. Any other environment is not
+    divided: if it draws no random numbers, the tuning meets the same losses as the report.
     """
     if not isinstance(learners, Mapping | list | tuple) or not learners:
         raise InputError(f"learners: expected a list of them, or a dict by label, got {shown(learners)}")

@@ -28,7 +28,16 @@ MOST_RECORDED = 5 * MAX_RECORDED  # runs × checkpoints of a whole file, whose r
 
 
 class Experiment:
-    """An experiment file, read and checked. `changes` replace its settings, such as `rounds`, `runs` or `engine`."""
+    """An experiment file, read and checked. `changes` replace its settings, such as `rounds`, `runs` or `engine`.
+
+    Its results are all in memory together, so its runs × checkpoints may add up to 10⁸. `bounds` does not go with
+    extras, such as sleeping arms or delays.
+
+    `cvxbandits run` keeps the results in a folder. Each file there appears whole or not at all, and missing tables and
+    pictures are made from the stored runs, with today's guarantees. A finished folder opens even if it is read-only.
+    The command locks `.cvxbandits.lock`, which the system frees however it ends. A filesystem without locks gets the
+    marker `.cvxbandits.running`; after a kill, the next command clears it, or on another machine asks you to.
+    """
 
     def __init__(self, path: PathLike, **changes: Any) -> None:
         with located(name_of(path)):

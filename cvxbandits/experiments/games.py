@@ -46,6 +46,8 @@ def duality_gap(matrix: Array, row: Array, column: Array) -> Array:
 def equilibrium(matrix: Any) -> Equilibrium:
     """An equilibrium from the linear program min v with Aᵀx ≤ v, by cvxpy. The multipliers are the column strategy.
 
+    It is not certified, but its own `gap` bounds the error of its `value`.
+
     >>> found = equilibrium([[3, 0], [1, 2]])
     >>> found.row.round(9), found.column.round(9), round(found.value, 9)
     (array([0.25, 0.75]), array([0.5, 0.5]), 1.5)

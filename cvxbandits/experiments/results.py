@@ -49,7 +49,7 @@ class Outcome:
         return pandas.DataFrame([result.final(level) for result in self.results])
 
     def to_csv(self, path: PathLike, overwrite: bool = False) -> None:
-        """Write `to_frame`."""
+        """Write `to_frame`. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
         write_csv(self.to_frame(), path, overwrite)
 
     def plot(self, measure: str = "regret", ax: Axes | None = None, **style: Any) -> Figure:
@@ -130,10 +130,16 @@ class Result(Measured, Outcome):
                      are unknown, or if a hint or advice may give away the round's own losses
     expected_regret  the sum of $⟨p, ℓ⟩$, minus the comparator's loss
     realised_regret  the same with the loss of the arm that was drawn
-    measures         those three and the environment's own measures, by name
+    measures         those three by name, the learner's summed "loss", the environment's own measures, and beside a
+                     comparator that switches the "static_regret" against the best arm
     checkpoints      the rounds at which they were kept
     probabilities    of shape (runs, checkpoints, arms), for as many of the first runs as fit in 4 million numbers
     tuning           a `Tuning` with what was tried and chosen, or None if the learner was not tuned
+
+    A sleeping arm is charged the learner's own loss, also inside a sequence of arms or an expert's advice. The best
+    point of a polytope is proved in exact arithmetic. If the sets of `distinct` arms are too many to try, the
+    comparator may use all arms: tables and plots then call the regret an upper bound, and its columns' names end in
+    `_upper_bound`. The pseudo-regret in `Switching` and `Sparse`, against their own comparator, is exact at any size.
     """
 
     @property

@@ -31,14 +31,21 @@ def simulate(
 
     rounds       the length of a run; by default the table's rows, or else the learner's horizon
     runs         how many independent games to play
-    seed         fixes all random numbers; the learner's own seed is not used
+    seed         fixes all random numbers, or None draws a seed and records it; the learner's own seed is not used
     checkpoints  the rounds at which regret is kept: how many, a list, "log" or "all"
     segments     measure regret against the best sequence with this many segments, and at most `distinct` arms; by
                  default the environment decides, and most choose the best single arm
-    comparator   a domain, to measure regret against its best point; a learner on an unbounded domain needs one
+    comparator   a domain, to measure regret against its best point; a learner on an unbounded domain, or on one of
+                 your own, needs one; no bound is then shown, and it does not go with advice or a portfolio
     rescale      true or [least, most]: map the losses onto the learner's range; regret keeps their own units
     audit        how many rounds the oracle solves again; if it disagrees, AuditError is raised
     workers      how many processes to use; by default as `joblib.parallel_config` says, or all cores for long work
+    progress     whether to show a bar; by default it does in a terminal or a notebook
+
+    The losses, the draws and each extra have separate random streams, so learners with one seed face the same losses.
+    Runs are played in batches, which joblib shares out; inside `joblib.parallel_config("dask")` a cluster plays them.
+    A learner with code of your own plays one run at a time, unless it declares `batch_safe`. Memory grows with runs ×
+    checkpoints, and not with the rounds, unless the learner's state does.
 
     >>> import cvxbandits as cb
     >>> result = simulate(cb.TsallisINF(2, engine="fast"), cb.Bernoulli([0.2, 0.8]), rounds=1000, runs=20)

@@ -1,6 +1,6 @@
 """Zheng et al.'s learners with one setting for two worlds, beside rivals whose rate suits one of them.
 
-It prints the final regrets as CSV, which the course keeps in notebooks/results and docs/two-papers.md discusses.
+It prints the final regrets as CSV, which the course keeps in notebooks/results and docs/experiments.md discusses.
 """
 
 from collections.abc import Callable

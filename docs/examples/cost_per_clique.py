@@ -1,6 +1,6 @@
 """Erez and Koren's regularizer on graphs made of cliques, beside its rivals. Every learner is tuned alike.
 
-It prints the final regrets as CSV, which the course keeps in notebooks/results and docs/two-papers.md discusses.
+It prints the final regrets as CSV, which the course keeps in notebooks/results and docs/experiments.md discusses.
 """
 
 from itertools import combinations

@@ -57,6 +57,17 @@ class Environment(ABC):
                 otherwise a random one; `uniform` adds a uniform expert
         delay   {"mean": d}: geometric; or {"most": d}: uniform from 0 to d
 
+        A table is an array, a DataFrame, a path, or {"file": path} with `columns`, `ignore`, `header` or `decimal`.
+        Named columns are matched to named arms in any letter case. Other names are an error, unless `columns` lists
+        them in the arms' order. Advice has a column for each expert and arm, expert by expert.
+
+        `now.losses` is None for `awake`, and where the losses follow the play. Each run gets its own copy of a callable
+        object, which may therefore remember. Delays or rates from a model or a function make each run play alone.
+
+        A hint is in the units of the losses, and `rescale` maps it with them. A hint or advice from a model or a
+        function may give away the round's losses, so the result has no pseudo-regret. Feedback that is due after the
+        last round never arrives. An extra that the learner cannot use is an error.
+
         >>> import cvxbandits as cb
         >>> table = cb.LossTable([[0, 1], [1, 0]]).with_extras(awake=[[1, 1], [1, 0]])
         >>> cb.simulate(cb.Hedge(2, engine="fast"), table).regret

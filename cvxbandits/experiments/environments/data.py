@@ -30,6 +30,18 @@ class LossTable(Environment):
     """One row of losses per round, from an array, a DataFrame or a file. With `rewards`, each loss is 1 − the entry.
 
     With `missing="asleep"`, an arm sleeps in the rounds in which its entry is missing.
+
+    A CSV file may be packed as .gz, .bz2 or .xz. Its header may be a comment, as NumPy's `savetxt` writes it, or one
+    cell short, as R's `write.table` does. A title as wide as the table needs an empty line below it. `5%` is 0.05.
+    An empty cell, `NA`, `N/A`, `#N/A`, `nan`, `null`, `none`, `-` and a masked entry are missing. Write `yes`, `no`,
+    `true` and `false` as 1 and 0. Once `decimal` is given, the other mark may set off thousands.
+
+    Columns that label the rows are left out, and listed in `notes`. They are an index (a DataFrame's, a first column
+    without a name, or `Unnamed: 0`), dates, words without digits, and a running number or text such as `week 1` under
+    a name such as `date`, `year`, `time`, `t`, `#`, `day`, `round`, `step`, `episode`, `index` or `id`. Other text
+    with digits, and a first column that counts under another name, need `ignore` or `columns`. To play rows whose
+    dates fall, `ignore` that column or drop the index. A row of totals is seen only by its label: a word or none
+    below dates or numbers, or one such as `Total`, `Sum` or `Mean`.
     """
 
     name = "table"
@@ -117,6 +129,7 @@ class Forecasts(LossTable):
     `loss` is "square", "absolute", "percentage" (|f − y|/|y|), "pinball" at the level `quantile`, "log"
     (for forecast probabilities of a target of 0 or 1), or your own function of two arrays. The measure
     "forecast_loss" sums the loss of the mixed forecast p·f. With `missing="asleep"`, an expert with no forecast sleeps.
+    The learner cannot be one that plays sets of arms.
     """
 
     name = "forecasts"
@@ -209,6 +222,7 @@ class Portfolio(LossTable):
     A price relative $x_i$ is the factor by which asset $i$ grew in a round. A portfolio $p$ has the loss $-\ln ⟨p, x⟩$,
     and the learner is shown its gradient $-x / ⟨p, x⟩$. So regret is the logarithm of the best asset's wealth over the
     learner's. The measure "wealth" starts from 1. Unless `prices` is given, numbers that may be prices are an error.
+    The learner needs full information.
     """
 
     name = "portfolio"

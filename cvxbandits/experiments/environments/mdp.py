@@ -29,7 +29,7 @@ class EpisodicMDP(Environment):
     The learner plays a point p of `domain`, which gives the chance that an episode visits each pair. Under semi-bandit
     feedback the episode follows `policy(p)`, and shows the losses on its way. Mirror descent with entropy is then
     O-REPS: Zimin and Neu, "Online Learning in Episodic Markovian Decision Processes by Relative Entropy Policy Search"
-    (2013). Regret is against the best policy.
+    (2013). Regret is against the best policy. The learner needs full information or semi-bandit feedback.
 
     >>> import cvxbandits as cb
     >>> mdp = EpisodicMDP([[[[1, 0], [0.5, 0.5]]]], cb.Bernoulli([0.1, 0.3, 0.9, 0.8, 0.5, 0.1]))

@@ -122,6 +122,17 @@ def exact_regret(
     Its mean is what the mean of `simulate(...).regret` tends to. Histories that end in equal states are played
     as one.
 
+    Extras, sets of arms and learners that draw random numbers of their own, such as `corral` over others, are refused.
+    A long search predicts its size from its growth, and stops if that is past a limit. So it can refuse one whose
+    growth would have slowed. Near the limits it needs about 1 GB. The oracle solves each distinct step once, so it is
+    far quicker at a constant rate than at a changing one.
+
+    States merge if they are equal in every bit, except that FTRL's whole totals on a simplex count only by their
+    differences. So `Hedge` reaches further than mirror descent with entropy. Your own learner merges on the arrays in
+    its `state` if it declares `batch_safe`, and otherwise, far more slowly, on all its attributes. If it uses an array
+    only through the differences between arms, list that in `shift_invariant` too. This is not checked, and a false
+    claim gives a wrong answer. A subclass that adds a method used in play does not inherit the list.
+
     >>> import cvxbandits as cb
     >>> exact = exact_regret(cb.Exp3(2, eta=math.log(3) / 2, engine="fast"), [[0, 1], [0, 1]])
     >>> exact.values, exact.probabilities.round(12), round(exact.mean, 12)

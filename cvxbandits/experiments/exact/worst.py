@@ -66,6 +66,8 @@ def worst_sequence(
     The default values are 0 and 1. Other losses may give more regret.
 
     Under bandit or graph feedback it is fixed before play, and the regret is the exact mean over the learner's draws.
+    Each table then needs its own mean, so only a few rounds can be searched. States merge as in `exact_regret`, and
+    fewer do with more values.
 
     >>> import cvxbandits as cb
     >>> worst = worst_sequence(cb.Hedge(2, eta=math.log(3), engine="fast"), rounds=2)

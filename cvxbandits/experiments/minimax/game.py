@@ -17,10 +17,14 @@ LONGEST_SHOWN = 10**20  # a fraction with a larger denominator tells a reader no
 class Minimax:
     """A solved game.
 
-    value         the minimax regret, as a float
+    value         the minimax regret, as a float; it lies halfway between the bounds
     lower, upper  proved bounds on it, as fractions: the best response to `adversary`, and the worst case of `learner`
     fraction      the value itself if the bounds meet, and otherwise None
-    adversary     the hardest adversary, an environment
+    adversary     the hardest adversary, an environment; `sample(seed)` draws one table, and `support()` lists all
+                  with their chances
+
+    A game often has several optimal strategies and hardest adversaries, and this has one of each. The proofs are about
+    strategies in fractions, which the two sides play rounded to doubles.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -30,7 +34,7 @@ class Minimax:
         self.adversary = MinimaxAdversary(plan)
 
     def learner(self, *, seed: Any = None, batch: int | tuple[int, ...] = ()) -> MinimaxLearner:
-        """A new learner that plays the optimal strategy."""
+        """A new learner that plays the optimal strategy. It refuses a loss other than 0 or 1, and a round too many."""
         return MinimaxLearner(self._plan, seed=seed, batch=batch)
 
     def __float__(self) -> float:
@@ -60,6 +64,9 @@ def minimax(
     graph     a list of edges, or any other feedback graph; if given, it decides what is seen
     segments  with `distinct`, a comparator that switches; by default it is the best arm
     progress  whether long work shows a bar; by default it does in a terminal or a notebook
+
+    A bandit game may have 7 rounds with 2 arms, 5 with 3, and 4 with 4. Refusing a game with a comparator that
+    switches can take some seconds, since its states must be listed to be counted.
 
     >>> minimax(2, 4, feedback="bandit")
     Minimax regret 0.825, exactly 33/40: 2 arms, 4 rounds, bandit feedback, against the best arm
