@@ -252,9 +252,9 @@ def test_a_program_in_singles_may_keep_sums_where_the_rule_goes_on_from_p(spread
 
 
 def test_a_program_in_singles_may_go_through_the_logarithm_of_a_tiny_probability():
-    log, p = [], np.array([0.4, 0.6, 1e-30, 1e-33], np.float32)
-    for loss in np.random.default_rng(0).random((12, 4), np.float32):
-        weights = np.exp(np.log(p) - loss)
+    log, p = [], np.array([*np.arange(1, 41) / 820, *np.geomspace(1e-29, 1e-33, 30)], np.float32)
+    for loss in np.random.default_rng(0).random((6, 70), np.float32) / 8:
+        weights = np.exp(np.log(p) - loss - np.float32(0.1))
         log.append({"loss": loss, "p": (p := weights / weights.sum())})
     assert cb.check_rule(lambda row, last: cb.solve(cb.Step(row.loss, cb.Shannon(), previous=last.p)).p, log)
 
