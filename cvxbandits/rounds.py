@@ -36,8 +36,8 @@ class Round(NamedTuple):
 
     def truth(self, learner: Learner) -> Array:
         """What the learner plays in this round."""
-        learner.know(self.known)
-        return learner.current()
+        learner._know(self.known)
+        return learner._current()
 
     def drawn_from(self, learner: Learner, truth: Array | None = None) -> Array | None:
         """The probabilities for the learner's estimate, if it makes one.
@@ -49,11 +49,11 @@ class Round(NamedTuple):
             return None
         if self.usable is None:
             return self.p
-        return np.where(self.usable, self.p, learner.current() if truth is None else truth)
+        return np.where(self.usable, self.p, learner._current() if truth is None else truth)
 
     def replay(self, learner: Learner) -> None:
         """End the learner's round with this feedback."""
-        learner.know(self.known)
+        learner._know(self.known)
         try:
             learner.advance(self.losses, self.arm, self.drawn_from(learner), self.delay)
         except InputError:
@@ -63,7 +63,7 @@ class Round(NamedTuple):
 
 def hidden_by(first: Round, learner: Learner, extras: Collection[str] = ()) -> str | None:
     """What keeps a round's p from showing where the learner stands, if anything does. The run has these `extras`."""
-    if np.any(first.known.get("hint", 0)) or "hints" in learner.additions:
+    if np.any(first.known.get("hint", 0)) or "hints" in learner._additions:
         return "hints"
     if np.any(first.known.get("awake", 1) != 1):
         return "arms that sleep"

@@ -4,7 +4,7 @@ import difflib
 import inspect
 import math
 import reprlib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, MutableMapping
 from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -144,7 +144,7 @@ def named(record: object, kinds: Mapping[str, Kind], what: str) -> tuple[Kind, d
     return kinds[choice(fields.pop("name"), kinds, what)], fields
 
 
-def register(kinds: dict[str, Any], kind: Any) -> None:
+def register(kinds: MutableMapping[str, Any], kind: Any) -> None:
     """Let records name a class that sets a `name` of its own. The package's own names stay its own."""
     name = vars(kind).get("name")
     if name is not None and not getattr(kinds.get(name), "__module__", "").startswith("cvxbandits."):

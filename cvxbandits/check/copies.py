@@ -48,13 +48,13 @@ class Copies:
         if trace.starts_from_log(learner):
             self._start(trace)
         self.tie: int | None = None  # the round from which a tie, broken by rounding, may decide the play
-        self._has_ties = learner.scale_free
+        self._has_ties = learner.hooks.scale_free
         self._period = PERIOD if self.kind is DOUBLE else 1
         self._repetition = 0.0
         self._before = {1: (0.0, 0.0)}  # by a chunk's first round: the largest entry, and the share of row 1's error
         self._solving = self._solving_error()
         # A projection, or a difference of potentials, leaves small probabilities with the error of large ones.
-        self.subtracts = any(part.subtracts for part in self.fresh.walk()) or not all(
+        self.subtracts = any(part.hooks.subtracts for part in self.fresh._walk()) or not all(
             step.penalty.steep(step.arms).all() for step in self.fresh.steps()
         )
 
@@ -120,22 +120,24 @@ class Copies:
 
     def play(self, index: int, each: Round) -> Array:
         """What the rows play in one of the expected rounds."""
-        self.batch.know({key: rows[index] for key, rows in self._known.items()})
+        self.batch._know({key: rows[index] for key, rows in self._known.items()})
         if self._awake_may_tie and self.tie is None and not self.fresh.current_exploration():
-            weights = np.vecdot(self._known["awake"][index], self.batch.own_distribution())
+            weights = np.vecdot(self._known["awake"][index], self.batch._own_distribution())
             if ((weights > 0) & (weights < JUMP * self.kind.roundoff)).any():  # only rounding is awake
                 self.tie = each.t
-        return self.batch.current()
+        return self.batch._current()
 
     def advance(self, index: int, each: Round, drawn_from: Array | None) -> None:
         """End that round."""
         batch, p = self.batch, None if drawn_from is None else drawn_from * self._factors[index]
         if p is not None and self._own_chances:  # a program goes on with its own values of what it did not log
-            p = np.where(np.isnan(each.p), batch.current(), p)
-        if self.fresh.scale_free or self.large:  # rounding in p·ℓ may then break a tie, or be all that a regret is
+            p = np.where(np.isnan(each.p), batch._current(), p)
+        if (
+            self.fresh.hooks.scale_free or self.large
+        ):  # rounding in p·ℓ may then break a tie, or be all that a regret is
             errors = self.noise.normal(self.kind.roundoff * (8 if self.kind is DOUBLE else 2), (self.noise.rows, 1))
             for rows, learner in self._learners():
-                learner.mean_error = errors[rows]
+                learner._mean_error = errors[rows]
         try:
             batch.advance(self._losses[index], self._arms[index], p, each.delay)
         except InputError:
@@ -148,8 +150,8 @@ class Copies:
         """Leave the state as so many rounds' roundings might, and row 1's root-finder."""
         short = 1 + (np.arange(self.noise.rows) == 1)[:, None] * (rounds * ROOT * self.kind.relative)
         for rows, learner in self._learners():
-            for part in learner.walk():
-                part.map_state(partial(self._rounded, part, rows))
+            for part in learner._walk():
+                part._map_state(partial(self._rounded, part, rows))
             if isinstance(learner, MirrorDescent) and learner.domain.is_simplex:
                 learner.scale_previous(short[rows])
 
@@ -161,7 +163,7 @@ class Copies:
         errors = self.noise.normal(self.kind.roundoff * (PERIOD if self.kind is DOUBLE else 2), shape)
         if self._repetition:
             errors += self.noise.leaning(shape) * (self.kind.roundoff * self._period * self._repetition / SAFETY)
-        return part.rounded(name, array, errors[rows])
+        return part.hooks.rounded(part, name, array, errors[rows])
 
     def measured(self, first: int, given: Array, truth: Array, played: Array) -> tuple[Array, Array | float]:
         """The sensitivity in the rounds from `first`, and the size of what the learner has subtracted so far.

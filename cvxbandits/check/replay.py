@@ -89,7 +89,7 @@ class _Replay:
         self._lost = self._large = False
 
     def block(self, rounds: Rounds) -> tuple[Block, bool]:
-        copies, least = self.copies, self.run.learner.least_chance
+        copies, least = self.copies, self.run.learner._least_chance
         copies.expect(rounds, self.trace.as_written(rounds.losses))
         rows, impossible = [], False
         for k, each in enumerate(rounds.each()):
@@ -151,8 +151,8 @@ class _Replay:
     def _unmoved(self, rounds: Rounds, truth: Array) -> Array:
         """The first point, among the arms that are awake. While every loss has been 0, there was nothing to learn."""
         if self._still is None:
-            self._start.know({key: value for key, value in next(rounds.each()).known.items() if key != "awake"})
-            self._still = self._start.current()
+            self._start._know({key: value for key, value in next(rounds.each()).known.items() if key != "awake"})
+            self._still = self._start._current()
         self._lost |= bool(np.nan_to_num(rounds.losses).any())
         still = self._still * rounds.extras.get("awake", 1)
         if "awake" in rounds.extras:

@@ -41,7 +41,7 @@ def check_trace(trace: Trace, options: Options | None = None) -> Report:
         report = Report("inconclusive", report.unit, report.count, report.precision, history=report.history)
         advice = "Log every round. If that key counts something else, leave it out."
         report.notes.append(f"{trace.doubt[1]} The program disagrees, but rounds may be missing. {advice}")
-    report.notes += [*trace.notes, *(sentence for part in trace.learner.walk() for sentence in part.assumed)]
+    report.notes += [*trace.notes, *(sentence for part in trace.learner._walk() for sentence in part.hooks.assumed)]
     return report
 
 
@@ -75,7 +75,7 @@ def _from_its_start(run: Trace, options: Options) -> Judgement:
     (name, number), p, fresh = run.counted, next(run.chunks(1)).p, None
     begins = (
         not p.any()
-        if run.learner.starts_anywhere
+        if run.learner.hooks.starts_anywhere
         else not judge(Run(run.head(1), unchanged), options).report.mismatches
     )
     if begins or not np.isfinite(p).any():

@@ -193,11 +193,11 @@ def _strategies(row: _Player, column: _Player, checkpoints: Array, alternating: 
     found = np.empty((2, len(checkpoints), width))
     total, weights, recorded = np.zeros(width), 0, 0
     for t in range(1, checkpoints[-1] + 1):
-        x, y = row.learner.current(), column.learner.current()
+        x, y = row.learner._current(), column.learner._current()
         move = row.move()
         row.face(column.move())
         if alternating:
-            x, move = row.learner.current(), row.move()
+            x, move = row.learner._current(), row.move()
         column.face(move)
         played = np.concatenate([x, y])
         total += float(t**power) * played
@@ -229,13 +229,13 @@ class _Player:
             raise InputError(f"the matrix has losses from {least:g} to {most:g}, not {low:g} to {high:g}{hint}")
         self.losses = np.ascontiguousarray(rescaled(losses, span, learner.loss_range))
         self.arm: int | None = None  # that it has drawn in its present round
-        for part in self.learner.walk():
+        for part in self.learner._walk():
             part.generator = stream
 
     def move(self) -> Array:
         """What the opponent faces in this learner's present round: its distribution, or the arm drawn from that."""
         if not self.draws:
-            return self.learner.current()
+            return self.learner._current()
         if self.arm is None:
             self.arm = self.learner.choose()
         return (np.arange(self.learner.arms) == self.arm).astype(float)

@@ -42,7 +42,7 @@ class Pairing:
         if learner.arms != environment.arms:
             raise InputError(f"the learner has {learner.arms} arms, and the environment {environment.arms}")
         environment.check_learner(learner)
-        self.learner.additions |= environment.extras.keys()  # so that its guarantee knows of them
+        self.learner._additions |= environment.extras.keys()  # so that its guarantee knows of them
         if rounds is None and (rounds := environment.rounds or learner.horizon) is None:
             raise InputError("rounds: missing")
         self.rounds = integer(rounds, "rounds", 1, MAX_ROUNDS)
@@ -101,7 +101,7 @@ class Job(Pairing):
     def plays_alone(self) -> bool:
         """Does each run need a batch of its own?"""
         learner = self.learner
-        return self.runs == 1 or any(p.randomised for p in learner.walk()) or not is_batch_safe(learner)
+        return self.runs == 1 or any(p.randomised for p in learner._walk()) or not is_batch_safe(learner)
 
     def stream(self, run: int, purpose: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(run, purpose)))
@@ -151,13 +151,13 @@ def engine_name(learner: Learner) -> str:
 
 def state_size(learner: Learner) -> int:
     """How many numbers make up one learner's state."""
-    arrays = (getattr(part, name) for part in learner.walk() for name in part.state)
+    arrays = (getattr(part, name) for part in learner._walk() for name in part.state)
     return max(learner.arms, sum(value.size for value in arrays if isinstance(value, np.ndarray)))
 
 
 def steps_a_round(learner: Learner) -> int:
     """At most how many steps one learner solves in a round."""
-    return sum(int(np.prod(part.batch)) for part in learner.walk())
+    return sum(int(np.prod(part.batch)) for part in learner._walk())
 
 
 @cache

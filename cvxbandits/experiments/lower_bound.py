@@ -60,6 +60,6 @@ def _plays(pilots: Learner, pairing: Pairing, rounds: int, best: int | None = No
         losses[0, best] = -1.0
     expected = np.zeros(pilots.arms)
     for _ in range(rounds):
-        expected += pilots.current().mean(axis=0)
+        expected += pilots._current().mean(axis=0)
         play_round(pilots, pairing.rescaled(losses), pilots.choose())
     return expected

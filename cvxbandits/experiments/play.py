@@ -72,7 +72,7 @@ class Batch:
         alone = isinstance(self.learner, Separately)  # its steps have no axis for the runs
         self.audits = {t: (() if alone else (runs.index(run),), run, t) for t, run in audits.items()}
         generator = job.stream(runs[0], LEARNER)  # a learner that uses it has the batch to itself
-        for part in self.learner.walk():
+        for part in self.learner._walk():
             part.generator = generator
         self.environment = job.environment.started(self._streams(LOSSES), job.rounds)
         self.extras = {
@@ -109,8 +109,8 @@ class Batch:
             self.auditor.watching = self.audits.get(t)
             extras = {key: self._as_taken(key, values[:, j]) for key, values in block.extras.items()}
             if extras:
-                learner.know({key: value for key, value in extras.items() if key != "delay"})
-            p = learner.current().copy()
+                learner._know({key: value for key, value in extras.items() if key != "delay"})
+            p = learner._current().copy()
             losses = block.losses[:, j]
             if environment.reacts:
                 losses = environment.react(t, p, self.arms, losses)

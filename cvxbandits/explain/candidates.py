@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -20,6 +21,7 @@ from cvxbandits.formats.records import Path, paths, value_at, without
 from cvxbandits.formats.traces import learner_of
 from cvxbandits.formats.unnamed import Log, domain_of
 from cvxbandits.learners import LEARNERS, Learner
+from cvxbandits.learners.users import is_ours
 from cvxbandits.validation import arguments_of
 
 MOST_ROUNDS, MOST_NUMBERS = 3000, 300_000  # in a sample; the check that follows reads every round
@@ -38,11 +40,11 @@ class Candidates:
         self.start = start or (run.counted[1] if run.counted and np.ptp(next(run.chunks(1)).p) > 0 else 1)
         self.sample = self._sample(self.shown | log.reader, run.learner)
 
-    def forms(self, **reading: Any) -> list[Candidate]:
+    def forms(self, kinds: Iterable[type[Learner]] = LEARNERS.values(), **reading: Any) -> list[Candidate]:
         """Each form with a constant rate also comes with one that falls as 1/√t."""
         domain, found = domain_of(self.sample.p, self.sample.explained), []
         shown = self.shown | {"domain": domain, "size": domain.get("total", 1)}
-        for kind, form in ((each, form) for each in LEARNERS.values() for form in each.forms):
+        for kind, form in ((each, form) for each in kinds for form in _forms(each)):
             names = {*chain(*arguments_of(kind)), "first_arm"}
             header: Record = {"learner": kind.name}
             header |= {key: x for key, x in shown.items() if key in names} | form | reading
@@ -113,6 +115,14 @@ class Candidates:
 
     def _check(self, header: Record) -> Report:
         return check_trace(self.log.trace(header), self.options)
+
+
+def _forms(kind: type[Learner]) -> list[Record]:
+    """A user's class inherits forms that may not be its own, so its float defaults are fitted too."""
+    if is_ours(kind):
+        return list(kind.hooks.forms)
+    defaults = {name: each.default for name, each in inspect.signature(kind).parameters.items()}
+    return [*kind.hooks.forms, {name: value for name, value in defaults.items() if isinstance(value, float)}]
 
 
 def _falling(scale: float) -> Record:

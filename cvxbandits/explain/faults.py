@@ -91,7 +91,7 @@ def _importance_weights(learner: Learner) -> Iterator[Fault]:
         yield Fault(
             "before-mixing",
             "dividing by the probability before exploration is mixed in",
-            lambda twin: _patched("chance", lambda f, p, arm: f(np.maximum(twin.unmixed(p), 1e-20), arm), twin),
+            lambda twin: _patched("chance", lambda f, p, arm: f(np.maximum(twin._unmixed(p), 1e-20), arm), twin),
             configurable=False,
         )
 

@@ -98,7 +98,7 @@ class Sample:
                 looks = bound < np.inf and (index < STRIDE or index % STRIDE == 0)
                 if looks and not abs(self._errors(points[index], index)).max() <= bound:
                     break
-            states = (getattr(part, name) for part in learner.walk() for name in part.state)
+            states = (getattr(part, name) for part in learner._walk() for name in part.state)
             numbers = sum(Work.NUMBERS // 2 + state.size for state in states if isinstance(state, np.ndarray))
         self.work.spend(Work.MAKING + played * (1 + numbers / Work.NUMBERS))
         errors = self._errors(points, slice(last))

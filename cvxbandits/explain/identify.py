@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice, product
+from itertools import islice, product, takewhile
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ from cvxbandits.formats.jsonl import Record, json_line
 from cvxbandits.formats.sources import opened_source
 from cvxbandits.formats.traces import without_first_line
 from cvxbandits.formats.unnamed import Log
+from cvxbandits.learners import LEARNERS, Learner
+from cvxbandits.learners.registry import users_learners
 from cvxbandits.progress import progress_bar
 from cvxbandits.text import preformatted
 
@@ -93,7 +95,7 @@ def identify(
 ) -> Identification:
     """The learner behind a trace, from a file, a DataFrame or rounds in memory. A first line is not used.
 
-    The options are `check_file`'s.
+    The options are `check_file`'s. If none of our learners matches, it tries the named classes that you have defined.
 
     >>> p = [[0.5, 0.5], [0.731059, 0.268941], [0.880797, 0.119203], [0.817574, 0.182426]]
     >>> losses = [[0, 1], [0, 1], [0.5, 0], [0, 0]]
@@ -124,21 +126,34 @@ def accounts(
             return
 
 
+def _matches(search: Search, log: Log, options: Options, work: Work, kinds: Iterable[type[Learner]]) -> Iterator[Found]:
+    """The simplest accounts by these learners. What the log calls losses may be rewards."""
+    for reading, convention in product([{}] if log.rewards else [{}, {"rewards": True}], log.conventions()):
+        candidates = Candidates(log, convention, options, work)
+        found = accounts(search, candidates, candidates.forms(kinds, **reading))
+        if first := next(found, None):
+            yield first
+            yield from islice(takewhile(lambda each: _numbers(each) <= _numbers(first), found), MOST_ALTERNATIVES)
+            return
+
+
+def _by_users_learners(log: Log, options: Options) -> list[Found]:
+    """Nobody asked for these classes, so one that fails in any way is just no account."""
+    for kind in users_learners().values():
+        with suppress(Exception):
+            return [next(_matches(Search(log.rounds), log, options, Work(WORK / 10), [kind]))]
+    return []
+
+
 def _identified(log: Log, options: Options, work: Work) -> Identification:
     search, found, notes = Search(log.rounds), list[Found](), []
     try:
-        # What the log calls losses may be rewards.
-        for reading, convention in product([{}] if log.rewards else [{}, {"rewards": True}], log.conventions()):
-            candidates = Candidates(log, convention, options, work)
-            for each in accounts(search, candidates, candidates.forms(**reading)):
-                if len(found) > MOST_ALTERNATIVES or (found and _numbers(each) > _numbers(found[0])):
-                    break
-                found.append(each)
-            if found:
-                break
+        found.extend(_matches(search, log, options, work, LEARNERS.values()))
     except OutOfWork:
         notes.append(CUT_SHORT)
     work.left = max(work.left, WORK / 10)
+    if not found and (found := _by_users_learners(log, options)):
+        notes = []
     if not found:
         nearest = _nearest(search)
         if nearest is None:

@@ -228,7 +228,7 @@ def _is_logged_late(run: Trace, options: Options) -> bool:
     """Does the run match once each round has the p of the one before?"""
 
     def shifted() -> Iterator:
-        before = run.opened().current()
+        before = run.opened()._current()
         for rounds in run.chunks():
             yield rounds._replace(p=np.vstack([before, rounds.p[:-1]]))
             before = rounds.p[-1]

@@ -15,7 +15,7 @@ from cvxbandits.explain.tidy import tidied
 from cvxbandits.explain.words import in_words
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.records import Path, paths, value_at
-from cvxbandits.learners import LEARNERS
+from cvxbandits.learners.registry import learner_named
 from cvxbandits.validation import arguments_of
 
 FIRST_MOVES, MOVES = 8, 80  # changes of p that are enough to fit a few numbers, and to refute most rules that fit those
@@ -35,7 +35,7 @@ class Found(NamedTuple):
 
 def complexity(header: Record) -> tuple[int, ...]:
     """The numbers that had to be fitted, the keys, and the length. A learner of any regularizer has one key more."""
-    generic = "learner" in header and "regularizer" in arguments_of(LEARNERS[header["learner"]])[1]
+    generic = "learner" in header and "regularizer" in arguments_of(learner_named(header["learner"]))[1]
     return len(list(paths(header))), len(header) + generic, 0 if generic else len(header.get("learner", ""))
 
 

@@ -86,7 +86,7 @@ def of_rounds(refuted: Refuted) -> Window:
     kept, columns = slice(first - start, first - start + length), zip(*(x.comparison for x in blocks), strict=True)
     comparison = Comparison(*(np.concatenate(column)[kept] for column in columns))
     failing, opened = np.concatenate([block.faults for block in blocks])[kept] > 0, run.opened()
-    steep = all(step.penalty.steep(step.arms).all() for step in opened.steps()) and not opened.subtracts
+    steep = all(step.penalty.steep(step.arms).all() for step in opened.steps()) and not opened.hooks.subtracts
     allowed, positions = allowance(comparison, judged.rounding, steep), first + np.arange(len(failing))
     window = Window("round", positions, failing, comparison, allowed, judged.excess > CLEAR)
     if _plays_one_step(opened, run.extras):
@@ -111,9 +111,9 @@ def _followed(window: Window, run: Trace, leads: bool) -> Window:
     rows, source, right = list[Any](), None, np.zeros(run.learner.arms)
     learner: Any = run.started(run.learner.copy(lambda _: Solution(point)))
     for each in (each for rounds in run.chunks(window.positions[-1] - run.offset) for each in rounds.each()):
-        learner.know(each.known)
+        learner._know(each.known)
         point = (
-            learner.unmixed(each.p) if leads or not learner.steps_taken else learner.unshared(learner.unmixed(each.p))
+            learner._unmixed(each.p) if leads or not learner.steps_taken else learner.unshared(learner._unmixed(each.p))
         )
         if each.t + run.offset >= window.positions[0]:
             (step,), rate = learner.steps(), learner.current_rate() if leads else learner.pending_rate

@@ -84,7 +84,7 @@ class Trace:
 
     def starts_from_log(self, learner: Learner) -> bool:
         """Does this learner begin at the first logged point, and not at its own start?"""
-        if self.start > 1 or not (learner.starts_anywhere and self.rounds):
+        if self.start > 1 or not (learner.hooks.starts_anywhere and self.rounds):
             return self.start > 1
         first = next(next(self.chunks(1)).each())
         return bool(np.isfinite(first.p).all()) and not hidden_by(first, learner)
@@ -96,15 +96,15 @@ class Trace:
             if self.start > 1 and (cause := hidden_by(first, learner, self.extras)):
                 raise InputError(f"p does not fix the state of a learner with {cause}")
             learner.round = self.start
-            learner.know(first.known)
-            learner.resume(learner.unmixed(first.p if points is None else points))
+            learner._know(first.known)
+            learner.hooks.resume(learner, learner._unmixed(first.p if points is None else points))
         return learner
 
     def opened(self, change: Callable[[Learner], Learner] = lambda same: same) -> Learner:
         """A copy of the learner, on the fast engine where that serves, that knows what the first round brings."""
         learner = self.started(change(self.learner.copy(fast_engine)))
         for rounds in self.chunks(1):
-            learner.know(next(rounds.each()).known)
+            learner._know(next(rounds.each()).known)
         return learner
 
     def as_written(self, losses: Array) -> Array:

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from cvxbandits.fast.draw import draw, draw_rows, draw_sets
 from cvxbandits.learners.estimators import LEAST_CHANCE, Estimator
 from cvxbandits.learners.feedback import Feedback, check_chance, checked_feedback, checked_probabilities, mapped
 from cvxbandits.learners.guarantee import Guarantee
+from cvxbandits.learners.hooks import Hooks
 from cvxbandits.learners.known import Known, takes_any
 from cvxbandits.learners.options import (
     ANY_LEARNER,
@@ -38,11 +40,12 @@ from cvxbandits.problem.step import SIMPLEX, Step
 from cvxbandits.problem.terms import Regularizer
 from cvxbandits.schedules import Rate, Schedule, at
 from cvxbandits.solution import Engine, Solution
-from cvxbandits.validation import Array, arguments_of, integer, shown
+from cvxbandits.validation import Array, arguments_of, integer, register, shown
 
 if TYPE_CHECKING:
     import cvxpy as cp
 
+NAMED: WeakValueDictionary[str, type[Learner]] = WeakValueDictionary()  # every class with a name, also a user's
 ANY_FINITE = (-sys.float_info.max, sys.float_info.max)
 SUM_ROUNDING = 1e-9  # of a distribution that a learner worked out: a million arms, each rounded a few times
 
@@ -51,7 +54,7 @@ class Learner(Stateful, ABC):
     """An online learner, or with `batch` many independent ones, whose arrays have the shape (*batch, arms).
 
     To play, call `probabilities` or `choose`, and then `update`. To look inside, there are `steps`, `problems` and
-    `guarantee`. The other members are for subclasses, the checker and the experiments.
+    `guarantee`. The other members are for subclasses, and `hooks` is for the checker.
 
     A subclass writes `distribution` and `learn`, keeps each constructor argument in an attribute of the
     same name, and lists in `state` the attributes that change: arrays with the batch axes in front, and
@@ -70,16 +73,17 @@ class Learner(Stateful, ABC):
     domain: Domain = SIMPLEX  # where its points lie
     takes: frozenset[str] = ANY_LEARNER  # which of `options.USES` have a meaning for it
     theorem_covers: frozenset[str] = frozenset()  # and which of them its guarantee allows for
-    least_chance = LEAST_CHANCE  # an estimate above its inverse is refused
+    _least_chance = LEAST_CHANCE  # an estimate above its inverse is refused
     batch_safe: bool  # see above; the package's own learners are safe unless they say otherwise
     randomised = False  # does it draw random numbers beyond the arm?
-    subtracts = False  # are its weights differences, so that small ones have the error of large ones?
-    scale_free = False  # does it play alike if the losses are scaled, so that the least regret counts in full?
-    assumed: tuple[str, ...] = ()  # sentences on what it chose for itself, and another program may choose otherwise
-    starts_anywhere = False  # do programs start it from any point, so that a replay starts from the first logged one?
-    forms: ClassVar[tuple[dict[str, Any], ...]] = ({},)  # usual parameters for `identify`, which fits their decimals
-    mean_error: Array | None = None  # a relative error in p·ℓ, which the checker sets to measure what rounding does
+    hooks = Hooks()  # what the checker needs to know
+    _mean_error: Array | None = None  # a relative error in p·ℓ, which the checker sets to measure what rounding does
     eta: Any
+
+    def __init_subclass__(cls) -> None:
+        register(NAMED, cls)
+        for name in vars(cls).keys() & {"subtracts", "assumed", "rounding_scale"}:  # the checker would not see it
+            raise InputError(f"{cls.__name__}.{name}: write it as hooks = Learner.hooks.changed({name}=…)")
 
     def __init__(
         self,
@@ -110,7 +114,7 @@ class Learner(Stateful, ABC):
         self._mixing = checked_mixing(mixing, self)
         self._hints = checked_hints(hints, self)
         self._last_losses = self.filled(0.0) if self._hints else None
-        self.additions = frozenset(self._options())  # which of `options.USES` it has been given so far
+        self._additions = frozenset(self._options())  # which of `options.USES` it has been given so far
         self.round = 1
         self._known: Known = {}
         self._waiting: dict[int, tuple[Feedback, ...]] = {}  # by the round after which it arrives
@@ -149,17 +153,17 @@ class Learner(Stateful, ABC):
         `gamma`. They hold until the round ends.
         """
         if known:
-            with self.undone_on_error():
-                self.know({**self._known, **known_before_play(known, self)})
-                return self.current().copy()
-        return self.current().copy()
+            with self._undone_on_error():
+                self._know({**self._known, **known_before_play(known, self)})
+                return self._current().copy()
+        return self._current().copy()
 
     def choose(self, **known: Any) -> Any:
         """Draw an arm, or one for each row of a batch. The keywords are those of `probabilities`.
 
         Under semi-bandit feedback it draws a list of arms, or for a batch an array that is true at those drawn.
         """
-        p = self.probabilities(**known) if known else self.current()
+        p = self.probabilities(**known) if known else self._current()
         if self.domain is not SIMPLEX:
             _check_drawable(p, self.domain, self.estimator.feedback)
         if self.estimator.feedback == "semi-bandit":
@@ -188,7 +192,7 @@ class Learner(Stateful, ABC):
         learner as it was.
         """
         if known:
-            with self.undone_on_error():
+            with self._undone_on_error():
                 self.probabilities(**known)
                 return self.update(losses, arm=arm, loss=loss, probabilities=probabilities, delay=delay)
         estimator, shape, before = self.estimator, self._shape, self._known
@@ -198,20 +202,22 @@ class Learner(Stateful, ABC):
             probabilities = checked_probabilities(probabilities, shape, estimator.feedback == "semi-bandit")
         if estimator.feedback == "full":
             return self.advance(seen, None, None, delay)
-        p = self.current() if probabilities is None else probabilities
-        if not (type(seen) is float and p[arm] > self.least_chance * (1 + abs(seen))):  # a bandit's usual round is safe
-            check_chance(estimator.given(before), seen, arm, p, self.round, self.least_chance)
+        p = self._current() if probabilities is None else probabilities
+        if not (
+            type(seen) is float and p[arm] > self._least_chance * (1 + abs(seen))
+        ):  # a bandit's usual round is safe
+            check_chance(estimator.given(before), seen, arm, p, self.round, self._least_chance)
         return self.advance(seen, arm, p, delay)
 
     # Playing without the checks, on doubles that will not be modified
 
-    def know(self, known: Known) -> None:
+    def _know(self, known: Known) -> None:
         """Set what is known before this round is played."""
         if known is not self._known and (known or self._known):
-            self._known, self.additions = known, self.additions.union(known)
+            self._known, self._additions = known, self._additions.union(known)
             self._forget()
 
-    def current(self) -> Array:
+    def _current(self) -> Array:
         """`probabilities` without the copy. Do not modify it."""
         if self._p is None:
             p = self._mixed()
@@ -220,7 +226,7 @@ class Learner(Stateful, ABC):
 
     def advance(self, losses: Any, arm: Any = None, p: Array | None = None, delay: int = 0) -> None:
         """`update`, where for a bandit `losses` is the loss, and `p` stands for `probabilities`."""
-        own, known = self.current() if self._p is None else self._p, self._known
+        own, known = self._current() if self._p is None else self._p, self._known
         p = own if p is None else p
         if known or delay or self._waiting or self._hints:
             estimate = self.estimator.given(known).estimate(losses, arm, p, self.round)
@@ -232,11 +238,11 @@ class Learner(Stateful, ABC):
                 self._receive(Feedback(estimate, p, known), delay)
         else:
             self.learn(self.estimator.estimate(losses, arm, p, self.round), p)
-        self.next_round()
+        self._next_round()
 
     def _receive(self, feedback: Feedback, delay: int) -> None:
         """Learn from all that arrives now, in the order of its rounds, and keep what is delayed."""
-        with self.undone_on_error():
+        with self._undone_on_error():
             for each in self._waiting.get(self.round, ()) + (() if delay else (feedback,)):
                 self._known, self._regrets = each.known, each.regrets
                 self.learn(each.losses, each.p)
@@ -246,14 +252,14 @@ class Learner(Stateful, ABC):
         self._waiting.pop(self.round, None)
         if delay:
             self._waiting[self.round + delay] = (*self._waiting.get(self.round + delay, ()), feedback)
-            self.additions |= {"delay"}
+            self._additions |= {"delay"}
 
-    def next_round(self) -> None:
+    def _next_round(self) -> None:
         self.round += 1
         self._p, self._own, self._solved = None, None, ()
 
     def _mixed(self) -> Array:
-        p, exploration = self.own_distribution(), self.current_exploration()
+        p, exploration = self._own_distribution(), self.current_exploration()
         return p if exploration is None else (1 - exploration[0]) * p + exploration[1]
 
     def _regroup(self, batch: tuple[int, ...], rows_of: Callable[[Array], Array]) -> None:
@@ -267,21 +273,21 @@ class Learner(Stateful, ABC):
 
     def log_probabilities(self) -> Array:
         """ln p, finite where p has underflowed if p is the answer to a step."""
-        return self._log_of(self.current()).copy()
+        return self._log_of(self._current()).copy()
 
     def _log_of(self, p: Array) -> Array:
         with np.errstate(divide="ignore"):
             return next((solution.log_p for _, solution in self._solved if solution.p is p), np.log(p))
 
-    def unmixed(self, p: Array) -> Array:
+    def _unmixed(self, p: Array) -> Array:
         """What a distribution that is played in this round was before exploration was mixed in."""
         share, floor = self.current_exploration() or (0, 0)
         return (p - floor) / (1 - share) if np.all(share < 1) else p
 
     def steps(self) -> list[Step]:
         """The steps whose minimisers make up this round's distribution."""
-        self.own_distribution()
-        return [step for step, _ in self._solved] + [step for part in self.parts() for step in part.steps()]
+        self._own_distribution()
+        return [step for step, _ in self._solved] + [step for part in self._parts() for step in part.steps()]
 
     def problems(self) -> list[cp.Problem]:
         """The `steps` as a textbook writes them in cvxpy."""
@@ -295,7 +301,7 @@ class Learner(Stateful, ABC):
             guarantee = Guarantee("No guarantee is known", "none", {"schedules of the form c·tᵃ": False})
         else:
             guarantee = self._guarantee(rounds)
-        beyond = {f"no {USES[key]}": False for key in sorted(self.additions - self.theorem_covers)}
+        beyond = {f"no {USES[key]}": False for key in sorted(self._additions - self.theorem_covers)}
         author = next(kind for kind in type(self).__mro__ if "_guarantee" in vars(kind))
         assumptions = {**guarantee.assumptions, **beyond, **({} if author is Learner else unchanged(self, author))}
         return dataclasses.replace(guarantee, assumptions=assumptions, largest_regret=rounds * (high - low))
@@ -323,18 +329,6 @@ class Learner(Stateful, ABC):
         )
         return f"{type(self).__name__}({', '.join(fields)})"
 
-    def rounding_scale(self, name: str, array: Array) -> Array:
-        """The size of the numbers from which correct code works out this part of the state. Its rounding is theirs."""
-        return abs(array) + 1 if name.startswith("log_") else abs(array)  # a logarithm has its number's error too
-
-    def rounded(self, name: str, array: Array, noise: Array) -> Array:
-        """This part of the state as rounding might leave it, for a relative `noise` in each entry."""
-        return array + noise * np.fmin(self.rounding_scale(name, array), 1e308)  # what is infinite stays so
-
-    def resume(self, point: Array) -> None:
-        """Take the state in which this round's own distribution is `point`, or raise if that does not fix the state."""
-        raise InputError(f"p does not fix the state of {self.name}")
-
     # For subclasses
 
     def solve(self, step: Step) -> Solution:
@@ -342,7 +336,7 @@ class Learner(Stateful, ABC):
         self._solved += ((step, solution),)
         return solution
 
-    def own_distribution(self) -> Array:
+    def _own_distribution(self) -> Array:
         """The result of `distribution`, before any exploration or sleep."""
         if self._own is None:
             self._solved = ()
@@ -350,9 +344,9 @@ class Learner(Stateful, ABC):
         return self._own
 
     @property
-    def solution(self) -> Solution:
+    def _solution(self) -> Solution:
         """The answer to this round's own step, or to the first if there are several."""
-        self.own_distribution()
+        self._own_distribution()
         return self._solved[0][1]
 
     def current_rate(self) -> Any:
@@ -362,7 +356,7 @@ class Learner(Stateful, ABC):
         eta = self.eta
         return eta(self.round) if callable(eta) else eta
 
-    def current_hint(self) -> Array | None:
+    def _current_hint(self) -> Array | None:
         """The guess at this round's losses, if there is one."""
         return self._known.get("hint", self._last_losses)
 
@@ -370,34 +364,34 @@ class Learner(Stateful, ABC):
         """r = p·ℓ − ℓ, for use in `learn`. It is exactly 0 for an arm that slept."""
         if self._regrets is not None:
             return self._regrets
-        wide = self.scale_free or takes_any(self.loss_range)
+        wide = self.hooks.scale_free or takes_any(self.loss_range)
         regrets = exact_regrets(p, losses) if wide else np.vecdot(p, losses)[..., None] - losses
         return self._with_mean_error(regrets, p, losses)
 
     def _with_mean_error(self, regrets: Array, p: Array, losses: Array) -> Array:
         """The mean of a single loss has no error."""
-        if self.mean_error is None:
+        if self._mean_error is None:
             return regrets
-        return regrets + self.mean_error * (np.vecdot(p, abs(losses)) * (np.count_nonzero(p, axis=-1) > 1))[..., None]
+        return regrets + self._mean_error * (np.vecdot(p, abs(losses)) * (np.count_nonzero(p, axis=-1) > 1))[..., None]
 
-    def prior_weights(self) -> Array:
+    def _prior_weights(self) -> Array:
         """π, which is uniform unless a `prior` was given."""
         return self.filled(1 / self.arms if self._prior is None else self._prior)
 
-    def relative_log_prior(self) -> Array:
+    def _relative_log_prior(self) -> Array:
         """ln Kπ, which is 0 without a prior."""
         return self.filled(0.0 if self._prior is None else np.log(self.arms * self._prior))
 
     def filled(self, value: Any, width: int | None = None) -> Array:
         return np.full((*self.batch, self.arms if width is None else width), value, dtype=float)
 
-    def needs_horizon(self, field: str) -> int:
+    def _needs_horizon(self, field: str) -> int:
         if self.horizon is None:
             raise InputError(f"{field}: give it, or give the horizon from which its default is worked out")
         return self.horizon
 
     @property
-    def log_arms(self) -> float:
+    def _log_arms(self) -> float:
         """ln K for default rates, which must be positive even with one arm."""
         return math.log(max(self.arms, 2))
 

@@ -18,13 +18,13 @@ from cvxbandits.validation import Array
 def row_arrays(batch: Learner) -> list[Array] | None:
     """The arrays of a batch that have a row for each learner, or None if the rows cannot be compared.
 
-    They are all that `take` carries over, less the shifts that do not matter. So equal rows have the same future.
+    They are all that `_take` carries over, less the shifts that do not matter. So equal rows have the same future.
     """
     if isinstance(batch, Separately):
         return _kinds_of_members(batch)
     arrays: list[Array] = []
-    for part in batch.walk():
-        if type(part).take is not Learner.take or _holds_objects(part):
+    for part in batch._walk():
+        if type(part)._take is not Learner._take or _holds_objects(part):
             return None
         twin = object.__new__(type(part))
         twin.__dict__ = vars(part) | _shifted(part)

@@ -40,7 +40,7 @@ class BOA(Learner):
     state = ("corrected_regret", "variance")
     loss_range = WIDE
     takes = WEIGHTED
-    scale_free = True
+    hooks = Learner.hooks.changed(scale_free=True)
 
     def __init__(self, arms: int, **options: Any) -> None:
         super().__init__(arms, **options)
@@ -57,7 +57,7 @@ class BOA(Learner):
             return self.solve(Step.unchecked(costs, ENTROPY)).p
         moved = self.variance > 0
         masked = ~moved & moved.any(axis=-1, keepdims=True)
-        shares, prior = self.solve(Step.unchecked(np.where(masked, np.inf, costs), ENTROPY)).p, self.prior_weights()
+        shares, prior = self.solve(Step.unchecked(np.where(masked, np.inf, costs), ENTROPY)).p, self._prior_weights()
         return np.where(moved, shares * (prior * moved).sum(axis=-1, keepdims=True), prior)
 
     def learn(self, losses: Array, p: Array) -> None:

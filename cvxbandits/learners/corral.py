@@ -44,7 +44,7 @@ class Corral(MirrorDescent):
     """
 
     name = "corral"
-    forms = ({"eta": 0.3, "horizon": None},)
+    hooks = MirrorDescent.hooks.changed(forms=({"eta": 0.3, "horizon": None},))
     state = (*MirrorDescent.state, "rates", "thresholds", "bases")
     regularizer = BARRIER
     by_logarithm = False
@@ -60,9 +60,9 @@ class Corral(MirrorDescent):
             with located(f"learners[{position}]"):
                 self.bases.append(sublearner(base, self, self.arms, (), "bandit", {"horizon": horizon}))
         self.randomised = bool(self.bases)
-        for part in (part for base in self.bases for part in base.walk() if part.randomised):
+        for part in (part for base in self.bases for part in base._walk() if part.randomised):
             part.generator = np.random.default_rng(self.generator.integers(2**63))
-        count, rounds = len(self.bases) or self.arms, self.needs_horizon("corral")
+        count, rounds = len(self.bases) or self.arms, self._needs_horizon("corral")
         rates = rates_by_arm(math.sqrt(count / rounds) if eta is None else eta, count)
         self.eta = float(rates[0]) if (rates == rates[0]).all() else rates
         self.growth = math.exp(1 / math.log(max(rounds, 2)))
@@ -82,10 +82,10 @@ class Corral(MirrorDescent):
         if not self.bases:
             return p
         weights = self._smoothed(p)
-        return np.sum([weights[..., [i]] * base.current() for i, base in enumerate(self.bases)], axis=0)
+        return np.sum([weights[..., [i]] * base._current() for i, base in enumerate(self.bases)], axis=0)
 
     def learn(self, losses: Array, p: Array) -> None:
-        p = np.where(p > 0, p, self._smoothed(self.solution.p))  # a record may have rounded it to 0
+        p = np.where(p > 0, p, self._smoothed(self._solution.p))  # a record may have rounded it to 0
         raised = 1 / p > self.thresholds
         self.thresholds = np.where(raised, 2 / p, self.thresholds)
         self.rates = np.where(raised, self.rates * self.growth, self.rates)
@@ -94,23 +94,23 @@ class Corral(MirrorDescent):
     def advance(self, losses: Any, arm: Any = None, p: Array | None = None, delay: int = 0) -> None:
         if not self.bases:
             return super().advance(losses, arm, p)
-        self.current()
-        with self.undone_on_error():
+        self._current()
+        with self._undone_on_error():
             return self._teach(losses, arm)
 
     def _teach(self, losses: Any, arm: Any) -> None:
         # Drawing the learner given the action is the same as drawing the learner first.
-        weights = self._smoothed(self.solution.p)
-        joint = weights * np.stack([base.current()[played(arm)] for base in self.bases], axis=-1)
+        weights = self._smoothed(self._solution.p)
+        joint = weights * np.stack([base._current()[played(arm)] for base in self.bases], axis=-1)
         if not joint.any(axis=-1).all():
             raise InputError("arm: none of the learners could have played it")
         chosen = self._draw(joint / joint.sum(axis=-1, keepdims=True))
         estimate = self.estimator.estimate(losses, chosen, weights, self.round)
         for i, base in enumerate(self.bases):
-            action = np.where(chosen == i, arm, self._draw(base.current()))
+            action = np.where(chosen == i, arm, self._draw(base._current()))
             base.advance(estimate[..., i][()], action if self.batch else int(action))
         self.learn(estimate, weights)
-        self.next_round()
+        self._next_round()
 
     def _draw(self, p: Array) -> Any:
         drawn = drawn_arms(p, self.generator)

@@ -41,7 +41,7 @@ class Exp3(FollowTheLeader):
     """
 
     name = "exp3"
-    forms = ({"eta": 0.1},)
+    hooks = FollowTheLeader.hooks.changed(forms=({"eta": 0.1},))
     estimator = ImportanceWeighted()
 
     def __init__(self, arms: int, eta: Any = None, **options: Any) -> None:
@@ -54,7 +54,7 @@ class Exp3(FollowTheLeader):
 
 def exp3_rate(learner: FollowTheLeader, variance: float) -> Rate:
     """The rate that suits estimates whose second moment under p is at most `variance`."""
-    scale = math.sqrt(learner.log_arms / variance)
+    scale = math.sqrt(learner._log_arms / variance)
     return Rate(scale * math.sqrt(2 / learner.horizon)) if learner.horizon else Rate(scale, -0.5)
 
 
@@ -94,7 +94,7 @@ class Exp3IX(FollowTheLeader):
     """
 
     name = "exp3-ix"
-    forms = ({"eta": 0.1, "gamma": 0.05},)
+    hooks = FollowTheLeader.hooks.changed(forms=({"eta": 0.1, "gamma": 0.05},))
     takes = FollowTheLeader.takes | {"gamma"}
 
     def __init__(self, arms: int, eta: Any = None, gamma: Any = None, **options: Any) -> None:
@@ -105,7 +105,7 @@ class Exp3IX(FollowTheLeader):
                 raise InputError("eta: give it; its default 2γ needs a γ of the form c·tᵃ")
             eta = replace(gamma, scale=2 * gamma.scale)
         elif eta is None:
-            eta = 2 * gamma if gamma else math.sqrt(2 * self.log_arms / (self.arms * self.needs_horizon("eta")))
+            eta = 2 * gamma if gamma else math.sqrt(2 * self._log_arms / (self.arms * self._needs_horizon("eta")))
         self.eta = rate(eta)
         if gamma is None and isinstance(self.eta, Rate) and (self.horizon or not self.eta.power):
             gamma = self.eta(self.horizon or 1) / 2
@@ -145,14 +145,14 @@ class Exp3Auer(FollowTheLeader):
     """
 
     name = "exp3-auer"
-    forms = ({"gamma": 0.1}, {"eta": 0.05, "gamma": 0.1})
+    hooks = FollowTheLeader.hooks.changed(forms=({"gamma": 0.1}, {"eta": 0.05, "gamma": 0.1}))
     estimator = Gains()
     takes = FollowTheLeader.takes - {"mixing"}
 
     def __init__(self, arms: int, gamma: float | None = None, eta: Any = None, **options: Any) -> None:
         super().__init__(arms, **options)
         if gamma is None:
-            gamma = min(1.0, math.sqrt(self.arms * self.log_arms / ((math.e - 1) * self.needs_horizon("gamma"))))
+            gamma = min(1.0, math.sqrt(self.arms * self._log_arms / ((math.e - 1) * self._needs_horizon("gamma"))))
         self.gamma = within(gamma, "gamma", 0, 1, above=True)
         self.eta = rate(self.gamma / self.arms if eta is None else eta)
 
@@ -188,7 +188,7 @@ class Exp3S(MirrorDescent):
     """
 
     name = "exp3-s"
-    forms = ({"gamma": 0.1, "share": 0.01},)
+    hooks = MirrorDescent.hooks.changed(forms=({"gamma": 0.1, "share": 0.01},))
     estimator = Gains()
     takes = STEPPED - {"mixing", "eta"}
 
@@ -203,11 +203,11 @@ class Exp3S(MirrorDescent):
         super().__init__(arms, **options)
         self.segments = integer(segments, "segments", 1)
         if gamma is None:
-            horizon = self.needs_horizon("gamma")
+            horizon = self._needs_horizon("gamma")
             cost = self.arms * (self.segments * math.log(self.arms * horizon) + math.e)
             gamma = min(1.0, math.sqrt(cost / ((math.e - 1) * horizon)))
         self.gamma = within(gamma, "gamma", 0, 1, above=True)
-        self.share = within(1 / self.needs_horizon("share") if share is None else share, "share", 0, 1)
+        self.share = within(1 / self._needs_horizon("share") if share is None else share, "share", 0, 1)
         self.eta = Rate(self.gamma / self.arms)
 
     def current_exploration(self) -> tuple[float, float]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from cvxbandits.learners.base import Learner
 from cvxbandits.learners.estimators import ImportanceWeighted, OptimisticGains
 from cvxbandits.learners.guarantee import Guarantee
+from cvxbandits.learners.hooks import cannot_resume
 from cvxbandits.learners.options import STEPPED
 from cvxbandits.learners.templates import FollowTheLeader
 from cvxbandits.schedules import MODERATE_DIGITS, Rate
@@ -37,7 +37,7 @@ class Exp3P(FollowTheLeader):
     """
 
     name = "exp3-p"
-    forms = ({"gamma": 0.1, "alpha": 4.0, "horizon": None},)
+    hooks = FollowTheLeader.hooks.changed(forms=({"gamma": 0.1, "alpha": 4.0, "horizon": None},))
     takes = STEPPED - {"mixing", "eta"}
 
     def __init__(
@@ -50,7 +50,7 @@ class Exp3P(FollowTheLeader):
         **options: Any,
     ) -> None:
         super().__init__(arms, horizon=horizon, **options)
-        rounds = self.needs_horizon("horizon")
+        rounds = self._needs_horizon("horizon")
         self.delta = within(delta, "delta", 10.0**-MODERATE_DIGITS, 1)
         gamma_default, alpha_default = self._defaults(rounds)
         self.gamma = within(gamma_default if gamma is None else gamma, "gamma", 10.0**-MODERATE_DIGITS, 1)
@@ -59,7 +59,7 @@ class Exp3P(FollowTheLeader):
         self.estimator = OptimisticGains(self.alpha / math.sqrt(self.arms * rounds))
 
     def _defaults(self, rounds: int) -> tuple[float, float]:
-        gamma = min(0.6, 2 * math.sqrt(0.6 * self.arms * self.log_arms / rounds))
+        gamma = min(0.6, 2 * math.sqrt(0.6 * self.arms * self._log_arms / rounds))
         return gamma, 2 * math.sqrt(math.log(self.arms * rounds / self.delta))
 
     def current_exploration(self) -> tuple[float, float]:
@@ -110,13 +110,14 @@ class Exp3PlusPlus(FollowTheLeader):
     """
 
     name = "exp3-plus-plus"
-    forms = ({}, {"c": 0.05})
+    # It cannot resume, since its exploration depends on the totals that would be sought.
+    hooks = FollowTheLeader.hooks.changed(forms=({}, {"c": 0.05}), resume=cannot_resume)
     estimator = ImportanceWeighted()
     takes = STEPPED - {"mixing", "eta"}
 
     def __init__(self, arms: int, c: float = 18.0, **options: Any) -> None:
         super().__init__(arms, **options)
-        self.c, self.eta = positive(c, "c"), Rate(math.sqrt(self.log_arms / self.arms) / 2, -0.5)
+        self.c, self.eta = positive(c, "c"), Rate(math.sqrt(self._log_arms / self.arms) / 2, -0.5)
 
     def current_exploration(self) -> tuple[Array, Array]:
         t = self.round
@@ -125,9 +126,6 @@ class Exp3PlusPlus(FollowTheLeader):
             by_gap = np.where(gaps > 0, self.c * math.log(t) ** 2 / (t * gaps**2), np.inf)
         floor = np.minimum(by_gap, min(0.5 / self.arms, self.eta(t)))
         return floor.sum(axis=-1, keepdims=True), floor
-
-    def resume(self, point: Array) -> None:
-        Learner.resume(self, point)  # its exploration depends on the totals that are sought
 
     def _guarantee(self, rounds: int) -> Guarantee:
         statement = (

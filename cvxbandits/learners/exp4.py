@@ -42,7 +42,7 @@ class _Advised(Learner):
         return self._gamma, self._gamma / self.arms
 
     def distribution(self) -> Array:
-        return (self.over_experts.current()[..., None] * self._advice()).sum(axis=-2)
+        return (self.over_experts._current()[..., None] * self._advice()).sum(axis=-2)
 
     def learn(self, losses: Array, p: Array) -> None:
         self.over_experts.advance(np.vecdot(self._advice(), losses[..., None, :]))
@@ -74,13 +74,13 @@ class Exp4(_Advised):
     """
 
     name = "exp4"
-    forms = ({"gamma": 0.1},)
+    hooks = _Advised.hooks.changed(forms=({"gamma": 0.1},))
     estimator = Gains()
 
     def __init__(self, arms: int, experts: int, gamma: float | None = None, prior: Any = None, **options: Any) -> None:
         super().__init__(arms, experts, prior, **options)
         if gamma is None:
-            gamma = min(1.0, math.sqrt(self.arms * self.log_experts / ((math.e - 1) * self.needs_horizon("gamma"))))
+            gamma = min(1.0, math.sqrt(self.arms * self.log_experts / ((math.e - 1) * self._needs_horizon("gamma"))))
         self.gamma = within(gamma, "gamma", 10.0**-MODERATE_DIGITS, 1)
         self._build(self.gamma, self.gamma / self.arms)
 
@@ -116,13 +116,13 @@ class Exp4P(_Advised):
     """
 
     name = "exp4-p"
-    forms = ({"delta": 0.05, "horizon": None},)
+    hooks = _Advised.hooks.changed(forms=({"delta": 0.05, "horizon": None},))
 
     def __init__(
         self, arms: int, experts: int, horizon: int, delta: float = 0.05, prior: Any = None, **options: Any
     ) -> None:
         super().__init__(arms, experts, prior, horizon=horizon, **options)
-        self.delta, size = within(delta, "delta", 10.0**-MODERATE_DIGITS, 1), self.arms * self.needs_horizon("horizon")
+        self.delta, size = within(delta, "delta", 10.0**-MODERATE_DIGITS, 1), self.arms * self._needs_horizon("horizon")
         floor = math.sqrt(self.log_experts / size)
         if self.arms * floor > 1:
             least = math.ceil(self.arms * self.log_experts)

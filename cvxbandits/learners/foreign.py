@@ -38,7 +38,7 @@ class Foreign(Learner):
             self.member.update(losses=losses)
         else:
             self.member.update(arm=arm, loss=losses)
-        self.next_round()
+        self._next_round()
 
     def learn(self, losses: Array, p: Array) -> None:
         self.advance(losses)

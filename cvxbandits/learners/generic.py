@@ -107,7 +107,7 @@ class FTRL(_Generic, FollowTheLeader):
     """
 
     name = "ftrl"
-    forms = FORMS
+    hooks = _Generic.hooks.changed(forms=FORMS)
     shift_invariant = ("total",)
 
     def __init__(
@@ -171,7 +171,7 @@ class OMD(_Generic, MirrorDescent):
     """
 
     name = "omd"
-    forms = (*FORMS, {"eta": 0.3, "fixed": [{"name": "shannon", "weight": 0.1}]})
+    hooks = _Generic.hooks.changed(forms=(*FORMS, {"eta": 0.3, "fixed": [{"name": "shannon", "weight": 0.1}]}))
 
     def __init__(
         self,
@@ -205,7 +205,7 @@ class OMD(_Generic, MirrorDescent):
         eta = self.current_rate()
         harmless = SAFE_EXPONENT / (eta if type(eta) is float else float(eta.max()))
         if self.by_logarithm and not all_within(losses, -harmless, harmless):
-            log_p = self.solution.log_p
+            log_p = self._solution.log_p
             with np.errstate(over="ignore"):
                 moved = log_p - eta * (losses - losses.min(axis=-1, keepdims=True))
             if (np.isinf(moved) & np.isfinite(log_p)).any():

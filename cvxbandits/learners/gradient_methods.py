@@ -7,6 +7,7 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.learners.generic import as_domain, as_regularizer
 from cvxbandits.learners.guarantee import Guarantee
+from cvxbandits.learners.hooks import perturbed
 from cvxbandits.learners.known import WIDE
 from cvxbandits.learners.options import STEPPED
 from cvxbandits.learners.templates import FollowTheLeader, MirrorDescent
@@ -59,7 +60,6 @@ class FTRLProximal(FollowTheLeader):
     """
 
     name = "ftrl-proximal"
-    forms = tuple({"alpha": 0.3, "beta": 1.0} | more for more in [{}, {"l1": 0.3}, {"l1": 0.3, "initial": 0.1}])
     state = ("total", "squares")  # z and n
     loss_range = WIDE
     domain = EVERYWHERE
@@ -82,15 +82,20 @@ class FTRLProximal(FollowTheLeader):
         self.fixed, self.squares = L1(self.l1) if self.l1 else None, self.filled(self.initial)
 
     def scaled_regularizer(self, eta: Any) -> Regularizer:
-        return _diagonal(self.l2 + (self.beta + np.sqrt(self.squares)) / self.alpha, self.current_hint(), "beta")
+        return _diagonal(self.l2 + (self.beta + np.sqrt(self.squares)) / self.alpha, self._current_hint(), "beta")
 
     def learn(self, losses: Array, p: Array) -> None:
         squares = self.squares + losses * losses
         self.total = self.total + losses - p * (np.sqrt(squares) - np.sqrt(self.squares)) / self.alpha
         self.squares = squares
 
-    def rounding_scale(self, name: str, array: Array) -> Array:
+    def _rounding_scale(self, name: str, array: Array) -> Array:
         return abs(array) + np.sqrt(self.squares) if name == "total" else abs(array)  # z sums gradients that cancel
+
+    hooks = FollowTheLeader.hooks.changed(
+        forms=tuple({"alpha": 0.3, "beta": 1.0} | more for more in [{}, {"l1": 0.3}, {"l1": 0.3, "initial": 0.1}]),
+        rounding_scale=_rounding_scale,
+    )
 
     def _guarantee(self, rounds: int) -> Guarantee:
         statement = "Regret ≤ λ₁‖u‖₁ + (λ₂ + β/α)‖u‖²/2 + (D²/2α + α) Σ √n_i, where D bounds each |u_i − x_ti|"
@@ -125,9 +130,10 @@ class AdaGrad(MirrorDescent):
     """
 
     name = "adagrad"
-    forms = ({"eta": 0.3}, {"eta": 0.3, "delta": 0.1}, {"eta": 0.3, "initial": 0.1})
+    hooks = MirrorDescent.hooks.changed(
+        forms=({"eta": 0.3}, {"eta": 0.3, "delta": 0.1}, {"eta": 0.3, "initial": 0.1}), starts_anywhere=True
+    )
     state = (*MirrorDescent.state, "squares")
-    starts_anywhere = True  # the weights of a model start at random
     loss_range = WIDE
     by_logarithm = False
     takes = STEPPED - {"prior"} | {"eta per arm"}
@@ -158,7 +164,7 @@ class AdaGrad(MirrorDescent):
         self.start_from(self.filled(0.0))
 
     def scaled_regularizer(self, eta: Any) -> Regularizer:
-        weights, hint = (self.delta + np.sqrt(self.squares)) / eta, self.current_hint()
+        weights, hint = (self.delta + np.sqrt(self.squares)) / eta, self._current_hint()
         pulled = self._pulled if self.steps_taken else False  # the step that finds the start has no φ
         if hint is not None and (pulled & (weights == 0)).any():
             raise InputError("hint: with no gradient seen, a coordinate may go anywhere; give a delta above 0")
@@ -202,7 +208,6 @@ class OnlineNewtonStep(MirrorDescent):
     """
 
     name = "online-newton-step"
-    forms = ({"beta": 1.0, "epsilon": 1.0},)
     state = (*MirrorDescent.state, "matrix")
     loss_range = WIDE
     by_logarithm = False
@@ -223,14 +228,16 @@ class OnlineNewtonStep(MirrorDescent):
         super().learn(losses, p)
         self.matrix = self.matrix + losses[..., :, None] * losses[..., None, :]
 
-    def rounded(self, name: str, array: Array, noise: Array) -> Array:
+    def _rounded(self, name: str, array: Array, noise: Array) -> Array:
         """Solving with A, or updating its inverse, loses digits in proportion to A/ε. A stays positive definite."""
         if name != "matrix":
-            return super().rounded(name, array, noise)
+            return perturbed(self, name, array, noise)
         sizes, axes = np.linalg.eigh(array)
         error = np.clip(noise * (sizes[..., -1:, None] / self.epsilon), -0.5 / self.arms, 0.5 / self.arms)
         root = axes * np.sqrt(np.maximum(sizes, self.epsilon))[..., None, :] @ (np.eye(self.arms) + error)
         return np.where(noise.any(axis=(-2, -1), keepdims=True), root @ root.swapaxes(-1, -2), array)
+
+    hooks = MirrorDescent.hooks.changed(forms=({"beta": 1.0, "epsilon": 1.0},), rounded=_rounded)
 
     def _guarantee(self, rounds: int) -> Guarantee:
         return Guarantee(

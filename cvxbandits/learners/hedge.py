@@ -38,12 +38,12 @@ class Hedge(FollowTheLeader):
     """
 
     name = "hedge"
-    forms = ({"eta": 0.3}, {"eta": 0.3, "hints": "last"})
+    hooks = FollowTheLeader.hooks.changed(forms=({"eta": 0.3}, {"eta": 0.3, "hints": "last"}))
 
     def __init__(self, arms: int, eta: Any = None, **options: Any) -> None:
         super().__init__(arms, **options)
         if eta is None:
-            eta = math.sqrt(8 * self.log_arms / self.horizon) if self.horizon else Rate(2 * self.log_arms**0.5, -0.5)
+            eta = math.sqrt(8 * self._log_arms / self.horizon) if self.horizon else Rate(2 * self._log_arms**0.5, -0.5)
         self.eta = rate(eta)
 
     def _guarantee(self, rounds: int) -> Guarantee:
@@ -80,31 +80,32 @@ class AdaHedge(Learner):
     name = "adahedge"
     state = ("total", "gap")
     takes = WEIGHTED
-    scale_free = True
 
     def __init__(self, arms: int, **options: Any) -> None:
         super().__init__(arms, **options)
         self.total, self.gap = self.filled(0.0), self.filled(0.0, width=1)
 
-    def rounding_scale(self, name: str, array: Array) -> Array:
+    def _rounding_scale(self, name: str, array: Array) -> Array:
         if name != "gap":
             return abs(array)
         # The usual code takes each mix loss as a difference of two sums, and clips it at 0, so its errors add up.
         return np.where(array > 0, array + abs(self.total).max(axis=-1, keepdims=True) * (1 + self.round**0.5 / 16), 0)
 
+    hooks = Learner.hooks.changed(scale_free=True, rounding_scale=_rounding_scale)
+
     def _weight(self) -> Array:
-        return np.where(self.gap > 0, self.gap / self.log_arms, 1.0)  # 1/η
+        return np.where(self.gap > 0, self.gap / self._log_arms, 1.0)  # 1/η
 
     def distribution(self) -> Array:
-        prior = None if self._prior is None else self.prior_weights()
+        prior = None if self._prior is None else self._prior_weights()
         return self.solve(Step.unchecked(self.total, ENTROPY.reweighted(self._weight()), previous=prior)).p
 
     def learn(self, losses: Array, p: Array) -> None:
         excess, weight = losses - losses.min(axis=-1, keepdims=True), self._weight()
-        exponents = self.solution.log_p - excess / weight
+        exponents = self._solution.log_p - excess / weight
         top = exponents.max(axis=-1, keepdims=True)
         mix_loss = -weight * (top + np.log(np.exp(exponents - top).sum(axis=-1, keepdims=True)))
-        gap = np.vecdot(self.solution.p, excess)[..., None] - np.where(self.gap > 0, mix_loss, 0.0)
+        gap = np.vecdot(self._solution.p, excess)[..., None] - np.where(self.gap > 0, mix_loss, 0.0)
         self.total, self.gap = self.total + losses, self.gap + np.maximum(gap, 0)  # negative only by rounding
 
     def _guarantee(self, rounds: int) -> Guarantee:

@@ -43,7 +43,7 @@ class SemiBanditHybrid(FollowTheLeader):
     """
 
     name = "semi-bandit-hybrid"
-    forms = ({"gamma": 1.0},)
+    hooks = FollowTheLeader.hooks.changed(forms=({"gamma": 1.0},))
     loss_range = SIGNED
     estimator = SemiBandit(baseline=-1.0)
 
@@ -101,15 +101,15 @@ class DelayedTsallis(FollowTheLeader):
 
     def scaled_regularizer(self, eta: Any) -> Regularizer:
         roots = ROOTS * (2 * math.sqrt(self.round))
-        return roots + ENTROPY * math.sqrt(2 * self.total_delay / self.log_arms) if self.total_delay else roots
+        return roots + ENTROPY * math.sqrt(2 * self.total_delay / self._log_arms) if self.total_delay else roots
 
     def learn(self, losses: Array, p: Array) -> None:
         super().learn(losses, p)
         self.learnt += 1
 
-    def next_round(self) -> None:
+    def _next_round(self) -> None:
         self.total_delay += self.round - self.learnt
-        super().next_round()
+        super()._next_round()
 
     def _guarantee(self, rounds: int) -> Guarantee:
         return Guarantee("Pseudo-regret is O(√(KT) + √(D ln K)), for a total delay of D", "Zimmert and Seldin")

@@ -50,7 +50,7 @@ class LogBarrierOMD(MirrorDescent):
     """
 
     name = "log-barrier-omd"
-    forms = ({"eta": 0.1},)
+    hooks = MirrorDescent.hooks.changed(forms=({"eta": 0.1},))
     regularizer = BARRIER
     by_logarithm = False
     takes = MirrorDescent.takes | {"eta per arm"}
@@ -59,7 +59,7 @@ class LogBarrierOMD(MirrorDescent):
     def __init__(self, arms: int, eta: Any = None, **options: Any) -> None:
         super().__init__(arms, **options)
         if eta is None:
-            horizon = max(self.needs_horizon("eta"), 2)
+            horizon = max(self._needs_horizon("eta"), 2)
             eta = math.sqrt(self.arms * math.log(horizon) / horizon)
         shared = is_schedule(eta) or np.isscalar(eta)
         self.eta = moderate_rate(eta) if shared else rates_by_arm(eta, self.arms)

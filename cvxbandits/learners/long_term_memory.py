@@ -41,12 +41,12 @@ class _Reduction(Learner):
                 sublearner(self.confidence, self, 2, (self.arms,), "full", {"eta": eta, "horizon": self.horizon})
                 for eta in rates
             ]
-        self._may_refuse = any(type(part) not in PAPER_PARTS for part in self.parts())
+        self._may_refuse = any(type(part) not in PAPER_PARTS for part in self._parts())
         # A part at the reduction's rate gets the losses as they are (Appendix A). Any other part that is made for
         # [0, 1] gets them rescaled to that.
         self._rescale_master = self.leader.loss_range == (0, 1) and not gets_rate(self.master, master_rate)
         self._rescale_copies = self.copies[0].loss_range == (0, 1) and not gets_rate(self.confidence, rates[0])
-        self.assumed = tuple(
+        assumed = tuple(
             f"The {role} `{part.name}` runs at the reduction's rate. If yours rescales its losses to [0, 1], give the "
             f'rate with it, as in {{"name": "{part.name}", "eta": {np.ravel(eta)[0]:g}}}.'
             for role, part, eta, rescaled in [
@@ -55,6 +55,7 @@ class _Reduction(Learner):
             ]
             if part.loss_range == (0, 1) and not rescaled
         )
+        self.hooks = self.hooks.changed(assumed=assumed)
         self._parts_tuned = _has_rate(self.leader, master_rate, self._rescale_master) and all(
             _has_rate(copies, eta, self._rescale_copies) for copies, eta in zip(self.copies, rates, strict=True)
         )
@@ -62,17 +63,17 @@ class _Reduction(Learner):
     def advance(self, losses: Any, arm: Any = None, p: Array | None = None, delay: int = 0) -> None:
         if not self._may_refuse:
             return super().advance(losses, arm, p)
-        self.current()
-        with self.undone_on_error():
+        self._current()
+        with self._undone_on_error():
             return super().advance(losses, arm, p)
 
     def confidences(self) -> Array:
         """z, of shape (..., M, K)."""
-        return np.stack([copies.current()[..., 1] for copies in self.copies], axis=-2)
+        return np.stack([copies._current()[..., 1] for copies in self.copies], axis=-2)
 
     def distribution(self) -> Array:
         z = self.confidences()
-        w = self.leader.current().reshape(z.shape)
+        w = self.leader._current().reshape(z.shape)
         weights = (w * z).sum(axis=-2)
         total = weights.sum(axis=-1, keepdims=True)
         if total.min() > SAFE_TOTAL:
@@ -101,10 +102,10 @@ class _Reduction(Learner):
         return {
             "a master that the paper names": self.leader.name in masters + parameter_free,
             "confidence learners that the paper names": self.copies[0].name in switching,
-            "parts without code of your own": all(is_ours(part) and is_batch_safe(part) for part in self.parts()),
+            "parts without code of your own": all(is_ours(part) and is_batch_safe(part) for part in self._parts()),
             "parts that run at its rates": self._parts_tuned,
             "parts without additions or variants": not any(
-                part.additions or "variant" in part.parameters for part in self.parts()
+                part._additions or "variant" in part.parameters for part in self._parts()
             ),
         }
 
@@ -150,7 +151,7 @@ class LongTermMemory(_Reduction):
     """
 
     name = "long-term-memory"
-    forms = ({"eta": 0.1, "horizon": None},)
+    hooks = _Reduction.hooks.changed(forms=({"eta": 0.1, "horizon": None},))
 
     def __init__(
         self,
@@ -165,13 +166,13 @@ class LongTermMemory(_Reduction):
     ) -> None:
         super().__init__(arms, **options)
         self.segments, self.distinct = segments_and_distinct(segments, distinct, self.arms)
-        self.eta = self._default_eta(self.needs_horizon("eta")) if eta is None else positive(eta, "eta")
+        self.eta = self._default_eta(self._needs_horizon("eta")) if eta is None else positive(eta, "eta")
         self.bias = 5 * self.eta if bias is None else within(bias, "bias", 0, 10.0**MODERATE_DIGITS)
         self.master, self.confidence = master, confidence
         self._build([self.eta], self.eta)
 
     def _default_eta(self, rounds: int) -> float:
-        return min(0.2, math.sqrt((self.segments * math.log(rounds) + self.distinct * self.log_arms) / rounds))
+        return min(0.2, math.sqrt((self.segments * math.log(rounds) + self.distinct * self._log_arms) / rounds))
 
     def learn(self, losses: Array, p: Array) -> None:
         self._teach(self.instant_regrets(p, losses), [self.bias], self.bias)
@@ -214,7 +215,7 @@ class LongTermMemoryAdaptive(_Reduction):
     """
 
     name = "long-term-memory-adaptive"
-    forms = ({"horizon": None},)
+    hooks = _Reduction.hooks.changed(forms=({"horizon": None},))
 
     def __init__(
         self,
@@ -226,7 +227,7 @@ class LongTermMemoryAdaptive(_Reduction):
         **options: Any,
     ) -> None:
         super().__init__(arms, horizon, **options)
-        given = self._default_rates(self.needs_horizon("rates")) if rates is None else rates
+        given = self._default_rates(self._needs_horizon("rates")) if rates is None else rates
         listed = numbers(given, "rates")
         if listed.ndim > 1 or not listed.size:
             raise InputError(f"rates: expected a list of rates, got {shown(given)}")

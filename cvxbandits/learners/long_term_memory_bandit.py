@@ -73,7 +73,7 @@ class LongTermMemoryBandit(Learner):
     loss_range = SIGNED
     estimator = ImportanceWeighted()
     takes = frozenset[str]()
-    least_chance = 1e-140  # estimates are squared
+    _least_chance = 1e-140  # estimates are squared
 
     def __init__(
         self,
@@ -89,9 +89,9 @@ class LongTermMemoryBandit(Learner):
         super().__init__(arms, **options)
         self.segments, self.distinct = segments_and_distinct(segments, distinct, self.arms)
         self.sparsity = self.arms if sparsity is None else integer(sparsity, "sparsity", 1, self.arms)
-        eta = self._default_eta(self.needs_horizon("eta")) if eta is None else eta
+        eta = self._default_eta(self._needs_horizon("eta")) if eta is None else eta
         self.eta = within(eta, "eta", 0, 1, above=True)
-        delta = self._default_delta(self.needs_horizon("delta")) if delta is None else delta
+        delta = self._default_delta(self._needs_horizon("delta")) if delta is None else delta
         self.delta = within(delta, "delta", 0, 1, above=True)
         self.barrier = within(200 * self.arms**2 if barrier is None else barrier, "barrier", 0, math.inf)
         self.master = Master(self.arms, self.eta, self.barrier, engine=self.engine, batch=self.batch)
@@ -108,13 +108,13 @@ class LongTermMemoryBandit(Learner):
         return self.eta, self.eta / self.arms
 
     def distribution(self) -> Array:
-        weights = self.master.current() * self.confidence.current()
+        weights = self.master._current() * self.confidence._current()
         return weights / weights.sum(axis=-1, keepdims=True)
 
     def learn(self, losses: Array, p: Array) -> None:
-        own = p is self.current() or self.eta == 1  # a replay builds r, like ℓ̂, from the recorded distribution
-        r = self.instant_regrets(self.own_distribution() if own else self.unmixed(p), losses)
-        z = self.confidence.current()
+        own = p is self._current() or self.eta == 1  # a replay builds r, like ℓ̂, from the recorded distribution
+        r = self.instant_regrets(self._own_distribution() if own else self._unmixed(p), losses)
+        z = self.confidence._current()
         self.master.advance(-z * (r + self.eta * losses * losses))
         self.confidence.advance(-r)
 

@@ -55,7 +55,7 @@ class Exp3Set(_OnGraph):
     """
 
     name = "exp3-set"
-    forms = ({"eta": 0.1},)
+    hooks = _OnGraph.hooks.changed(forms=({"eta": 0.1},))
 
     def __init__(
         self,
@@ -106,7 +106,7 @@ class Exp3G(_OnGraph):
     """
 
     name = "exp3-g"
-    forms = ({"eta": 0.1, "gamma": 0.1},)
+    hooks = _OnGraph.hooks.changed(forms=({"eta": 0.1, "gamma": 0.1},))
     takes = FollowTheLeader.takes - {"mixing"}
 
     def __init__(
@@ -128,13 +128,15 @@ class Exp3G(_OnGraph):
         if not isinstance(exploration, list | tuple | range | set | frozenset) or not exploration:
             raise InputError(f"exploration: expected a list of arms, got {shown(exploration)}")
         self.exploration = sorted({integer(arm, "exploration", 0, self.arms - 1) for arm in exploration})
-        self.gamma = within(self._default_gamma(self.needs_horizon("gamma")) if gamma is None else gamma, "gamma", 0, 1)
+        self.gamma = within(
+            self._default_gamma(self._needs_horizon("gamma")) if gamma is None else gamma, "gamma", 0, 1
+        )
         self.eta = rate(self._default_eta() if eta is None else eta)
         self._floor = self.gamma * (np.isin(np.arange(self.arms), self.exploration) / len(self.exploration))
 
     def _default_gamma(self, rounds: int) -> float:
         if self._weak:
-            return min(0.5, (len(self.exploration) * self.log_arms / rounds) ** (1 / 3))
+            return min(0.5, (len(self.exploration) * self._log_arms / rounds) ** (1 / 3))
         return min(0.5, 1 / math.sqrt(self.graph.independence_number() * rounds))
 
     def _default_eta(self) -> float:
@@ -187,7 +189,7 @@ class QFTRL(_OnGraph):
     """
 
     name = "q-ftrl"
-    forms = ({"eta": 0.1, "q": 0.7},)
+    hooks = _OnGraph.hooks.changed(forms=({"eta": 0.1, "q": 0.7},))
 
     def __init__(
         self,
@@ -204,7 +206,7 @@ class QFTRL(_OnGraph):
         if term.q > 1:
             raise InputError(f"q: expected a number between 0 and 1, got {term.q!r}")
         self.q, self.regularizer = term.q, term.q * term
-        self.eta = rate(self._default_eta(self.needs_horizon("eta")) if eta is None else eta)
+        self.eta = rate(self._default_eta(self._needs_horizon("eta")) if eta is None else eta)
 
     def _default_q(self) -> float:
         spread = math.log(self.arms / self.graph.independence_number())

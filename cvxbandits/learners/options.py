@@ -60,7 +60,7 @@ def check_use(learner: Any, key: str, known: bool = False) -> None:
 
 
 def known_before_play(known: Known, learner: Any) -> dict[str, Any]:
-    """What a user says is known before play, as the learner's `know` takes it."""
+    """What a user says is known before play, as the learner's `_know` takes it."""
     result = {}
     for key, value in known.items():
         if value is not None:

@@ -39,7 +39,7 @@ class PastPosteriorsDoubling(MirrorDescent):
     """
 
     name = "past-posteriors-doubling"
-    forms = ({"horizon": None},)
+    hooks = MirrorDescent.hooks.changed(forms=({"horizon": None},))
     state = (*MirrorDescent.state, "past", "age", "variance", "epoch")
     loss_range = SIGNED
     takes = WEIGHTED
@@ -47,9 +47,9 @@ class PastPosteriorsDoubling(MirrorDescent):
     def __init__(self, arms: int, horizon: int, segments: int = 1, distinct: int | None = None, **options: Any) -> None:
         super().__init__(arms, horizon=horizon, **options)
         self.segments, self.distinct = segments_and_distinct(segments, distinct, self.arms)
-        rounds = self.needs_horizon("horizon")
+        rounds = self._needs_horizon("horizon")
         self.gamma = 1 / rounds
-        self.complexity = self.segments * math.log(rounds) + self.distinct * self.log_arms
+        self.complexity = self.segments * math.log(rounds) + self.distinct * self._log_arms
         self.past, self.variance = self.filled(0.0), self.filled(0.0, width=1)  # Σ p̃ and V over the epoch
         self.age = self.epoch = np.zeros((*self.batch, 1), dtype=int)  # t − t₀, and log₂ D
 
@@ -60,11 +60,11 @@ class PastPosteriorsDoubling(MirrorDescent):
         return np.where(self.age > 0, (1 - self.gamma) * v + self.gamma / np.maximum(self.age, 1) * self.past, v)
 
     def learn(self, losses: Array, p: Array) -> None:
-        r, v = self.instant_regrets(p, losses), self.solution.p
+        r, v = self.instant_regrets(p, losses), self._solution.p
         variance = self.variance + np.vecdot(p, r * r)[..., None]
         going = variance <= 2.0**self.epoch
         self.descend(-self.rates() * r * going)
-        self.log_previous = np.where(going, self.log_previous, np.log(self.prior_weights()))  # type: ignore[arg-type]
+        self.log_previous = np.where(going, self.log_previous, np.log(self._prior_weights()))  # type: ignore[arg-type]
         self.past, self.age, self.variance = (self.past + v) * going, (self.age + 1) * going, variance * going
         self.epoch = self.epoch + ~going
 
@@ -72,6 +72,6 @@ class PastPosteriorsDoubling(MirrorDescent):
         return Guarantee(
             "Regret against S segments among n arms is O(√(B Σ_t Σ_i p_t(i) r_t(i)²) + B ln T), B = S ln T + n ln K",
             "Zheng et al., Theorem 12",
-            {"no more rounds than the horizon": rounds <= self.needs_horizon("horizon")},
+            {"no more rounds than the horizon": rounds <= self._needs_horizon("horizon")},
             segments=self.segments,
         )

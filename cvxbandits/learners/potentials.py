@@ -70,7 +70,7 @@ class AdaNormalHedge(_Potential):
 
     name = "adanormalhedge"
     state = ("regret", "magnitude")
-    subtracts = True
+    hooks = _Potential.hooks.changed(subtracts=True)
 
     def __init__(self, arms: int, **options: Any) -> None:
         super().__init__(arms, **options)
@@ -236,7 +236,7 @@ class IProd(_Potential):
     """
 
     name = "iprod"
-    forms = ({}, {"horizon": None})
+    hooks = _Potential.hooks.changed(forms=({}, {"horizon": None}))
     state = ("log_products",)
 
     def __init__(self, arms: int, grid: Any = None, **options: Any) -> None:

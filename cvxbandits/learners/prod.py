@@ -8,6 +8,7 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.learners.base import Learner
 from cvxbandits.learners.guarantee import Guarantee
+from cvxbandits.learners.hooks import cannot_resume
 from cvxbandits.learners.known import WIDE
 from cvxbandits.learners.options import WEIGHTED
 from cvxbandits.learners.templates import ENTROPY
@@ -51,17 +52,16 @@ class Prod(Learner):
     """
 
     name = "prod"
-    forms = ({"eta": 0.3}, {"eta": 0.3, "variant": "losses"})
     state = ("log_weights",)
     takes = WEIGHTED | {"eta"}
 
     def __init__(self, arms: int, eta: Any = None, variant: str | None = None, **options: Any) -> None:
         super().__init__(arms, **options)
-        self.eta = rate(min(0.5, math.sqrt(self.log_arms / self.needs_horizon("eta"))) if eta is None else eta)
+        self.eta = rate(min(0.5, math.sqrt(self._log_arms / self._needs_horizon("eta"))) if eta is None else eta)
         if isinstance(self.eta, Rate) and (self.eta.scale > 1 or self.eta.power > 0):
             raise InputError(f"eta: above 1 it could make a weight negative, got {self.eta.to_record()}")
         self.variant = None if variant is None else choice(variant, ["losses"], "variant")
-        self.log_weights = self.relative_log_prior()
+        self.log_weights = self._relative_log_prior()
 
     def distribution(self) -> Array:
         return self.solve(Step.unchecked(-self.log_weights, ENTROPY)).p
@@ -70,10 +70,12 @@ class Prod(Learner):
         gains = -losses if self.variant else self.instant_regrets(p, losses)
         self.log_weights = self.log_weights + log_factors(self.current_rate() * gains)
 
-    def resume(self, point: Array) -> None:
+    def _resume(self, point: Array) -> None:
         if point.min() <= 0:
-            return super().resume(point)
+            return cannot_resume(self, point)
         self.log_weights = np.log(point)
+
+    hooks = Learner.hooks.changed(forms=({"eta": 0.3}, {"eta": 0.3, "variant": "losses"}), resume=_resume)
 
     def _guarantee(self, rounds: int) -> Guarantee:
         eta = self.eta.scale
@@ -112,7 +114,7 @@ class AdaptMLProd(Learner):
     """
 
     name = "adapt-ml-prod"
-    forms = ({}, {"variant": "opera"})
+    hooks = Learner.hooks.changed(forms=({}, {"variant": "opera"}))
     state = ("log_weights", "variance", "largest")
     takes = WEIGHTED
 
@@ -123,15 +125,15 @@ class AdaptMLProd(Learner):
         if self.variant:
             self.loss_range, self.log_weights, self.largest = WIDE, self.filled(0.0), self.filled(0.0)
         else:
-            self.log_weights, self.largest = np.log(self.prior_weights()), self.filled(1.0)
+            self.log_weights, self.largest = np.log(self._prior_weights()), self.filled(1.0)
 
     def _rates(self, variance: Array, largest: Array) -> Array:
         largest = np.maximum(largest, 1e-300)  # while it is 0 it sets no limit
-        return np.minimum(0.5 / largest, np.sqrt(self.log_arms / (1 + variance)))
+        return np.minimum(0.5 / largest, np.sqrt(self._log_arms / (1 + variance)))
 
     def distribution(self) -> Array:
         logs = np.log(self._rates(self.variance, self.largest)) + self.log_weights
-        return self.solve(Step.unchecked(-(logs + self.relative_log_prior() if self.variant else logs), ENTROPY)).p
+        return self.solve(Step.unchecked(-(logs + self._relative_log_prior() if self.variant else logs), ENTROPY)).p
 
     def learn(self, losses: Array, p: Array) -> None:
         r = self.instant_regrets(p, losses)
@@ -144,8 +146,8 @@ class AdaptMLProd(Learner):
         self.variance, self.largest = variance, largest
 
     def regret_bound(self, rounds: Any, variance: Any) -> Any:
-        constant = 3 * self.log_arms + np.log1p(self.arms / (2 * math.e) * (1 + np.log(rounds + 1)))
-        return constant * (np.sqrt((1 + variance) / self.log_arms) + 2)
+        constant = 3 * self._log_arms + np.log1p(self.arms / (2 * math.e) * (1 + np.log(rounds + 1)))
+        return constant * (np.sqrt((1 + variance) / self._log_arms) + 2)
 
     def _guarantee(self, rounds: int) -> Guarantee:
         return Guarantee(

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.errors import InputError
-from cvxbandits.learners.base import Learner
+from cvxbandits.learners.base import NAMED, Learner
 from cvxbandits.learners.foreign import Foreign
 from cvxbandits.learners.separately import Separately, batch_of
+from cvxbandits.learners.users import is_ours
 from cvxbandits.validation import arguments_of, choice, keys, shown
 
 LEARNERS: dict[str, type[Learner]] = {}  # filled by the package, which imports every learner
@@ -19,12 +20,19 @@ RECORDED_OPTIONS = ("horizon", "prior", "mixing", "hints")
 OPTIONS = (*RECORDED_OPTIONS, "engine", "seed", "batch")
 
 
+def users_learners() -> dict[str, type[Learner]]:
+    """The classes with a name of their own that the user has defined."""
+    return {name: kind for name, kind in NAMED.items() if not is_ours(kind)}
+
+
 def learner_named(name: Any) -> type[Learner]:
-    """A subclass of `Learner` stands for itself. Text names only the package's own, so a file never runs code."""
+    """A subclass of `Learner` stands for itself. Text names only a class that is already defined."""
     if isinstance(name, type) and issubclass(name, Learner):
         return name
     if isinstance(name, str) and ":" in name:
         raise InputError(f"learner: a file cannot name code such as {shown(name)}; give it with --learner")
+    if isinstance(name, str) and (kind := NAMED.get(name)) and not is_ours(kind):
+        return kind
     return LEARNERS[choice(name.replace("_", "-") if isinstance(name, str) else name, LEARNERS, "learner")]
 
 

@@ -20,7 +20,7 @@ ORTHANT, SQUARES = Box(0.0, None), Euclidean()
 class _OnOrthant(Learner):
     loss_range = WIDE
     takes = WEIGHTED
-    subtracts = scale_free = True
+    hooks = Learner.hooks.changed(subtracts=True, scale_free=True)
 
     def positive_part(self, values: Array, weight: Any = 1.0) -> Array:
         """[values]₊/weight = argmin −⟨values, x⟩ + ½ Σ weight·x² over x ≥ 0."""
@@ -32,7 +32,7 @@ class _OnOrthant(Learner):
         total = weights.sum(axis=-1, keepdims=True)
         if all_nonzero(total):
             return weights / total
-        return np.where(total > 0, weights / np.where(total > 0, total, 1), self.prior_weights())
+        return np.where(total > 0, weights / np.where(total > 0, total, 1), self._prior_weights())
 
 
 class RegretMatching(_OnOrthant):
@@ -63,27 +63,27 @@ class RegretMatching(_OnOrthant):
     """
 
     name = "regret-matching"
-    forms = ({}, {"plus": True}, {"hints": "last"}, {"plus": True, "hints": "last"})
+    hooks = _OnOrthant.hooks.changed(forms=({}, {"plus": True}, {"hints": "last"}, {"plus": True, "hints": "last"}))
     state = ("regret", "last_played")
     takes = WEIGHTED | {"hint"}
 
     def __init__(self, arms: int, plus: bool = False, **options: Any) -> None:
         super().__init__(arms, **options)
         self.plus = flag(plus, "plus")
-        self.regret, self.last_played = self.filled(0.0), self.prior_weights()  # Q, before `plus` cuts it at 0
+        self.regret, self.last_played = self.filled(0.0), self._prior_weights()  # Q, before `plus` cuts it at 0
 
     def distribution(self) -> Array:
-        positive, hint = self.positive_part(self.regret), self.current_hint()
+        positive, hint = self.positive_part(self.regret), self._current_hint()
         if hint is not None:
             guessed = self._with_mean_error(exact_regrets(self.last_played, hint), self.last_played, hint)
             positive = self.positive_part((positive if self.plus else self.regret) + guessed)
         return self.in_proportion(positive)
 
     def learn(self, losses: Array, p: Array) -> None:
-        self.regret = (self.solution.p if self.plus else self.regret) + self.instant_regrets(p, losses)
+        self.regret = (self._solution.p if self.plus else self.regret) + self.instant_regrets(p, losses)
 
     def advance(self, losses: Any, arm: Any = None, p: Array | None = None, delay: int = 0) -> None:
-        played = self.current()
+        played = self._current()
         super().advance(losses, arm, p, delay)
         self.last_played = played
 
@@ -116,7 +116,7 @@ class MLPoly(_OnOrthant):
     """
 
     name = "ml-poly"
-    forms = ({}, {"variant": "opera"})
+    hooks = _OnOrthant.hooks.changed(forms=({}, {"variant": "opera"}))
     state = ("regret", "variance", "offset")
 
     def __init__(self, arms: int, variant: str | None = None, **options: Any) -> None:

@@ -22,7 +22,7 @@ SMALL_RATE = "a constant rate of at most 1/5"
 
 
 def _default_eta(learner: Learner) -> float:
-    return min(0.2, math.sqrt(learner.log_arms / learner.needs_horizon("eta")))
+    return min(0.2, math.sqrt(learner._log_arms / learner._needs_horizon("eta")))
 
 
 class HedgeSecondOrder(Learner):
@@ -50,7 +50,7 @@ class HedgeSecondOrder(Learner):
     """
 
     name = "hedge-second-order"
-    forms = ({"eta": 0.1},)
+    hooks = Learner.hooks.changed(forms=({"eta": 0.1},))
     state = ("total",)
     takes = WEIGHTED | {"eta"}
     loss_range = SIGNED
@@ -60,7 +60,7 @@ class HedgeSecondOrder(Learner):
         if eta is None:
             eta = _default_eta(self)
         self.eta = moderate_rate(eta)
-        self.total = -self.relative_log_prior()
+        self.total = -self._relative_log_prior()
 
     def distribution(self) -> Array:
         return self.solve(Step.unchecked(self.total, ENTROPY)).p
@@ -104,14 +104,14 @@ class FixedShareSecondOrder(MirrorDescent):
     """
 
     name = "fixed-share-second-order"
-    forms = ({"eta": 0.1, "horizon": None},)
+    hooks = MirrorDescent.hooks.changed(forms=({"eta": 0.1, "horizon": None},))
     loss_range = SIGNED
 
     def __init__(self, arms: int, horizon: int, eta: Any = None, segments: int = 1, **options: Any) -> None:
         super().__init__(arms, horizon=horizon, **options)
-        self.segments, rounds = integer(segments, "segments", 1), self.needs_horizon("horizon")
+        self.segments, rounds = integer(segments, "segments", 1), self._needs_horizon("horizon")
         if eta is None:
-            eta = min(0.2, math.sqrt(self.segments * (self.log_arms + math.log(rounds)) / rounds))
+            eta = min(0.2, math.sqrt(self.segments * (self._log_arms + math.log(rounds)) / rounds))
         self.eta, self.gamma = moderate_rate(eta), 1 / rounds
 
     def shared(self, v: Array) -> Array:
@@ -157,7 +157,7 @@ class HedgeMultiRate(Learner):
     """
 
     name = "hedge-multi-rate"
-    forms = ({"eta": 0.1},)
+    hooks = Learner.hooks.changed(forms=({"eta": 0.1},))
     state = ("log_weights",)
     takes = WEIGHTED
     loss_range = SIGNED
@@ -167,7 +167,7 @@ class HedgeMultiRate(Learner):
         if eta is None:
             eta = _default_eta(self)
         self.eta = rates_by_arm(eta, self.arms)
-        self.log_weights = self.relative_log_prior() + np.log(self.eta)
+        self.log_weights = self._relative_log_prior() + np.log(self.eta)
 
     def distribution(self) -> Array:
         return self.solve(Step.unchecked(-self.log_weights, ENTROPY)).p

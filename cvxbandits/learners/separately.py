@@ -17,7 +17,7 @@ from cvxbandits.solution import Engine
 from cvxbandits.validation import Array
 
 # What the batch copies from its first member, so that it describes itself as they do.
-TRAITS = ("name", "loss_range", "estimator", "domain", "takes", "least_chance", "additions", "round", "eta")
+TRAITS = ("name", "loss_range", "estimator", "domain", "takes", "_least_chance", "_additions", "round", "eta")
 
 
 def batch_of(learner: Learner, *sizes: int, engine: Engine | None = None) -> Learner:
@@ -39,14 +39,14 @@ class Separately(Learner):
         others = [make() for _ in range(math.prod(batch) - 1)]
         self.members: Any = np.fromiter([first, *others], dtype=object).reshape(batch)
         vars(self).update({name: getattr(first, name) for name in TRAITS if hasattr(first, name)})
-        self.randomised = any(part.randomised for part in first.walk())
+        self.randomised = any(part.randomised for part in first._walk())
 
     @property
     def parameters(self) -> dict[str, Any]:
         return self.members.flat[0].parameters
 
     def distribution(self) -> Array:
-        return self._stacked(lambda member: member.current())
+        return self._stacked(lambda member: member._current())
 
     def log_probabilities(self) -> Array:
         return self._stacked(lambda member: member.log_probabilities())
@@ -54,15 +54,15 @@ class Separately(Learner):
     def steps(self) -> list[Step]:
         return [step for _, member in self._rows() for step in member.steps()]
 
-    def know(self, known: Known) -> None:
+    def _know(self, known: Known) -> None:
         for index, member in self._rows():
-            member.know(mapped(known, itemgetter(index)))
+            member._know(mapped(known, itemgetter(index)))
         self._forget()
 
     def advance(self, losses: Any, arm: Any = None, p: Array | None = None, delay: int = 0) -> None:
         for index, member in self._rows():
             member.advance(_row(losses, index), _row(arm, index), _row(p, index), delay)
-        self.next_round()
+        self._next_round()
 
     def learn(self, losses: Array, p: Array) -> None:
         self.advance(losses)
@@ -73,7 +73,7 @@ class Separately(Learner):
             if member.engine is not self.engine:
                 self.members[index] = member = member.copy(self.engine)
             if member.generator is not self.generator:
-                for part in member.walk():
+                for part in member._walk():
                     part.generator = self.generator
             yield index, member
 
@@ -86,8 +86,8 @@ class Separately(Learner):
         for index, member in np.ndenumerate(self.members):
             self.members[index] = copy.deepcopy(member, dict(shared))
 
-    def take(self, rows: Array) -> "Separately":
-        """A batch of copies of these rows. Unlike `Learner.take`, it does not copy the other members first."""
+    def _take(self, rows: Array) -> "Separately":
+        """A batch of copies of these rows. Unlike `Learner._take`, it does not copy the other members first."""
         twin = object.__new__(Separately)
         vars(twin).update(vars(self))
         twin._regroup((len(rows), *self.batch[1:]), itemgetter(rows))

@@ -31,17 +31,17 @@ class Stateful:
     engine: Engine
     generator: np.random.Generator
 
-    def parts(self) -> Iterator[Any]:
+    def _parts(self) -> Iterator[Any]:
         """The learners directly inside this one."""
         for value in map(self.__getattribute__, self.state):
             yield from (part for part in (value if isinstance(value, list) else [value]) if isinstance(part, Stateful))
 
-    def walk(self) -> Iterator[Any]:
+    def _walk(self) -> Iterator[Any]:
         yield self
-        for part in self.parts():
-            yield from part.walk()
+        for part in self._parts():
+            yield from part._walk()
 
-    def map_state(self, function: Callable[[str, Array], Array]) -> None:
+    def _map_state(self, function: Callable[[str, Array], Array]) -> None:
         """Replace each array of this learner's own state by a function of its name and value."""
         for name in self.state:
             if isinstance(value := getattr(self, name), np.ndarray):
@@ -49,9 +49,9 @@ class Stateful:
 
     def copy(self, engine: str | Engine | None = None) -> Self:
         """An independent learner in the same state, on another engine if one is given."""
-        shared = {id(learner.engine): learner.engine for learner in self.walk()}
+        shared = {id(learner.engine): learner.engine for learner in self._walk()}
         twin = copy.deepcopy(self, shared)
-        for learner in twin.walk() if engine is not None else ():
+        for learner in twin._walk() if engine is not None else ():
             learner.engine = engine_named(engine or "")
             learner._forget()
         return twin
@@ -62,19 +62,19 @@ class Stateful:
         """A batch of copies of this learner, with the new axes in front."""
         self._check_size(sizes + self.batch)
         twin = self.copy(engine)
-        for learner in twin.walk():
+        for learner in twin._walk():
             learner._regroup(sizes + learner.batch, lambda array: np.broadcast_to(array, sizes + array.shape).copy())
         return twin
 
-    def take(self, rows: Array) -> Self:
+    def _take(self, rows: Array) -> Self:
         """A batch of copies of the given rows of this batch."""
         twin = self.copy()
-        for learner in twin.walk():
+        for learner in twin._walk():
             learner._regroup((len(rows), *learner.batch[1:]), lambda array: array[rows])
         return twin
 
     @contextmanager
-    def undone_on_error(self) -> Iterator[None]:
+    def _undone_on_error(self) -> Iterator[None]:
         """If the block fails, put this learner and its parts back."""
         put_back = self._saved()
         try:
@@ -86,7 +86,7 @@ class Stateful:
     def _saved(self) -> Callable[[], None]:
         """A function that puts this learner and its parts back as they are now. A user's own object is not put back."""
         attributes, randomness = vars(self).copy(), self.generator.bit_generator.state
-        parts = [part._saved() for part in self.parts()]
+        parts = [part._saved() for part in self._parts()]
 
         def put_back() -> None:
             self.__dict__, self.generator.bit_generator.state = attributes, randomness
@@ -101,7 +101,7 @@ class Stateful:
 
     def _regroup(self, batch: tuple[int, ...], rows_of: Callable[[Array], Array]) -> None:
         """Become another batch, whose arrays `rows_of` makes from the present ones."""
-        self.map_state(lambda _, array: rows_of(array))
+        self._map_state(lambda _, array: rows_of(array))
         self.batch = batch
         self._forget()
 

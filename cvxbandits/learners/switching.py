@@ -61,7 +61,7 @@ class FixedShare(MirrorDescent):
     """
 
     name = "fixed-share"
-    forms = ({"eta": 0.3, "share": 0.05},)
+    hooks = MirrorDescent.hooks.changed(forms=({"eta": 0.3, "share": 0.05},))
     variant: str | None = None
 
     def __init__(
@@ -80,11 +80,11 @@ class FixedShare(MirrorDescent):
 
     def _tune(self, eta: Any, share: float | None) -> None:
         if share is None:
-            share = min(max(self.segments - 1, 1) / self.needs_horizon("share"), 0.5)
+            share = min(max(self.segments - 1, 1) / self._needs_horizon("share"), 0.5)
         self.share = within(share, "share", 0, 1)
         if eta is None:
-            horizon = self.needs_horizon("eta")
-            eta = math.sqrt(8 * min(max(self._complexity(horizon), self.log_arms), horizon * self.log_arms) / horizon)
+            horizon = self._needs_horizon("eta")
+            eta = math.sqrt(8 * min(max(self._complexity(horizon), self._log_arms), horizon * self._log_arms) / horizon)
         self.eta = rate(eta)
 
     def _complexity(self, rounds: int) -> float:
@@ -167,7 +167,7 @@ class PastPosteriors(FixedShare):
         return (1 - self.share) * v + self.share / self.steps_taken * self.past if self.share else v
 
     def learn(self, losses: Array, p: Array) -> None:
-        past = self.past + self.solution.p
+        past = self.past + self._solution.p
         super().learn(losses, p)
         self.past = past
 

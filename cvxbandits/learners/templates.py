@@ -7,6 +7,7 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.learners.base import Learner
+from cvxbandits.learners.hooks import cannot_resume
 from cvxbandits.learners.options import STEPPED
 from cvxbandits.problem.step import Step
 from cvxbandits.problem.terms import Regularizer, Shannon, combined
@@ -59,16 +60,16 @@ class FollowTheLeader(_Template):
         return Step.unchecked(total, scaled if self.fixed is None else scaled + self.fixed, self.domain)
 
     def distribution(self) -> Array:
-        hint = self.current_hint()
+        hint = self._current_hint()
         return self.solve(self.step_for(self.total if hint is None else self.total + hint)).p
 
     def learn(self, losses: Array, p: Array) -> None:
         self.total = self.total + losses
 
-    def resume(self, point: Array) -> None:
+    def _resume(self, point: Array) -> None:
         """At the minimiser, the totals cancel the slopes."""
         if not self._is_plain(FollowTheLeader) or not self.domain.is_simplex_or_box:
-            return super().resume(point)
+            return cannot_resume(self, point)
         step = self.step_for(self.filled(0.0))
         (lower, upper), margin = step.bounds(), np.where(step.penalty.steep(self.arms), 0, NEAR_BOUND)
         if not ((point > lower + margin) & (point < upper - margin) & (point != 0)).all():
@@ -76,6 +77,8 @@ class FollowTheLeader(_Template):
         rows = zip(step.rows(), point.reshape(-1, self.arms), strict=True)
         slopes = [row.penalty.gradient(p) + row.linear_costs(np.asarray) for row, p in rows]
         self.total = -np.reshape(slopes, point.shape)
+
+    hooks = _Template.hooks.changed(resume=_resume)
 
 
 class MirrorDescent(_Template):
@@ -94,18 +97,20 @@ class MirrorDescent(_Template):
         super().__init__(arms, **options)
         self.pending, self.pending_rate = self.filled(0.0), 1.0  # the losses and the rate of the step to come
         self.steps_taken = 0
-        self.start_from(self.prior_weights())
+        self.start_from(self._prior_weights())
 
     def start_from(self, point: Array) -> None:
         """The first step has no losses, and finds the point of the domain that is nearest to this."""
         self.previous, self.log_previous = (None, np.log(point)) if self.by_logarithm else (point, None)
 
-    def resume(self, point: Array) -> None:
-        if not (self._is_plain(MirrorDescent) or (self.starts_anywhere and self.round == 1)):
-            return super().resume(point)
+    def _resume(self, point: Array) -> None:
+        if not (self._is_plain(MirrorDescent) or (self.hooks.starts_anywhere and self.round == 1)):
+            return cannot_resume(self, point)
         if (point[..., self.scaled_regularizer(1.0).steep(self.arms)] <= 0).any():
             raise InputError("an entry of the first p is 0, which hides how small it was")
         self.start_from(point)
+
+    hooks = _Template.hooks.changed(resume=_resume)
 
     def scale_previous(self, factor: Array) -> None:
         """As if the last answer had missed its total by this factor, and had then been divided by its sum."""
@@ -127,14 +132,14 @@ class MirrorDescent(_Template):
         answer = self.solve(Step.unchecked(self.pending, scaled, self.domain, self.previous, self.log_previous, fixed))
         u = self.shared(answer.p) if self.steps_taken else answer.p
         self._anchor = (None, answer.log_p if u is answer.p else np.log(u)) if self.by_logarithm else (u, None)
-        if (hint := self.current_hint()) is None:
+        if (hint := self._current_hint()) is None:
             return u
         scaled = self.scaled_regularizer(self.current_rate())
         return self.solve(Step.unchecked(hint, scaled, self.domain, *self._anchor)).p
 
     def descend(self, losses: Array, eta: Any = 1.0) -> None:
         """Take the step from u_t on these losses at this rate."""
-        self.own_distribution()
+        self._own_distribution()
         self.previous, self.log_previous = self._anchor
         self.pending, self.pending_rate = losses, eta
         self.steps_taken += 1

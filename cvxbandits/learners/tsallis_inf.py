@@ -42,7 +42,9 @@ class TsallisINF(FollowTheLeader):
 
     name = "tsallis-inf"
     # The estimate with reduced variance jumps with the rate, so a fit needs several starts.
-    forms = ({}, {"eta": 1.0}, *({"estimator": "reduced-variance"} | eta for eta in STARTS))
+    hooks = FollowTheLeader.hooks.changed(
+        forms=({}, {"eta": 1.0}, *({"estimator": "reduced-variance"} | eta for eta in STARTS))
+    )
     regularizer = Tsallis(0.5)
 
     def __init__(self, arms: int, estimator: Any = "importance-weighted", eta: Any = None, **options: Any) -> None:

@@ -54,7 +54,9 @@ class TsallisShannonFTRL(FollowTheLeader):
     """
 
     name = "tsallis-shannon"
-    forms = ({"horizon": None}, {"eta": 0.3, "horizon": None}, {"eta": 0.3, "alpha": 100.0, "beta": 9.0, "gamma": 0})
+    hooks = FollowTheLeader.hooks.changed(
+        forms=({"horizon": None}, {"eta": 0.3, "horizon": None}, {"eta": 0.3, "alpha": 100.0, "beta": 9.0, "gamma": 0})
+    )
     takes = FollowTheLeader.takes - {"eta per arm"}
 
     def __init__(
@@ -74,7 +76,8 @@ class TsallisShannonFTRL(FollowTheLeader):
         self.graph = None if graph is None else feedback_graph(graph, self.arms)
         if cliques is None and self.graph is not None:
             cliques = self.graph.clique_cover().value
-            self.assumed = (f"The clique cover {cliques} was assumed (from 0). If yours differs, give it.",)
+            assumed = f"The clique cover {cliques} was assumed (from 0). If yours differs, give it."
+            self.hooks = self.hooks.changed(assumed=(assumed,))
         self.beta = within(beta, "beta", 0, math.inf)
         self.fixed = barrier = CliqueBarrier(cliques, self.beta)
         barrier.check((self.arms,))
@@ -83,14 +86,14 @@ class TsallisShannonFTRL(FollowTheLeader):
             if not self.graph.shows[np.ix_(clique, clique)].all():  # type: ignore[union-attr]
                 raise InputError(f"cliques: in the graph, not every arm of {clique} shows all of them")
         self.gamma = (
-            self._paper_gamma(self.needs_horizon("gamma"))
+            self._paper_gamma(self._needs_horizon("gamma"))
             if gamma is None
             else within(gamma, "gamma", 0, 1 / self.arms)
         )
         self.domain = Simplex(lower=self.gamma)
         self.domain.require_point(self.arms)
         if alpha is None:
-            alpha = paper_alpha(self.gamma or self._paper_gamma(self.needs_horizon("alpha")))
+            alpha = paper_alpha(self.gamma or self._paper_gamma(self._needs_horizon("alpha")))
         self.regularizer = entropy = TsallisShannon(self.cliques, alpha)
         self.alpha, self.eta, self.estimator = entropy.alpha, rate(eta), InClique(entropy)
 

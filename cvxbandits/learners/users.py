@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cvxbandits.learners.base import Learner
 
 # Members that take no part in play, so a subclass may replace them and keep our theorems.
-ONLY_DESCRIBE = frozenset({"name", "batch_safe", "shift_invariant", "assumed", "theorem_covers", "_guarantee"})
+ONLY_DESCRIBE = frozenset({"name", "batch_safe", "shift_invariant", "hooks", "theorem_covers", "_guarantee"})
 
 
 def is_ours(code: Any) -> bool:
@@ -23,8 +23,8 @@ def is_ours(code: Any) -> bool:
 def is_users_own(learner: Learner) -> bool:
     """Does any of its arithmetic come from outside the package? That may never have been written for a batch."""
     methods = ("distribution", "learn", "current_exploration", "shared", "scaled_regularizer", "step_for", "advance")
-    codes = [getattr(type(part), name, None) for part in learner.walk() for name in methods]
-    return not all(map(is_ours, filter(None, [*codes, *(part.estimator for part in learner.walk())])))
+    codes = [getattr(type(part), name, None) for part in learner._walk() for name in methods]
+    return not all(map(is_ours, filter(None, [*codes, *(part.estimator for part in learner._walk())])))
 
 
 def stand_ins(learner: Learner) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def unchanged(learner: Learner, kind: type) -> dict[str, bool]:
 
 def is_batch_safe(learner: Learner) -> bool:
     """May it be played as the rows of one batch? Each piece of a user's code in it must declare `batch_safe`."""
-    return all(_declares(code) for part in learner.walk() for code in _code_in(part))
+    return all(_declares(code) for part in learner._walk() for code in _code_in(part))
 
 
 def _code_in(part: Learner) -> Iterator[Any]:

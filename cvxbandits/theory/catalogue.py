@@ -70,7 +70,7 @@ def is_textbook(learner: Any) -> bool:
     """Is it a rule as its paper gives it: with no additions or variants, and a constant share of exploration?"""
     parameters = learner.parameters
     return not (
-        learner.additions
+        learner._additions
         or "variant" in parameters
         or "current_exploration" in overridden(learner, learners.Learner)
         or np.ndim(exploration_share(learner))  # one for each row of a batch, so it follows the state
@@ -99,16 +99,16 @@ def inequalities_of(learner: Any, engine: str) -> list[Inequality]:
 def look_inside(learner: Any) -> dict[str, Any]:
     """The state that a trace does not record, before this round's update."""
     if isinstance(learner, REDUCTIONS):
-        return {"p": learner.current(), "w": learner.leader.current(), "z": learner.confidences().ravel()}
+        return {"p": learner._current(), "w": learner.leader._current(), "z": learner.confidences().ravel()}
     if isinstance(learner, learners.LongTermMemoryBandit):
-        return {"w": learner.master.current(), "z": learner.confidence.current()}
+        return {"w": learner.master._current(), "z": learner.confidence._current()}
     if isinstance(learner, FollowTheLeader):
         steps = learner.steps()
-        minimises = len(steps) == 1 and np.array_equal(learner.solution.p, learner.own_distribution())
-        return {"p": learner.own_distribution(), "step": steps[0] if minimises else None}
-    return {"p": learner.current()}
+        minimises = len(steps) == 1 and np.array_equal(learner._solution.p, learner._own_distribution())
+        return {"p": learner._own_distribution(), "step": steps[0] if minimises else None}
+    return {"p": learner._current()}
 
 
 def look_after(learner: Any) -> dict[str, Array]:
     """The state that a trace does not record, after this round's update."""
-    return {"next": learner.current()} if isinstance(learner, learners.OMD) else {}
+    return {"next": learner._current()} if isinstance(learner, learners.OMD) else {}

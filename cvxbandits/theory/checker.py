@@ -133,7 +133,7 @@ class Checker:
     def _with_possible_draws(self, rounds: Rounds) -> Array:
         """The recorded p, with a chance for each drawn arm that printing rounded to 0."""
         p = rounds.p
-        least = max(self.learner.least_chance, LEAST_CHANCE)
+        least = max(self.learner._least_chance, LEAST_CHANCE)
         for row in np.flatnonzero(((p < SAFE_CHANCE) & rounds.drawn).any(axis=1)):
             arm, t = rounds.arms[row] if rounds.arms.ndim > 1 else int(rounds.arms[row]), rounds.first + int(row)
             if self.rounding.absolute > FEW_DECIMALS:
@@ -163,7 +163,7 @@ class Checker:
         share = exploration_share(self.learner) if is_textbook(self.learner) else 0
         if not 0 < share < 1:
             return p, error
-        return np.maximum(self.learner.unmixed(p), 0), error / (1 - share)
+        return np.maximum(self.learner._unmixed(p), 0), error / (1 - share)
 
     def _estimates(self, rounds: Rounds) -> tuple[Array, Array]:
         """ℓ̂, and how far it moves when p and the losses move within their rounding."""

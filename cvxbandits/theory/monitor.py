@@ -39,7 +39,7 @@ class Monitor:
         self._checker = Checker(learner, engine, Rounding(), inequalities)
         self._waiting: list[Row] = []
         self._inside: list[dict[str, Array]] = []
-        self._round, self._additions = 1, learner.additions
+        self._round, self._additions = 1, learner._additions
 
     def probabilities(self) -> Array:
         return self.learner.probabilities()
@@ -52,7 +52,7 @@ class Monitor:
         learner = self.learner
         if learner.round != self._round:
             raise InputError("learner: it was updated without the monitor, which must see every round")
-        refuse_extras(learner.additions - self._additions)
+        refuse_extras(learner._additions - self._additions)
         seen, played = checked_feedback(learner.estimator, (learner.arms,), learner.loss_range, losses, arm, loss)
         seen = np.array(losses, dtype=float) if learner.feedback in ("graph", "semi-bandit") else seen
         row: Row = learner.probabilities(), -1 if played is None else played, seen, {}

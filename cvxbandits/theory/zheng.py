@@ -94,7 +94,7 @@ class _OnReduction(Inequality):
             usual = type(master) is HedgeSecondOrder and master.eta == Rate(self.rates[0])
         else:
             usual = type(master) is HedgeMultiRate and np.array_equal(master.eta, self.eta)
-        return {"the default master, whose constants are known": usual and not master.additions}
+        return {"the default master, whose constants are known": usual and not master._additions}
 
     def mean_error(self, block: Block) -> Array:
         """How far rounding can put the recorded p·ℓ from the replayed one, whose weights add up all rounding."""
@@ -152,7 +152,7 @@ class _PerArm(_OnReduction):
 
     def requires(self) -> dict[str, bool]:
         usual = all(
-            type(copies) is FixedShareSecondOrder and copies.eta == Rate(eta) and not copies.additions
+            type(copies) is FixedShareSecondOrder and copies.eta == Rate(eta) and not copies._additions
             for copies, eta in zip(self.learner.copies, self.rates, strict=True)
         )
         return self.default_master() | {"the default confidence learners, whose constants are known": usual}

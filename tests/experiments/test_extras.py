@@ -206,7 +206,7 @@ def test_no_bound_is_shown_that_the_theorem_does_not_cover(learner, extras, want
     row = cb.simulate(learner, COINS.with_extras(**extras), 10).summary().iloc[0]
     assert wanted in row["guarantee"]
     assert "bound" not in row
-    assert not learner.additions
+    assert not learner._additions
 
 
 def test_bounds_that_do_apply():

@@ -128,7 +128,7 @@ def test_repeating_and_taking_rows_keep_the_state(name):
     p, arms = play(batch, rows)
     assert_close(replay(learner, rows[:, 2], p[:, 2], np.array(arms)[:, 2]), p[:, 2], 1e-13)
     p = batch.probabilities(**known(batch))
-    assert_close(batch.take(np.array([2, 2, 0])).probabilities(), p[[2, 2, 0]], 1e-13)
+    assert_close(batch._take(np.array([2, 2, 0])).probabilities(), p[[2, 2, 0]], 1e-13)
 
 
 @every
@@ -232,7 +232,7 @@ def test_shows_its_steps_and_their_problems(name):
     assert bool(steps) == (name not in ("adanormalhedge", "adanormalhedge-tv", "squint", "iprod"))
     assert len(problems) >= sum(len(list(step.rows())) for step in steps)
     assert all(problem.is_dcp() for problem in problems)
-    for step, solution in (pair for part in learner.walk() for pair in part._solved):
+    for step, solution in (pair for part in learner._walk() for pair in part._solved):
         assert_close(cb.solve(step).p, solution.p, 1e-12)
 
 
@@ -243,7 +243,7 @@ def test_a_problem_can_be_solved_by_hand():
     problem.solve()
     weights = np.exp([0, -0.5, -1])
     assert_close(problem.var_dict["p"].value, weights / weights.sum(), 1e-3)
-    assert learner.solution.certified
+    assert learner._solution.certified
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -257,3 +257,9 @@ def test_no_learner_needs_the_oracle_at_its_defaults(name):
     learner = make(name, engine=watched)
     play(learner, table(learner, 60).round())
     assert engines <= {"fast"}
+
+
+def test_a_learner_has_a_small_interface():
+    assert len([name for name in dir(cb.Learner) if not name.startswith("_")]) <= 30
+    with pytest.raises(cb.InputError, match=r"hooks.changed\(subtracts"):
+        type("Old", (cb.Hedge,), {"subtracts": True})

@@ -62,7 +62,7 @@ def test_default_schedules_and_engine():
     assert make("tsallis-shannon").eta(16) == 0.25
     assert cb.TsallisINF(2).eta(16) == 0.5
     assert cb.TsallisINF(2, "reduced-variance").eta(16) == 1
-    assert cb.learner("exp3", arms=2).solution.certified
+    assert cb.learner("exp3", arms=2)._solution.certified
 
 
 @pytest.mark.parametrize("name", NAMES)

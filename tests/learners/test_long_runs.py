@@ -54,7 +54,7 @@ def test_exp3_auer_runs_past_the_range_of_doubles():
 def test_potentials_past_the_range_of_doubles(name):
     learner = make(name, 2)
     if "regret" in learner.state:  # exp(R²/3C) and exp(R/2 − V/4) would overflow
-        learner.map_state(lambda field, array: array + ([1e6, -1e6] if field == "regret" else 1e6))
+        learner._map_state(lambda field, array: array + ([1e6, -1e6] if field == "regret" else 1e6))
     play(learner, np.tile([0.0, 1.0], (1500, 1)))
     assert learner.probabilities()[0] > 0.999
 

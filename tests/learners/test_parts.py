@@ -48,7 +48,7 @@ def test_a_batch_or_a_copy_made_in_mid_round_goes_on_alike(name, data):
     follow(learner, rounds[:6])
     learner.probabilities(**{key: rounds[6][key] for key in KNOWN if key in rounds[6]})
     twins = [pickle.loads(pickle.dumps(learner)), learner.copy("oracle")]
-    batch, expected = learner.repeated(3).take(np.array([2, 0])), follow(learner, rounds[6:])
+    batch, expected = learner.repeated(3)._take(np.array([2, 0])), follow(learner, rounds[6:])
     for own in [*(follow(twin, rounds[6:]) for twin in twins), follow(batch, rounds[6:])[:, 1]]:
         np.testing.assert_allclose(own, expected, rtol=1e-10, atol=1e-13)
 
@@ -75,7 +75,7 @@ def test_a_uniform_prior_changes_nothing_and_another_is_played_first(name):
     if name not in ("tsallis-shannon", "semi-bandit-hybrid"):  # whose first point is not the uniform one
         np.testing.assert_allclose(play(make(name, 4, prior=[3] * 4), rows)[0], play(learner, rows)[0], 1e-10, 1e-14)
         weighted = make(name, 4, prior=[1, 2, 3, 4])
-        assert_close(weighted.own_distribution(), [0.1, 0.2, 0.3, 0.4])
+        assert_close(weighted._own_distribution(), [0.1, 0.2, 0.3, 0.4])
         assert "no prior" in weighted.guarantee().unmet
 
 
@@ -84,7 +84,7 @@ def test_an_arm_that_has_underflowed_is_played_when_the_others_sleep():
         learner.update(losses=[0, 0.999, 1])
         assert_close(learner.probabilities(awake=[False, True, True]), [0, 1 / (1 + 1 / math.e), 1 / (1 + math.e)])
     squint = cb.Squint(3)
-    squint.map_state(lambda field, array: array + ([4000, -10, -10] if field == "regret" else 20))
+    squint._map_state(lambda field, array: array + ([4000, -10, -10] if field == "regret" else 20))
     assert squint.probabilities(awake=[0, 1, 0.25]).tolist() == pytest.approx([0, 0.8, 0.2])
 
 

@@ -129,7 +129,7 @@ def test_a_part_that_refuses_its_losses_leaves_ours_as_they_were():
     learner = make("long-term-memory", 2, confidence=Refusing)
     with pytest.raises(cb.InputError, match="refused"):
         learner.update(losses=[0, 1])
-    assert [part.round for part in learner.walk()] == [1, 1, 1]
+    assert [part.round for part in learner._walk()] == [1, 1, 1]
     assert learner.leader.probabilities().tolist() == [0.5, 0.5]
 
 

@@ -57,7 +57,7 @@ class Children(NamedTuple):
     def kept(self, rows: Array, carried: Any) -> States:
         """Only these rows, which are in rising order, with what the search now knows of them."""
         batch = self.states.batch
-        return self.states._replace(batch=batch if len(rows) == len(self.group) else batch.take(rows), carried=carried)
+        return self.states._replace(batch=batch if len(rows) == len(self.group) else batch._take(rows), carried=carried)
 
 
 class Histories:
@@ -70,7 +70,7 @@ class Histories:
     """
 
     def __init__(self, learner: Learner, values: int, rounds: int, leaves: str, chunked: bool = True) -> None:
-        if any(part.randomised for part in learner.walk()):
+        if any(part.randomised for part in learner._walk()):
             raise UnsupportedError(RANDOMISED)
         self.learner, self.rounds, self.leaves, self.chunked = learner, rounds, leaves, chunked
         self.feedback = FEEDBACK[learner.feedback]
@@ -116,9 +116,9 @@ class Histories:
 
     def advance(self, states: States, p: Array, rows: Array, losses: Array, arms: Any, *others: Array) -> Children:
         """Play one move from each of the `rows`. `others` is whatever decides the future, besides the learner."""
-        batch = states.batch.take(rows)
+        batch = states.batch._take(rows)
         randomness = _randomness(batch)
-        repeats = self.batch_safe or np.array_equal(batch.current(), p[rows], equal_nan=True)
+        repeats = self.batch_safe or np.array_equal(batch._current(), p[rows], equal_nan=True)
         play_round(batch, losses, arms if self.feedback.draws else None)
         if _randomness(batch) != randomness or not repeats:
             raise UnsupportedError(RANDOMISED)
@@ -132,7 +132,7 @@ class Histories:
         """The learner as a batch of one."""
         learner = self.learner.copy()
         oracle = RememberingOracle(self._count_steps)
-        for part in learner.walk():
+        for part in learner._walk():
             if engine_name(part) == "oracle":
                 part.engine = oracle
         return batch_of(learner, 1)
@@ -195,7 +195,7 @@ class Histories:
 def _distributions(batch: Learner) -> Array:
     """What each row plays. A copy works it out, since that may change the state, and each child does it for itself."""
     twin = batch.copy()
-    p = twin.current()
+    p = twin._current()
     if _randomness(twin) != _randomness(batch):
         raise UnsupportedError(RANDOMISED)
     if p.shape != (*batch.batch, batch.arms):
@@ -207,4 +207,4 @@ def _distributions(batch: Learner) -> Array:
 
 
 def _randomness(batch: Learner) -> list[object]:
-    return [part.generator.bit_generator.state for part in batch.walk()]
+    return [part.generator.bit_generator.state for part in batch._walk()]

@@ -38,7 +38,7 @@ class MinimaxLearner(Learner):
         return self.plan.play(self.round - 1, self.position)
 
     def advance(self, losses: Any, arm: Any = None, p: Array | None = None, delay: int = 0) -> None:
-        self.current()  # it refuses a round after the last
+        self._current()  # it refuses a round after the last
         seen = np.asarray(losses)
         if self.graph is not None:
             seen = np.where(self.graph.shows[arm], seen, 0.0)
@@ -48,7 +48,7 @@ class MinimaxLearner(Learner):
         if is_one_loss:
             seen = seen[..., None] * np.eye(self.arms)[arm]
         self.position = self.plan.moved(self.round - 1, self.position, arm, seen)
-        self.next_round()
+        self._next_round()
 
     def learn(self, losses: Array, p: Array) -> None:
         self.advance(losses)
