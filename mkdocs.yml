@@ -29,11 +29,10 @@ plugins:
             members_order: source
             filters:  # leave out the members that only the package itself calls
               - "!^_"
-              - "!^(advance|anchor|as_read|bound_text|check|check_learner|checked_known|current|derivatives|digits)$"
-              - "!^(entropies|equalities|for_arms|gradient_size|hessian_floor|inequalities|is_coordinatewise)$"
-              - "!^(is_separable|key|kinks|know|linear_costs|log_arms|measure|model|of_arms|own_distribution|penalty)$"
-              - "!^(read_for|reduction|relative_log_prior|replaced|rounded|settings|steep|unchecked|uniforms)$"
-              - "!^(map_state|needs|row_arrays|undone_on_error|unlisted_arrays|unmasked|unmixed|words)$"
+              - "!^(anchor|as_read|bound_text|check|check_learner|checked_known|derivatives|digits|entropies)$"
+              - "!^(equalities|for_arms|gradient_size|hessian_floor|inequalities|is_coordinatewise|is_separable)$"
+              - "!^(key|kinks|limits|linear_costs|measure|meeting_every_row|model|needs|of_arms|penalty|read_for)$"
+              - "!^(reduction|replaced|settings|steep|summed|unchecked|uniforms|unmasked|without|words)$"
 markdown_extensions:
   - pymdownx.arithmatex: {generic: true, inline_syntax: [dollar], block_syntax: [dollar]}
   - pymdownx.highlight: {noclasses: true}
@@ -43,21 +42,17 @@ validation:
   anchors: warn
   unrecognized_links: warn
 nav:
-  - Getting started: index.md
-  - Checking your implementation: checking.md
-  - "Rules: check any program": rules.md
-  - What is my program?: diagnosing.md
-  - Released packages: packages.md
-  - Algorithms: algorithms.md
-  - The learners' formulas: learners.md
-  - The oracle: oracle.md
-  - The fast engine: fast.md
-  - Proofs and certificates: proofs.md
-  - Inequalities: inequalities.md
+  - Check your code: index.md
+  - Rules: rules.md
+  - More on checking: checking.md
+  - Solve a step or a problem: oracle.md
+  - Learners: learners.md
   - Experiments: experiments.md
   - Exact games: exact.md
-  - File formats: formats.md
-  - Performance: performance.md
-  - Glossary: glossary.md
-  - API reference: api.md
+  - Inequalities: inequalities.md
+  - Proofs: proofs.md
+  - Formats and limits: formats.md
+  - Measurements: performance.md
   - Architecture: architecture.md
+  - Glossary: glossary.md
+  - Reference: api.md

@@ -49,6 +49,7 @@ def solve(
     The oracle poses a step in cvxpy, solves it with `solver` (Clarabel, SCS or ECOS), and proves the
     correctly rounded minimiser. With `certify=False` it returns the conic solver's unproved answer.
     The fast engine uses closed forms and root-finds, which prove nothing, and asks the oracle where they do not serve.
+    ECOS takes only exponents that are fractions with a denominator up to 1,024. Several threads may call this at once.
 
     >>> import cvxbandits as cb
     >>> cb.solve(cb.Step([0, 50], cb.Shannon())).p.tolist()

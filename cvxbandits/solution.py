@@ -45,6 +45,9 @@ class Solution:
     def log_p(self) -> Array:
         """ln p, finite even where `p` has underflowed to 0. It is −∞ only where the minimiser is exactly 0,
         and NaN where that is negative.
+
+        It has about 13 digits, and is no part of the proof. It is rougher for an entry that underflows while another
+        entry's 1 − p does too, and on the fast engine below −10,000 under Tsallis with q just above 1.
         """
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.log(self.p)
@@ -53,7 +56,8 @@ class Solution:
     def problems(self) -> list[cp.Problem]:
         """The cvxpy problems that were solved, in order, as fresh copies with a variable named "p".
 
-        There is one for each row of a batch, and a short sequence for a Tsallis–Shannon step.
+        There is one for each row of a batch, and a short sequence of models for a Tsallis–Shannon step. Up to 2,000
+        arms their numbers are parameters: `cost` is the linear part, and `weight_k` belongs to term k.
         """
         if self.pose is None:
             raise UnsupportedError('no cvxpy problem lies behind this solution; solve with engine="oracle"')

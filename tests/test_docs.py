@@ -19,50 +19,41 @@ def text_of(name):
     return (MANUAL / name).read_text(encoding="utf-8")
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
-
-
 @pytest.fixture(autouse=True)
 def _beside_the_examples(tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path / "docs" / "examples")
     monkeypatch.chdir(tmp_path)
 
 
-PAGES = [page for page in [ROOT / "README.md", *sorted(MANUAL.glob("*.md"))] if blocks(page, "python")]
+PAGES = [ROOT / "README.md", *sorted(MANUAL.glob("*.md"))]
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def run_console(block, command):
+    """Each `$` line is a command of ours, and prints what follows it. … stands for any text."""
+    for session in block.split("$ ")[1:]:
+        line, shown = session.split("\n", 1)
+        program, *arguments = shlex.split(line)
+        assert program == "cvxbandits"
+        _, printed, errors = command(*arguments)
+        assert doctest.OutputChecker().check_output(shown.replace("…", "..."), printed, FLAGS), printed + errors
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_python_of_each_page(page):
-    names = {"__name__": "page"}
-    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
-    for block in blocks(page, "python"):
-        if block.startswith(">>>"):
-            session = doctest.DocTestParser().get_doctest(block, names, page.name, str(page), 0)
-            assert not runner.run(session, clear_globs=False).failed
+def test_each_page_does_what_it_shows(page, command):
+    names, runner = {"__name__": "page"}, doctest.DocTestRunner(optionflags=FLAGS)
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text(encoding="utf-8"), re.S | re.M):
+        if language == "console":
+            run_console(block, command)
+        elif language == "sh":
+            for line in re.findall(r"^cvxbandits ((?:bounds|run|solve) [^>]*?)(?:#.*)?$", block, re.M):
+                assert command(*shlex.split(line))[0] == 0, line
+        elif language == "python" and block.startswith(">>>"):
+            session, failures = doctest.DocTestParser().get_doctest(block, names, page.name, str(page), 0), []
+            assert not runner.run(session, out=failures.append, clear_globs=False).failed, "".join(failures)
             names = session.globs
-        else:
+        elif language == "python":
             exec(block, names)
-
-
-@pytest.mark.parametrize("name", ["index.md", "inequalities.md"])
-def test_the_commands_succeed(name, command):
-    lines = [line for block in blocks(MANUAL / name, "sh") for line in block.splitlines()]
-    assert [command(*shlex.split(line, comments=True)[1:])[0] for line in lines] == [0] * 4
-
-
-@pytest.mark.parametrize("name", ["checking.md", "packages.md"])
-def test_the_commands_print_what_is_shown(name, command):
-    sessions = [block.split("\n", 1) for block in blocks(MANUAL / name, "console")]
-    checks = [(line, shown) for line, shown in sessions if line.startswith("$ cvxbandits check")]
-    assert checks
-    for line, shown in checks:
-        assert command(*shlex.split(line)[2:])[1].startswith(shown.removesuffix("…\n")), line
-
-
-def test_the_recipes_are_those_that_were_run():
-    shown = [block for block in blocks(MANUAL / "rules.md", "python") if block.startswith("def ")]
-    assert (EXAMPLES / "recipes.py").read_text(encoding="utf-8").endswith("\n\n".join(shown)) and len(shown) == 6
 
 
 def test_the_script_draws_the_pictures_that_are_kept(tmp_path):
@@ -88,10 +79,22 @@ def test_a_learner_has_a_whole_docstring_and_a_row_in_the_guide(name):
     assert re.findall(r"\*\*(\w+)\.\*\*", kind.__doc__) == ["Rule", "Defaults", "Guarantee", "Source"]
     assert ">>>" in kind.__doc__
     (checked,) = re.findall(r"Checked against the paper: (yes|partly|no)\.", kind.__doc__)
-    link = re.escape(f"[`{kind.__name__}`](../{kind.__module__.replace('.', '/')}.py)")
-    assert re.search(rf"\| `{name}` \| {link} \|.*\| {checked} \|\n", text_of("algorithms.md"))
+    link = re.escape(f"[`{name}`](../{kind.__module__.replace('.', '/')}.py)")
+    assert re.search(rf"\| {link} \|.*\| {checked} \|\n", text_of("learners.md"))
 
 
-def test_every_limit_is_in_the_manual():
-    stated = dict(re.findall(r"\| `(MAX_\w+)` \| ([\d,]+) \|", text_of("formats.md")))
-    assert stated == {name: f"{value:,}" for name, value in vars(limits).items() if name.startswith("MAX_")}
+def test_the_manual_states_the_limits_that_hold():
+    names = "ARMS ORACLE_ARMS MATRIX_ARMS ORACLE_MATRIX_ARMS TERMS POLYTOPE_ENTRIES DENSE_ENTRIES TABLEAU_ENTRIES "
+    names += "LINE_CHARACTERS GRAPH_ARMS BATCH_ENTRIES TABLE_CELLS ROUNDS RECORDED JOBS HISTORIES MERGED_ROUNDS "
+    names += "MINIMAX_ARMS MINIMAX_TABLES CLAIM_ARMS"
+    stated = re.findall(r"^\| ([\d,]+) \|", text_of("formats.md").split("## Limits")[1], re.M)
+    assert stated == [f"{getattr(limits, f'MAX_{name}'):,}" for name in names.split()]
+
+
+def test_the_reference_lists_every_public_name():
+    assert runpy.run_path(str(MANUAL / "theme" / "summaries.py"))["filled"](text_of("api.md")) == text_of("api.md")
+
+
+def test_the_recipes_are_those_that_were_run():
+    shown = re.findall(r"^```python\n(def .*?)^```$", text_of("rules.md"), re.S | re.M)
+    assert (EXAMPLES / "recipes.py").read_text(encoding="utf-8").endswith("\n\n".join(shown)) and len(shown) == 6

@@ -39,6 +39,17 @@ def check_file(
     tolerance  a relative error that every entry may have, on top of what rounding explains
     sampled    false if the arms were not drawn from `p`, which skips the test of the draws
     progress   whether to show progress bars
+
+    A trace has one precision, and each step record its own. Numbers count as singles if they could be, and as half
+    precision only if they fit it too well for luck. Those with one or two digits, such as 0.5, match only if they are
+    right as they stand. Inputs with six decimals or more count as rounded. With 17 digits stated, all are exact.
+
+    Probabilities below 1e-300 (1e-36 for singles, 1e-6 for float16) may be 0. A method that subtracts, such as a
+    projection, need not resolve anything below 1e-6 of its largest entry. With a stated precision a match may have
+    errors above 1%, up to a quarter of the truth's largest move.
+
+    A counter that starts late may count from 1 or from 0. Both are tried, and a note says which was taken. Each `run`
+    is replayed from its start, unless its counter goes on from the run before.
     """
     options = Options.of(precision, tolerance, sampled, progress)
     declared = {} if learner is None else learner if isinstance(learner, Mapping) else {"learner": learner}

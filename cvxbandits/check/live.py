@@ -40,7 +40,15 @@ def check_learner(
     The report is that of the first scenario with a mismatch, or else of the first that is inconclusive, or else of all.
     The object needs `probabilities()`, and `update` with the keywords that the reference takes. `extras` adds
     random values of `awake`, `hint`, `eta` or `gamma` to the first, and of `delay` to the second. A reference that
-    needs `advice` or a logged rate gets it unasked.
+    needs `advice` or a logged rate gets it unasked. An error in your code counts as a mismatch in that round.
+
+    ordinary   400 random rounds
+    ties       all arms tie, and then two groups take turns
+    extremes   the two ends of the loss range, and numbers very near them
+    rare-arms  every fifth round plays the least likely arm whose probability is at least 0.001
+    one-sided  one arm always wins, for long enough to overflow at the learner's rate
+    all-lose   every arm loses nearly always, so weights that are never normalised underflow together
+    reversal   a one-sided run, and then the opposite one
     """
     names = [choice(name, SCENARIOS, "scenario") for name in ([scenario] if isinstance(scenario, str) else scenario)]
     if not names:

@@ -172,7 +172,8 @@ class Report:
     def applied(self) -> list[float] | None:
         """The losses, or estimate, that the program must have applied just before its first wrong answer.
 
-        On a simplex they are known up to a constant. None where the answer does not tell.
+        On a simplex they are known up to a constant. None unless the learner hands its estimate to one step on a
+        simplex, a box or a ball, no arm sleeps or is at a bound, and the log has all of p with enough digits.
         """
         return self.explanation.applied
 
@@ -188,7 +189,10 @@ class Report:
 
     @property
     def implied(self) -> list[str]:
-        """What the answers imply about the update, the rate or the exploration, in words."""
+        """What the answers imply about the update, the rate or the exploration, in words.
+
+        Up to 1,000 rounds around the first mismatch are read, or the first 200 steps and the first 200 that fail.
+        """
         return list(self.explanation.implied)
 
     @property

@@ -36,7 +36,7 @@ CUT_SHORT = "The search was cut short, so some candidates were not tried."
 
 @dataclass(repr=False)
 class Identification:
-    """`learner` is a first line under which the trace matches, or None. So is each of the `alternatives`.
+    """What `identify` found. `learner` is a first line under which the trace matches, or None, as are `alternatives`.
 
     Without a match, `nearest` is the best first line that was found. `report` is the check of whichever there is, and
     `notes` says what is odd about it.

@@ -16,12 +16,16 @@ from cvxbandits.validation import Array, choice, flag, integer, keys, numbers, r
 
 
 class FeedbackGraph:
-    """`shows[i, j]` says whether playing arm i shows the loss of arm j.
+    """A feedback graph, in which `shows[i, j]` says whether playing arm i shows the loss of arm j.
 
     The source is a networkx graph, a list of edges [i, j], or an adjacency matrix (for two arms, as a
     NumPy array, since two pairs read as edges). Edges go both ways unless the source is directed or
     `directed` says so. Every arm shows itself unless `self_loops` is false, which leaves just the
     loops in the source. networkx nodes other than 0, 1, … become arms in the order of `labels`.
+
+    `clique_cover`, `independent_set` and `dominating_set` return `Found(value, optimal)`. `optimal` is true only if the
+    value is proved best within `time_limit` seconds. Above 300 nodes they are greedy. Which of several best answers is
+    found can depend on the machine, so give a learner its `cliques` or `exploration` where a run must be repeatable.
 
     >>> path = FeedbackGraph([(0, 1), (1, 2), (2, 3)])
     >>> path.clique_cover()

@@ -151,6 +151,11 @@ class Learner(Stateful, ABC):
 
         The keywords are what is known before play: `awake`, `hint`, `advice`, and this round's own `eta` or
         `gamma`. They hold until the round ends.
+
+        With `awake` confidences a, it learns from the losses a·ℓ + (1 − a)⟨p, ℓ⟩ (Gaillard, Stoltz and van Erven,
+        Eq. 9). Exploration is mixed in first, so a sleeping arm is never played. FTRL adds a `hint` to its total, and
+        mirror descent takes one more step on it. Under FTRL a round's `eta` is the rate behind this round's p, and
+        under mirror descent that of the step on its loss. Most learners also take one rate per arm.
         """
         if known:
             with self._undone_on_error():
@@ -190,6 +195,8 @@ class Learner(Stateful, ABC):
         more rounds. `probabilities` says that the arm was drawn from those, and not from the learner's own,
         as when replaying a record. Other keywords are those of `probabilities()`. An error leaves the
         learner as it was.
+
+        Feedback that arrives together is used in the order of its rounds, each with the probability of its own draw.
         """
         if known:
             with self._undone_on_error():

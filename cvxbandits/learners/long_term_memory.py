@@ -133,6 +133,11 @@ class LongTermMemory(_Reduction):
     With the regrets $r_i = ⟨p, ℓ⟩ - ℓ_i$, the master gets the losses $-z_i r_i$. The confidence learner of arm $i$ gets
     $(0, b - r_i)$, where $b$ is the `bias`. Any full-information learners can be the parts.
 
+    Give a part by its name or record, as a `Learner`, as an object with `probabilities()` and `update(losses=…)`, or as
+    a function that makes one from the number of arms. One that takes the rate $η$ gets its losses as they are. Any
+    other gets them rescaled to its `loss_range`. The guarantee covers the default parts, the masters `prod`,
+    `adapt-ml-prod`, `adanormalhedge`, `squint` and `iprod`, and the confidences `fixed-share` and `adanormalhedge-tv`.
+
     **Defaults.** The parts are `HedgeSecondOrder` and `FixedShareSecondOrder` at the rate $η$. For $S$ `segments` that
     use $n$ `distinct` arms, let $B = S \ln T + n \ln K$. Then $η = \min(1/5, \sqrt{B / T})$ and $b = 5η$. A bias of 0
     gives the variant of Appendix B.2. The appendix does not print this $η$: it is from memory, and is neither checked

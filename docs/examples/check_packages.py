@@ -1,4 +1,11 @@
-"""Check the released packages that are installed. docs/packages.md says how to install them."""
+"""Check river, SMPyBandits, coba and noregret as live objects. A package that is not installed is skipped.
+
+    pip install river==0.28.0 coba==8.1.0 noregret==0.0.0.dev3
+
+SMPyBandits needs an environment of its own:
+
+    pip install "scipy<1.14" seaborn scikit-learn && pip install --no-deps SMPyBandits==0.9.7
+"""
 
 import contextlib
 import importlib.metadata
@@ -13,6 +20,9 @@ from cvxbandits.testing import SCENARIOS, check_learner, check_step_function
 
 
 def river_checks():
+    """Exp3 never rescales its weights, so at γ/K = 1/4 one passes e^709.8 near round 2,839. EWARegressor keeps
+    normalised weights, so an expert that falls 745 behind gets 0 for good.
+    """
     from river import bandit, dummy, ensemble, optim
 
     def exp3():
@@ -51,6 +61,9 @@ def river_checks():
 
 
 def smpybandits_checks():
+    """TsallisInf and the log-barrier step find the multiplier by minimising (Σ p − 1)², which can end past a pole.
+    TsallisInf also runs Exp3's update on the same weights. Exp3S overflows after about 2,700 one-sided rounds.
+    """
     with contextlib.redirect_stdout(io.StringIO()):
         from SMPyBandits.Policies import Exp3S, TsallisInf
         from SMPyBandits.Policies.CORRAL import log_Barrier_OMB

@@ -1,5 +1,9 @@
 # Runs opera on made-up forecasts, writes each run as CSV, and prints the commands that check them.
 # Usage: Rscript opera_logs.R FOLDER [OPERA'S SOURCE FOLDER, if it is not installed]
+#
+# Run on opera's source at commit c961dba, with R 4.3.3. The logs hold the linearised losses that opera learns from.
+# BOA assigns its weights in order to the experts that are awake, so those after a sleeper get the weights of others.
+# MLprod starts its rates at exp(700), so the first update erases a prior. FTRL uses a general solver's loose default.
 
 arguments <- commandArgs(trailingOnly = TRUE)
 folder <- arguments[1]

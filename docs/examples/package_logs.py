@@ -1,6 +1,12 @@
 """Run Keras, OpenSpiel and entmax on made-up input, and write what they compute as files for `cvxbandits check`.
 
 Usage: python package_logs.py FOLDER. A package that is not installed is skipped, and cvxbandits is not needed.
+
+    pip install keras==3.16.0 jax==0.10.2 open_spiel==2.0.2 entmax==1.3 torch==2.13.0
+
+Keras' Ftrl gives 0/0 for a first gradient of 0 if its accumulator, beta and L2 strength are all 0. Its sparsemax
+overflows a running sum on two logits at the most negative float. OpenSpiel's MMDDilatedEnt keeps probabilities, so one
+that underflows stays 0. entmax's budget_bisect starts its bisection from the smallest logit, even a masked one.
 """
 
 import itertools

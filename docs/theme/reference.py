@@ -6,29 +6,21 @@ A page asks for the names that some modules define with a comment such as `<!-- 
 import inspect
 import json
 import re
+import runpy
 from functools import cache
+from pathlib import Path
 
 from mkdocs.exceptions import PluginError
 
 import cvxbandits as cb
 
-REQUEST = re.compile(r"<!-- names of: (.*?) -->")
-SOURCE_LINK = re.compile(r"\[`(\w+)`\]\(\.\./cvxbandits/[\w/]+\.py\)")  # GitHub shows the docstring in its file
+REQUEST = re.compile(r"<!-- names of: (.*?) -->(?:\n- `.*)*")  # with the list of names that stands in for the entries
+SOURCE_LINK = re.compile(r"\[`([\w-]+)`\]\(\.\./cvxbandits/[\w/]+\.py\)")  # GitHub shows the docstring in its file
 NAME = re.compile(r"<(a|h\d|pre)\b.*?</\1>|<code>(?:cb\.(\w+)|([A-Z]\w+))</code>", re.DOTALL)
 HEADING = re.compile(r'(<h3 id="(cvxbandits\.[\w.]+)".*?>).*?</h3>', re.DOTALL)  # the theme shows only a bare name
 TEST_NAME = re.compile(r"<code>test_\w+</code>")  # long enough to push its table off the page, unless it may break
+public = cache(runpy.run_path(str(Path(__file__).with_name("summaries.py")))["public"])
 placed = set()
-
-
-@cache
-def public():
-    """Each public class and function, from the path of its definition to the name that users write."""
-    names = {}
-    for module, prefix in [(cb.theory, "theory."), (cb.testing, "testing."), (cb, "")]:
-        for name in module.__all__:
-            if callable(value := getattr(module, name)):
-                names[f"{value.__module__}.{value.__name__}"] = (prefix + name, value)
-    return names
 
 
 def entries(module):
@@ -67,8 +59,10 @@ def on_pre_build(**_):
 
 
 def on_page_markdown(markdown, **_):
-    markdown = SOURCE_LINK.sub(lambda link: f"[`{link[1]}`][{path_of(link[1])}]", markdown)
-    return REQUEST.sub(lambda ask: "\n\n".join(text for name in ask[1].split() for text in entries(name)), markdown)
+    markdown = SOURCE_LINK.sub(lambda link: f"[`{link[1]}`][{path_of(cb.LEARNERS[link[1]].__name__)}]", markdown)
+    return REQUEST.sub(
+        lambda ask: "".join(f"{text}\n\n" for name in ask[1].split() for text in entries(name)), markdown
+    )
 
 
 def on_page_content(content, **_):

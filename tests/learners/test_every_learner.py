@@ -46,7 +46,7 @@ OTHER_PARAMETERS = [
 def test_all_are_found():
     assert len(TRACES) == 15
     assert set(NAMES) == {*NAIVE, *PROGRAMS}
-    manual = (ROOT / "docs" / "algorithms.md").read_text()
+    manual = (ROOT / "docs" / "learners.md").read_text()
     for name, kind in cb.LEARNERS.items():
         assert getattr(cb, kind.__name__) is kind
         assert f"`{name}`" in manual

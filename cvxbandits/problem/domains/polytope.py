@@ -24,7 +24,7 @@ EMPTY = "the polytope is empty: no p ≥ 0 satisfies"
 
 
 class Polytope(Domain):
-    """{p ≥ 0 : A_eq p = b_eq, A_ub p ≤ b_ub}. Either pair may be left out.
+    """The points p ≥ 0 with `A_eq` p = `b_eq` and `A_ub` p ≤ `b_ub`. Either pair may be left out.
 
     An entry such as 0.1 or 1/3 is read as that fraction. A certified point meets every row to within a few roundings of
     that row's own terms. `implied` lists the rows of A_eq and of A_ub that follow from others. The order of the rows

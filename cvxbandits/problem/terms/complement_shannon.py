@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class ComplementShannon(Coordinatewise):
-    r"""$\sum_i w_i (1 - p_i) \ln(1 - p_i)$. It keeps each $p_i$ below 1, as `SemiBanditHybrid` needs."""
+    r"""$\sum_i w_i (1 - p_i) \ln(1 - p_i)$, which keeps each $p_i$ below 1, as `SemiBanditHybrid` needs."""
 
     name = "complement_shannon"
     cap = 1.0

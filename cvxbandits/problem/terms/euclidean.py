@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Euclidean(Separable):
-    r"""$\frac{1}{2} \sum_i w_i p_i^2$. Its mirror step is projected gradient descent."""
+    r"""The squares $\frac{1}{2} \sum_i w_i p_i^2$. Its mirror step is projected gradient descent."""
 
     name = "euclidean"
     q = 2.0

@@ -23,6 +23,9 @@ class Quadratic(Term):
 
     Its mirror step is a projection in the norm of $A$. In a batch the matrix may have the shape (..., arms, arms), with
     one matrix per row.
+
+    A matrix from doubles may miss symmetry, or have a negative eigenvalue, by 1e-12 of its largest entry. It is taken
+    exactly as it is. So beside one such as `np.outer(g, g)`, other terms must make the step convex on the whole domain.
     """
 
     name = "quadratic"

@@ -25,6 +25,9 @@ class CustomRegularizer(Term, in_records=False):
     expression's own domain restricts p. The variable is declared nonnegative only if convexity needs that. Values
     and derivatives come from the expression's tree, so the oracle certifies the answer like any other.
 
+    The function gets 0 for a masked arm. Unlike in a problem, every even power allows a negative base. If mirror
+    descent rounds onto a bound where the term has no gradient, it stops with an error; FTRL has no such limit.
+
     >>> import cvxpy as cp, cvxbandits as cb
     >>> entropy = cb.CustomRegularizer(lambda p: -cp.sum(cp.entr(p)))
     >>> cb.solve(cb.Step([0, 50], entropy)).p.tolist()
