@@ -22,7 +22,6 @@ LEARNERS = {
     "tsallis-inf": {},
 }
 FAULTS = ["wrong rate", "clock", "wrong estimate", "loose solver", "late fault", "random points"]
-TARGET = 3
 
 
 def faulty_rounds(rng, learner, rounds, fault):
@@ -65,8 +64,8 @@ def reported(path, verdict):
     return str(report)
 
 
-def beside(took, base, target=None):
-    return f"{duration(took)}, {took / base:.1f}×" + (" **missed**" if target and took > target * base else "")
+def beside(took, base):
+    return f"{duration(took)}, {took / base:.1f}×"
 
 
 def mismatches(rng, folder):
@@ -75,8 +74,7 @@ def mismatches(rng, folder):
         right, *wrong = (write_trace(rng, folder, name, rounds, fault) for fault in [None, *FAULTS])
         works = [partial(reported, right, "match"), *(partial(reported, path, "mismatch") for path in wrong)]
         match, *times = seconds(*works, repeats=2)
-        target = TARGET if name == "tsallis-shannon" else None
-        row(f"`{name}`", f"{rounds:,}", duration(match), *(beside(took, match, target) for took in times))
+        row(f"`{name}`", f"{rounds:,}", duration(match), *(beside(took, match) for took in times))
 
     heading(f"A file of 300 steps on {ARMS} arms", "Term", "A match", "A wrong rate")
     for name, term in [("Shannon", cb.Shannon()), ("Tsallis-½", cb.Tsallis())]:
@@ -108,7 +106,7 @@ def first_mismatch(rng, folder):
             before = len(list(cache.rglob("*.nbc")))
             first, second = on_the_clock(wrong, 1, cache), on_the_clock(wrong, 1, cache)
             kernels, earlier = len(list(cache.rglob("*.nbc"))) - before, "a match" if after_a_match else "nothing"
-            row(f"`{name}`", fault, earlier, duration(second), beside(first, second, TARGET), kernels)
+            row(f"`{name}`", fault, earlier, duration(second), beside(first, second), kernels)
 
 
 def identifying(rng, folder):

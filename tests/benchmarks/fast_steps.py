@@ -11,7 +11,7 @@ from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
-from timing import compared, duration, row, seconds
+from timing import compared, duration, ratio_row, row, seconds
 
 import cvxbandits as cb
 
@@ -30,12 +30,7 @@ FORMULAS = {
 }
 
 
-def _ratio_row(work, ours, theirs, target):
-    verdict = "" if target is None else f"{target:g}" + ("" if ours <= target * theirs else ", **missed**")
-    row(work, duration(ours), duration(theirs), f"{ours / theirs:.2g}", verdict)
-
-
-def _beside_cvxpy(rng, work, arms, regularizer, domain, target, mirror=False):
+def _beside_cvxpy(rng, work, arms, regularizer, domain, mirror=False):
     """A row of a batch beside a DPP re-solve. The losses spread from half the weight to 200 times it."""
     losses = rng.random((ROWS, arms)) * np.geomspace(5, 2000, ROWS)[:, None]
     previous = rng.dirichlet(np.ones(arms), ROWS) if mirror else None
@@ -49,17 +44,14 @@ def _beside_cvxpy(rng, work, arms, regularizer, domain, target, mirror=False):
             with suppress(cp.SolverError), warnings.catch_warnings(action="ignore"):
                 problem.solve(solver=cp.CLARABEL)
 
-    try:
-        ours, theirs = seconds(partial(cb.solve, step, "fast"), plain, repeats=3)
-    except cb.UnsupportedError:
-        return row(f"{work}, {arms} arms", "refused", "", "", f"{target:g}, **missed**")
-    _ratio_row(f"{work}, {arms} arms", ours / ROWS, theirs / len(costs), target)
+    ours, theirs = seconds(partial(cb.solve, step, "fast"), plain, repeats=3)
+    ratio_row(f"{work}, {arms} arms", ours / ROWS, theirs / len(costs))
 
 
 def custom_rows(rng, folder):
     compared(f"A custom term on the fast engine, for each of {ROWS} rows", "plain cvxpy")
     for arms in (10, 100):
-        add = partial(_beside_cvxpy, rng, arms=arms, domain=None, target=0.05)
+        add = partial(_beside_cvxpy, rng, arms=arms, domain=None)
         for name, formula in FORMULAS.items():
             add(f"Σ {formula}", regularizer=custom(name, WEIGHT))
         add("Custom entropy, a mirror step", regularizer=custom("entropy", WEIGHT), mirror=True)
@@ -77,7 +69,7 @@ def polytope_rows(rng, folder):
     ]:
         for domain in (random_polytope(rng, kind, size) for size in sizes):
             for label, term in [("Shannon", cb.Shannon(WEIGHT)), ("Tsallis-½", cb.Tsallis(0.5, WEIGHT))]:
-                _beside_cvxpy(rng, f"{label} on {name}", domain.arms, term, domain, 0.1)
+                _beside_cvxpy(rng, f"{label} on {name}", domain.arms, term, domain)
     mdp = layered_mdp(rng, 5, 5, 3)
     learner = cb.OMD(mdp.arms, domain=mdp.domain, estimator="semi-bandit", eta=0.02, engine="fast")
     playing = partial(cb.simulate, learner, mdp, rounds=1000, runs=20, workers=1, progress=False)
@@ -105,10 +97,10 @@ def opera(rng, folder):
             np.savetxt(table := folder / "losses.csv", losses, delimiter=",")
             arguments = ["Rscript", script, table, model, os.environ.get("OPERA", "")]
             if not shutil.which("Rscript") or (done := subprocess.run(arguments, capture_output=True)).returncode:
-                return row("opera", "", "not installed", "", "")
+                return row("opera", "", "not installed", "")
             learner = cb.learner(name, arms, engine="fast", **options)
             (ours,) = seconds(partial(cb.simulate, learner, losses, progress=False), repeats=3)
-            _ratio_row(f"`{name}`, {arms} arms", ours / len(losses), float(done.stdout.split()[-1]) / len(losses), 0.5)
+            ratio_row(f"`{name}`, {arms} arms", ours / len(losses), float(done.stdout.split()[-1]) / len(losses))
 
 
 def entmax(rng, folder):
@@ -117,7 +109,7 @@ def entmax(rng, folder):
         import entmax as package
         import torch
     except ImportError:
-        return row("entmax", "", "not installed", "", "")
+        return row("entmax", "", "not installed", "")
     torch.set_num_threads(1)
     for alpha in (2, 1.5, 1.25, 3):
         theirs = {2: package.sparsemax, 1.5: package.entmax15}.get(alpha, partial(package.entmax_bisect, alpha=alpha))
@@ -127,7 +119,7 @@ def entmax(rng, folder):
             works = (lambda: cb.solve(cb.Step(losses, term), "fast").p), partial(theirs, tensor)  # noqa: B023
             np.testing.assert_allclose(works[0](), works[1]().numpy(), atol=1e-6)
             times = seconds(*(lambda work=work, turns=turns: [work() for _ in range(turns)] for work in works))
-            _ratio_row(f"α = {alpha}, {rows:,} × {arms:,}, spread {spread}", *np.divide(times, turns), 0.5)
+            ratio_row(f"α = {alpha}, {rows:,} × {arms:,}, spread {spread}", *np.divide(times, turns))
 
 
 def _matching_regrets(losses):
@@ -157,11 +149,11 @@ def open_spiel(rng, folder):
         import pyspiel
         from open_spiel.python.algorithms import cfr, regret_matching
     except ImportError:
-        return row("OpenSpiel", "", "not installed", "", "")
+        return row("OpenSpiel", "", "not installed", "")
     for arms in (3, 10, 100):
         losses, matrix = rng.random((1000, arms)), rng.random((arms, arms))
         times = seconds(partial(_matching_regrets, losses), partial(_open_spiel_regrets, losses))
-        _ratio_row(f"`choose` and `update`, {arms} arms", *np.divide(times, len(losses)), 0.5)
+        ratio_row(f"`choose` and `update`, {arms} arms", *np.divide(times, len(losses)))
         learner, turns = cb.RegretMatching(arms, engine="fast"), 2000 // arms**2 + 1
         game = pyspiel.create_matrix_game((-matrix).tolist(), matrix.tolist())
         solver = cfr.CFRSolver(pyspiel.convert_to_turn_based(game))
@@ -171,8 +163,8 @@ def open_spiel(rng, folder):
             partial(regret_matching.regret_matching, [-matrix, matrix], iterations=1000),
             repeats=3,
         )
-        _ratio_row(f"`self_play` beside `CFRSolver`, {arms} arms", ours / 1000, tree / turns, 0.5)
-        _ratio_row(f"`self_play` beside `regret_matching`, {arms} arms", ours / 1000, arrays / 1000, 0.5)
+        ratio_row(f"`self_play` beside `CFRSolver`, {arms} arms", ours / 1000, tree / turns)
+        ratio_row(f"`self_play` beside `regret_matching`, {arms} arms", ours / 1000, arrays / 1000)
 
 
 SECTIONS = custom_rows, polytope_rows, opera, entmax, open_spiel

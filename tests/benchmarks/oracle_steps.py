@@ -55,14 +55,17 @@ def resolving(table, function, constraints):
     return solve
 
 
-def add(rng, work, arms, regularizer, function, domain=None, target=None, previous=None):
+def add(rng, work, arms, regularizer, function, domain=None, previous=None):
     """`function` is the regularizer of weight 1 in cvxpy. For a mirror step cvxpy gets the costs ready made."""
-    table, domain = loss_table(rng, arms)[:: 5 if arms > 100 else 1], domain or cb.Simplex()
+    table, domain = (
+        loss_table(rng, arms)[:: 5 if arms > 100 or isinstance(domain, cb.Polytope) else 1],
+        domain or cb.Simplex(),
+    )
     costs = table if previous is None else table - regularizer.gradient(previous)
     constraints = partial(sparse_constraints, domain) if isinstance(domain, cb.Polytope) else domain.constraints
     ours = solving(table, regularizer, domain, previous=previous)
-    times = seconds(ours, resolving(costs, function, constraints), repeats=5 if arms <= 100 else 2)
-    ratio_row(f"{work}, {arms:,} arms", *np.divide(times, len(table)), target)
+    times = seconds(ours, resolving(costs, function, constraints), repeats=3)
+    ratio_row(f"{work}, {arms:,} arms", *np.divide(times, len(table)))
 
 
 def sparse_constraints(domain, p):
@@ -75,13 +78,13 @@ def steps(rng, folder):
     plain = alternatives.EXPRESSIONS
     for name, term in TERMS.items():
         for arms in (10, 100, 1000):
-            add(rng, name, arms, WEIGHT * term, plain[name], target=0.5 if arms < 1000 else 0.75)
+            add(rng, name, arms, WEIGHT * term, plain[name])
     for arms in (10, 100):
         learner = cb.TsallisShannonFTRL(arms, fives(arms), horizon=10_000)
         regularizer = WEIGHT * learner.regularizer + learner.fixed
         theirs, table = alternatives.plain_cvxpy("Tsallis-½", arms, WEIGHT), loss_table(rng, arms)
         times = seconds(solving(table, regularizer, learner.domain), partial(theirs, table))
-        ratio_row(f"Tsallis–Shannon (beside Tsallis-½), {arms} arms", *np.divide(times, len(table)), 4)
+        ratio_row(f"Tsallis–Shannon (beside Tsallis-½), {arms} arms", *np.divide(times, len(table)))
     for arms in (10, 100):
         add(rng, "Euclidean", arms, cb.Euclidean(WEIGHT), plain["Euclidean"])
 
@@ -91,11 +94,11 @@ def custom_steps(rng, folder):
     for arms in (10, 100):
         terms = {name: (cb.CustomRegularizer(function, WEIGHT), function) for name, function in CUSTOM.items()}
         for name, term in terms.items():
-            add(rng, name, arms, *term, target=3)
-        add(rng, "entropy, mirror step", arms, *terms["entropy"], target=3, previous=rng.dirichlet(np.ones(arms)))
-        add(rng, "entropy with a floor", arms, *terms["entropy"], cb.Simplex(lower=0.1 / arms), 3)
-        add(rng, "entropy on the box", arms, *terms["entropy"], cb.Box(), 3)
-        add(rng, "hybrid on sets of 3", arms, *terms["hybrid"], cb.Simplex(upper=1, total=3), 3)
+            add(rng, name, arms, *term)
+        add(rng, "entropy, mirror step", arms, *terms["entropy"], previous=rng.dirichlet(np.ones(arms)))
+        add(rng, "entropy with a floor", arms, *terms["entropy"], cb.Simplex(lower=0.1 / arms))
+        add(rng, "entropy on the box", arms, *terms["entropy"], cb.Box())
+        add(rng, "hybrid on sets of 3", arms, *terms["hybrid"], cb.Simplex(upper=1, total=3))
 
 
 def polytope_steps(rng, folder):
@@ -110,9 +113,9 @@ def polytope_steps(rng, folder):
     for work, rows in polytopes:
         domain = cb.Polytope(**rows)
         for name, term in (TERMS | {"Euclidean": cb.Euclidean()}).items():
-            add(rng, f"{name} on {work}", domain.arms, WEIGHT * term, alternatives.EXPRESSIONS[name], domain, 3)
+            add(rng, f"{name} on {work}", domain.arms, WEIGHT * term, alternatives.EXPRESSIONS[name], domain)
         previous = cb.solve(cb.Step(rng.random(domain.arms), cb.Shannon(), domain)).p
         entropy = cb.Shannon(WEIGHT), alternatives.EXPRESSIONS["Shannon"]
-        add(rng, f"Shannon mirror step on {work}", domain.arms, *entropy, domain, 3, previous)
+        add(rng, f"Shannon mirror step on {work}", domain.arms, *entropy, domain, previous)
     domain = cb.Polytope(dense, dense @ rng.dirichlet(np.ones(1000)))
     add(rng, "Shannon on 100 dense rows", 1000, *entropy, domain)

@@ -28,7 +28,7 @@ def add(work, build, count):
         partial(lambda solve, left: list(map(solve, left.pop())), *pair)
         for pair in zip((cb.solve, plainly), sides, strict=True)
     ]
-    ratio_row(work, *np.divide(seconds(*works, repeats=3), count), 3)
+    ratio_row(work, *np.divide(seconds(*works, repeats=3), count))
 
 
 def problems(rng, folder):

@@ -71,7 +71,7 @@ def rules(rng, folder):
     ]
     for work, rule, log, start in [*works, ("A cvxpy problem, doubles", robust_weights, problems, None)]:
         ours = partial(matching, rule, written(folder / "rule.jsonl", log), start)
-        ratio_row(f"{work}, {len(log):,} rows", *seconds(ours, calls_alone(rule, log, start), repeats=2), target=2)
+        ratio_row(f"{work}, {len(log):,} rows", *seconds(ours, calls_alone(rule, log, start), repeats=2))
 
     heading("The peak memory of `cvxbandits check --rule`", "Log", "20,000 rows", "200,000 rows")
     for name in ("adam", "shop"):

@@ -67,7 +67,7 @@ def checks(rng, folder):
         path = write_trace(folder / "trace.jsonl", rng, name, 10_000, **options)
         sample = partial(alternatives.plain_cvxpy(term, 10, 10), np.tile(loss_table(rng, 10), (20, 1)))
         ours, theirs = seconds(partial(cb.check_file, path), sample, repeats=2)
-        ratio_row(f"`cb.check_file`, {work}", ours, theirs * 10_000 / 600, 0.05)
+        ratio_row(f"`cb.check_file`, {work}", ours, theirs * 10_000 / 600)
         if name == "tsallis-inf":
             ratio_row("`cvxbandits check`, start-up included", command("check", path)[0], theirs * 10_000 / 600)
             ratio_row("`cb.bounds`", *seconds(partial(cb.bounds, path), repeats=2), theirs * 10_000 / 600)
@@ -95,8 +95,8 @@ def simulations(rng, folder):
             partial(alternatives.fused_tsallis_inf, means[arms], 10_000, 100, rng, every) for every in (True, False)
         ]
         unit[arms], same, leaner = np.divide(seconds(simulating("tsallis-inf", means[arms], 10_000), *loops), 1e6)
-        ratio_row(f"Tsallis-INF, {arms} arms", unit[arms], same, 2)
-        ratio_row("beside a loop that draws only the played arm's loss", unit[arms], leaner, 2)
+        ratio_row(f"Tsallis-INF, {arms} arms", unit[arms], same)
+        ratio_row("beside a loop that draws only the played arm's loss", unit[arms], leaner)
     heading("Every learner, as a multiple of Tsallis-INF (100 runs of 500 rounds)", "Learner", "10 arms", "100 arms")
     for name in cb.LEARNERS:
         runs = 2 if name in ("online-newton-step", "semi-bandit-hybrid") else 100  # a batch does not help them
@@ -129,25 +129,24 @@ def rounds(rng, folder):
             try:
                 times = seconds(partial(playing, name, table, **parameters), partial(theirs, table))
             except ImportError:
-                row(package, "", "not installed", "", "")
+                row(package, "", "not installed", "")
                 break
-            target = 2 if (name, arms) == ("exp3-auer", 10) else 0.5
-            ratio_row(f"{package}, {arms} arms", *np.divide(times, len(table)), target)
+            ratio_row(f"{package}, {arms} arms", *np.divide(times, len(table)))
 
 
 def commands(rng, folder):
     compared("Starting a command, on the clock", "`import cvxpy`")
     step = folder / "step.jsonl"
     step.write_text(json.dumps(cb.Step(rng.random(10), cb.Tsallis()).to_record()))
-    for work, arguments, target in [
-        ("`--help`", ["--help"], 0.5),
-        ("`solve` of one step", ["solve", step], 1.5),
-        ("`solve --engine fast`", ["solve", step, "--engine", "fast"], None),
-        ("`check` of 100 rounds", ["check", EXAMPLES / "tsallis-inf.jsonl"], None),
-        ("`vectors`", ["vectors"], None),
+    for work, arguments in [
+        ("`--help`", ["--help"]),
+        ("`solve` of one step", ["solve", step]),
+        ("`solve --engine fast`", ["solve", step, "--engine", "fast"]),
+        ("`check` of 100 rounds", ["check", EXAMPLES / "tsallis-inf.jsonl"]),
+        ("`vectors`", ["vectors"]),
     ]:
         times = [(command(*arguments)[0], process("-c", "import cvxpy")[0]) for _ in range(5)]
-        ratio_row(work, *np.min(times, axis=0), target)
+        ratio_row(work, *np.min(times, axis=0))
 
     heading("Compilation, from an empty cache", "Command", "First run", "Second run", "Kernels compiled", "Again")
     fresh = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}

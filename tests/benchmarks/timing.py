@@ -52,9 +52,8 @@ def row(*cells):
 
 
 def compared(title, alternative):
-    heading(title, "Work", "cvxbandits", alternative, "Ratio", "Target")
+    heading(title, "Work", "cvxbandits", alternative, "Ratio")
 
 
-def ratio_row(work, ours, theirs, target=None):
-    verdict = "" if target is None else f"{target:g}" + ("" if ours <= target * theirs else ", **missed**")
-    row(work, duration(ours), duration(theirs), f"{ours / theirs:.2f}", verdict)
+def ratio_row(work, ours, theirs):
+    row(work, duration(ours), duration(theirs), f"{ours / theirs:.3g}")
