@@ -56,7 +56,19 @@ SLIPS = {
     "absolute_gradient": ("np.sign", "", "mismatch"),
     "cautious_gradient": ("> y", "< y", "mismatch"),
 }
-RESET = "import gc; gc.freeze()\n%reset -f"  # or the collector would walk all imported modules, again and again
+RESET = """
+import gc
+gc.freeze()  # or the collector would walk all imported modules, again and again
+%config InlineBackend.print_figure_kwargs = {"bbox_inches": None}  # or each picture is drawn twice
+%reset -f
+"""
+# Printing a report searches for the fault's name, which is slow. A slip that expects no name is marked without that.
+BRIEFLY = """
+import course
+def briefly(check):
+    report = check()
+    course.mark(lambda: course.Verdict(bool(report), report.verdict))
+"""
 CLAIMS = """
 import inspect, runpy
 claims = runpy.run_path({file!r})[{name!r}]
@@ -118,12 +130,14 @@ def test_runs_bears_out_its_prose_and_marks_its_exercises(path, kernel, desk):
         return notebook.cells[-1]
 
     added(CLAIMS.format(file=str(ROOT / "tests" / "notebook_claims.py"), name=path.stem[3:].replace("-", "_")))
+    added(BRIEFLY)
     attempts = []
     for (name, marking), solution in zip(
         exercises(cells), re.findall(r"(?s)```python\n(.*?)```", solutions), strict=True
     ):
         right, wrong, words = SLIPS[name]
-        attempts.append((added(solution.replace(right, wrong) + marking.source), "Not right yet.\n", words))
+        check = marking.source.replace("mark(", "briefly(") if words == "mismatch" else marking.source
+        attempts.append((added(solution.replace(right, wrong) + check), "Not right yet.\n", words))
         attempts.append((added(solution + marking.source), "Right.\n", ""))
     notebook.cells.insert(0, nbformat.v4.new_code_cell(RESET))
     client = NotebookClient(notebook, km=kernel, timeout=300)
