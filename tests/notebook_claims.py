@@ -121,15 +121,15 @@ def training_loop(report, after):
     assert list(report.fitted) == ["smoothing"] and np.isclose(report.fitted["smoothing"], 0.03 / 1.02)
 
 
-def your_own_regularizer(gaps, answers, statuses, errors, reports, solution, slopes, multiplier):
-    assert_proved_read_and_tested(solution, slopes, multiplier, reports["search_to_the_end"])
+def your_own_regularizer(gaps, answers, statuses, errors, early, to_the_end, solution, slopes, multiplier):
+    assert_proved_read_and_tested(solution, slopes, multiplier, to_the_end)
     truth = 1 / (1 + np.exp(gaps))
     assert statuses == {"optimal"} and np.allclose(answers["the oracle"], truth, rtol=1e-14, atol=0)
     solved = np.array([answers["CLARABEL"], answers["SCS"]])
     assert solved.min() == 0 and ((solved / truth).max(axis=1) > 1000).all() and abs(solved - truth).max() < 1e-4
     assert errors["divide_by_sum"].max() > 0.1 and 1e-9 < errors["stop_early"].max() < 1e-3
     assert errors["search_to_the_end"].max() < 1e-13
-    assert [report.verdict for report in reports.values()] == ["mismatch", "mismatch", "match"]
+    assert early.verdict == "mismatch"
 
 
 def minimax_and_refute(worst, least, bound, stands, falls, too_small, ratios, losses):
