@@ -174,7 +174,7 @@ def test_its_links_lead_somewhere(path):
     prose = "\n".join(cell.source for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "markdown")
     for file, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", prose):
         headings = re.findall(r"(?m)^#+ (.+)", (FOLDER / file).read_text(encoding="utf-8"))
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in ["-".join(re.findall(r"[\w-]+", heading.lower())) for heading in headings]
 
 
 def test_readme_lists_each_question():
