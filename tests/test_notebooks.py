@@ -57,7 +57,8 @@ SLIPS = {
     "cautious_gradient": ("> y", "< y", "mismatch"),
 }
 RESET = """
-import gc
+import gc, pictures
+pictures.plt.rcParams["figure.constrained_layout.use"] = False  # nobody sees these, and the layout is slow
 gc.freeze()  # or the collector would walk all imported modules, again and again
 %config InlineBackend.print_figure_kwargs = {"bbox_inches": None}  # or each picture is drawn twice
 %reset -f
