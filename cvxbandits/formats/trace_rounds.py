@@ -136,8 +136,8 @@ class RoundReader:
             self._note("hint", "The file holds rewards, but `hint` is read as a guess at the losses.")
         if (
             isinstance(arm, np.ndarray)
-            and (size := learner.domain.total) is not None
-            and size % 1 == 0
+            and learner.domain.is_simplex
+            and (size := learner.domain.total) % 1 == 0
             and arm.sum() != size
         ):
             self._note("size", f"The set in {self._place} has {arm.sum()} arms, where the domain's sets have {size:g}.")

@@ -10,6 +10,7 @@ from hypothesis.extra.numpy import arrays
 
 import cvxbandits as cb
 from cvxbandits.experiments import best_vertex
+from cvxbandits.problem.domains import Domain
 
 TABLES = arrays(float, st.tuples(st.integers(1, 5), st.integers(2, 4)), elements=st.integers(0, 8).map(lambda k: k / 8))
 
@@ -139,12 +140,14 @@ def test_a_best_point_that_misses_a_given_row_is_an_error():
         least_loss(cb.Polytope([[1, 1, 1], [1, 1, 1 + 2e-13]], [1, 1]), [0, 0, -1])
 
 
-def test_a_domain_of_the_users_own_is_refused_and_not_taken_for_its_parent():
-    class Ordered(cb.Box):
+def test_a_domain_of_the_users_own_is_refused_as_a_comparator():
+    class Ordered(Domain):
+        name = "ordered"
+
         def constraints(self, p):
-            return [*super().constraints(p), p[0] <= p[1]]
+            return [p >= -1, p <= 1, p[0] <= p[1]]
 
     learner, table = cb.Hedge(2, engine="fast"), [[0, 1]]
     for attempt, game in [(cb.simulate, table), (cb.exact_regret, table), (cb.worst_sequence, 1)]:
         with pytest.raises(cb.UnsupportedError, match="the best point of Ordered is not known"):
-            attempt(learner, game, comparator=Ordered(-1, 1))
+            attempt(learner, game, comparator=Ordered())

@@ -100,3 +100,25 @@ def test_a_new_domain_is_proved_and_checked(step, expected):
     assert cb.solve(cb.Step.from_record(step.to_record()), "fast").p.tolist() == expected
     assert cb.check_step(step, expected, "double").verdict != "mismatch"
     assert cb.check_step(step, np.add(expected, 1e-3), "double").verdict == "mismatch"
+
+
+@pytest.mark.parametrize("parent", [cb.Simplex, cb.Box, cb.Ball, cb.Polytope])
+def test_a_subclass_of_a_built_in_domain_cannot_add_constraints_that_the_proof_would_miss(parent):
+    with pytest.raises(cb.UnsupportedError, match=f"a subclass of {parent.__name__} cannot change its constraints"):
+
+        class Ordered(parent):
+            def constraints(self, p):
+                return [*super().constraints(p), p[0] <= p[1]]
+
+
+@pytest.mark.parametrize("parameter", ["total", "radius"])
+def test_the_name_of_a_parameter_makes_no_domain_a_simplex_or_a_ball(parameter):
+    class Capped(Domain):
+        name, parameters = "capped", (parameter,)
+
+        def constraints(self, p):
+            return [p <= getattr(self, parameter)]
+
+    setattr(domain := Capped(), parameter, 1.0)
+    report = cb.check_step(cb.Step([-2, -0.75], cb.Euclidean(), domain), [1.0, 0.75], "double")
+    assert report.verdict == "match" and "radius" not in str(report)

@@ -68,19 +68,27 @@ class Domain(ABC):
     system: Any = None  # the linear rows of a polytope
 
     def __init_subclass__(cls) -> None:
+        """Refuse new constraints on a built-in domain: the proofs read its bounds and rows, and would miss them."""
+        for parent in cls.__mro__[1:]:
+            is_built_in = "name" in vars(parent) and parent.__module__.startswith("cvxbandits.")
+            if is_built_in and issubclass(parent, Domain) and cls.constraints is not parent.constraints:
+                raise UnsupportedError(
+                    f"{cls.__name__}: a subclass of {parent.__name__} cannot change its constraints; "
+                    "subclass cvxbandits.problem.domains.Domain, and give all of them"
+                )
         register(DOMAINS, cls)
 
     @property
     def is_simplex(self) -> bool:
-        return self.total is not None
+        return self.coordinatewise and self.total is not None
 
     @property
     def is_ball(self) -> bool:
-        return self.radius is not None
+        return self.coordinatewise and self.radius is not None
 
     @property
     def is_simplex_or_box(self) -> bool:
-        return self.coordinatewise and self.radius is None
+        return self.coordinatewise and not self.is_ball
 
     @abstractmethod
     def constraints(self, p: cp.Expression) -> list[cp.Constraint]:
