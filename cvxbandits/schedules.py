@@ -10,6 +10,7 @@ from cvxbandits.errors import InputError, located
 from cvxbandits.validation import integer, keys, number, positive, shown, within
 
 MODERATE_DIGITS = 50  # the square of a rate within 1e±50, times that of a loss within 1e100, is still a double
+LEAST_MODERATE, MOST_MODERATE = 10.0**-MODERATE_DIGITS, 10.0**MODERATE_DIGITS
 
 
 class Schedule(ABC):
@@ -68,8 +69,8 @@ class Function(Schedule):
     may_vanish: bool = False
 
     def __call__(self, t: int) -> float:
-        least = 0 if self.may_vanish else 10.0**-MODERATE_DIGITS
-        return within(self.function(t), f"{self.field} in round {t}", least, 10.0**MODERATE_DIGITS)
+        least = 0 if self.may_vanish else LEAST_MODERATE
+        return within(self.function(t), f"{self.field} in round {t}", least, MOST_MODERATE)
 
     def to_record(self) -> Any:
         raise InputError(f"{self.field}: {shown(self.function)} is Python code, which a file cannot hold")

@@ -18,7 +18,7 @@ from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
 from cvxbandits.learners.separately import Separately
 from cvxbandits.learners.templates import MirrorDescent
-from cvxbandits.learners.users import is_users_own
+from cvxbandits.learners.users import has_users_arithmetic
 from cvxbandits.precision import DOUBLE
 from cvxbandits.rounds import Round, Rounds
 from cvxbandits.validation import Array
@@ -40,7 +40,7 @@ class Copies:
         self.rounding, self.kind, self.fresh = rounding, rounding.arithmetic, trace.opened(change)
         self.noise = Perturbations(EXACT_ROWS)
         learner, rows = trace.learner, self.noise.rows
-        if is_users_own(learner):
+        if has_users_arithmetic(learner):
             self.batch: Learner = Separately(lambda: change(learner.copy(engine)), (rows,))
         else:
             self.batch = change(learner.repeated(rows, engine=engine))

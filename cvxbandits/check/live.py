@@ -18,7 +18,7 @@ from cvxbandits.formats.steps import answer
 from cvxbandits.formats.trace_rounds import RoundReader
 from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
-from cvxbandits.learners.known import takes_any
+from cvxbandits.learners.loss_ranges import takes_any
 from cvxbandits.learners.options import check_use
 from cvxbandits.schedules import Logged
 from cvxbandits.validation import choice, shown

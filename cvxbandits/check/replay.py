@@ -18,7 +18,7 @@ from cvxbandits.engines import solve
 from cvxbandits.errors import ProofError
 from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
-from cvxbandits.learners.users import is_users_own
+from cvxbandits.learners.users import has_users_arithmetic
 from cvxbandits.precision import Precision
 from cvxbandits.problem.step import SIMPLEX
 from cvxbandits.rounds import Rounds
@@ -77,7 +77,7 @@ class _Replay:
 
     def __init__(self, run: Run, rounding: Rounding) -> None:
         self.run, self.trace, self.rounding, self.proving = run, run.trace, rounding, run.proving
-        self.engine = EnclosingEngine(run.proving and run.count > EXACT and not is_users_own(run.learner))
+        self.engine = EnclosingEngine(run.proving and run.count > EXACT and not has_users_arithmetic(run.learner))
         self.copies = Copies(run.trace, run.change, rounding, self.engine)
         # The tolerance of a small entry is then absolute too, unless sleep may divide it by a sum as small.
         if self.copies.subtracts and "awake" not in run.trace.extras:

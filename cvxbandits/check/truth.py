@@ -9,7 +9,7 @@ from cvxbandits.fast import solve as fast_engine
 from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
 from cvxbandits.learners.templates import FollowTheLeader
-from cvxbandits.learners.users import is_users_own
+from cvxbandits.learners.users import has_users_arithmetic
 from cvxbandits.oracle.many import LOGARITHM_ERROR, NEGLIGIBLE, enclosures
 from cvxbandits.oracle.search import check_size, prove_near
 from cvxbandits.problem.step import Step
@@ -61,7 +61,7 @@ class ExactReplay:
 
 def _learns_from_answer(learner: Learner, each: Round) -> bool:
     """Plain FTRL only adds up estimates. Its own point enters them for a sleeper, or where the recorded one fails."""
-    only_adds = type(learner).learn is FollowTheLeader.learn and not is_users_own(learner)
+    only_adds = type(learner).learn is FollowTheLeader.learn and not has_users_arithmetic(learner)
     return not only_adds or "awake" in each.known or (learner.feedback != "full" and each.usable is not None)
 
 

@@ -13,7 +13,7 @@ from cvxbandits.experiments.feedback import FEEDBACK, play_round
 from cvxbandits.experiments.job import checked_checkpoints, checked_learner, fixed_seed, rescaled, span_of
 from cvxbandits.experiments.wording import html_table
 from cvxbandits.learners import Learner
-from cvxbandits.learners.known import LARGEST_LOSS
+from cvxbandits.learners.loss_ranges import LARGEST_LOSS
 from cvxbandits.learners.options import is_distribution
 from cvxbandits.limits import MAX_RECORDED, MAX_ROUNDS
 from cvxbandits.text import table

@@ -19,8 +19,7 @@ from cvxbandits.experiments.environments.base import described
 from cvxbandits.experiments.feedback import FEEDBACK
 from cvxbandits.formats.trace_rounds import RoundReader
 from cvxbandits.learners import Learner
-from cvxbandits.learners.base import ANY_FINITE
-from cvxbandits.learners.known import takes_any
+from cvxbandits.learners.loss_ranges import ANY_FINITE, takes_any
 from cvxbandits.learners.users import is_batch_safe
 from cvxbandits.limits import MAX_ORACLE_ARMS, MAX_RECORDED, MAX_ROUNDS
 from cvxbandits.validation import Array, choice, integer, numbers, require, shown

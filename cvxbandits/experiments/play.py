@@ -17,8 +17,7 @@ from cvxbandits.experiments.audit import Audit, Auditor
 from cvxbandits.experiments.environments.extras import EXTRAS, SINGLE
 from cvxbandits.experiments.feedback import play_round
 from cvxbandits.experiments.job import ARMS, FIRST_EXTRA, LEARNER, LOSSES, Job
-from cvxbandits.learners.base import ANY_FINITE
-from cvxbandits.learners.known import takes_any
+from cvxbandits.learners.loss_ranges import ANY_FINITE, takes_any
 from cvxbandits.learners.separately import Separately, batch_of
 from cvxbandits.rounds import Rounds
 from cvxbandits.validation import Array

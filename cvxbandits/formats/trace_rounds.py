@@ -17,7 +17,8 @@ from cvxbandits.formats.round_keys import RoundKeys
 from cvxbandits.formats.steps import answer, written
 from cvxbandits.learners import Learner
 from cvxbandits.learners.feedback import checked_feedback
-from cvxbandits.learners.known import KEYS, WIDE
+from cvxbandits.learners.known import KEYS
+from cvxbandits.learners.loss_ranges import WIDE
 from cvxbandits.learners.options import checked_delay, known_before_play
 from cvxbandits.rounds import NEUTRAL, Rounds, Row
 from cvxbandits.schedules import Logged, Rate

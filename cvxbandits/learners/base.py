@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 import math
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -21,7 +20,8 @@ from cvxbandits.learners.estimators import LEAST_CHANCE, Estimator
 from cvxbandits.learners.feedback import Feedback, check_chance, checked_feedback, checked_probabilities, mapped
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.hooks import Hooks
-from cvxbandits.learners.known import Known, takes_any
+from cvxbandits.learners.known import Known
+from cvxbandits.learners.loss_ranges import takes_any
 from cvxbandits.learners.options import (
     ANY_LEARNER,
     USES,
@@ -46,7 +46,6 @@ if TYPE_CHECKING:
     import cvxpy as cp
 
 NAMED: WeakValueDictionary[str, type[Learner]] = WeakValueDictionary()  # every class with a name, also a user's
-ANY_FINITE = (-sys.float_info.max, sys.float_info.max)
 SUM_ROUNDING = 1e-9  # of a distribution that a learner worked out: a million arms, each rounded a few times
 
 
@@ -210,9 +209,8 @@ class Learner(Stateful, ABC):
         if estimator.feedback == "full":
             return self.advance(seen, None, None, delay)
         p = self._current() if probabilities is None else probabilities
-        if not (
-            type(seen) is float and p[arm] > self._least_chance * (1 + abs(seen))
-        ):  # a bandit's usual round is safe
+        is_plainly_safe = type(seen) is float and p[arm] > self._least_chance * (1 + abs(seen))  # a usual bandit round
+        if not is_plainly_safe:
             check_chance(estimator.given(before), seen, arm, p, self.round, self._least_chance)
         return self.advance(seen, arm, p, delay)
 
@@ -232,7 +230,7 @@ class Learner(Stateful, ABC):
         return self._p
 
     def advance(self, losses: Any, arm: Any = None, p: Array | None = None, delay: int = 0) -> None:
-        """`update`, where for a bandit `losses` is the loss, and `p` stands for `probabilities`."""
+        """End the round as `update` does, without checks. For a bandit `losses` is the loss; `p` is `probabilities`."""
         own, known = self._current() if self._p is None else self._p, self._known
         p = own if p is None else p
         if known or delay or self._waiting or self._hints:
@@ -250,7 +248,10 @@ class Learner(Stateful, ABC):
     def _receive(self, feedback: Feedback, delay: int) -> None:
         """Learn from all that arrives now, in the order of its rounds, and keep what is delayed."""
         with self._undone_on_error():
-            for each in self._waiting.get(self.round, ()) + (() if delay else (feedback,)):
+            arrived = self._waiting.get(self.round, ())
+            if not delay:
+                arrived += (feedback,)
+            for each in arrived:
                 self._known, self._regrets = each.known, each.regrets
                 self.learn(each.losses, each.p)
                 self._last_losses = each.losses if self._hints else None
@@ -266,6 +267,7 @@ class Learner(Stateful, ABC):
         self._p, self._own, self._solved = None, None, ()
 
     def _mixed(self) -> Array:
+        """The distribution with its exploration, before any arm is put to sleep."""
         p, exploration = self._own_distribution(), self.current_exploration()
         return p if exploration is None else (1 - exploration[0]) * p + exploration[1]
 
@@ -310,7 +312,9 @@ class Learner(Stateful, ABC):
             guarantee = self._guarantee(rounds)
         beyond = {f"no {USES[key]}": False for key in sorted(self._additions - self.theorem_covers)}
         author = next(kind for kind in type(self).__mro__ if "_guarantee" in vars(kind))
-        assumptions = {**guarantee.assumptions, **beyond, **({} if author is Learner else unchanged(self, author))}
+        assumptions = {**guarantee.assumptions, **beyond}
+        if author is not Learner:
+            assumptions |= unchanged(self, author)
         return dataclasses.replace(guarantee, assumptions=assumptions, largest_regret=rounds * (high - low))
 
     @property
@@ -339,6 +343,7 @@ class Learner(Stateful, ABC):
     # For subclasses
 
     def solve(self, step: Step) -> Solution:
+        """Solve a step on the learner's engine, and keep it for `steps`."""
         solution = self.engine(step)
         self._solved += ((step, solution),)
         return solution
@@ -376,7 +381,7 @@ class Learner(Stateful, ABC):
         return self._with_mean_error(regrets, p, losses)
 
     def _with_mean_error(self, regrets: Array, p: Array, losses: Array) -> Array:
-        """The mean of a single loss has no error."""
+        """The regrets with the checker's error in p·ℓ, if it has set one. The mean of a single loss has none."""
         if self._mean_error is None:
             return regrets
         return regrets + self._mean_error * (np.vecdot(p, abs(losses)) * (np.count_nonzero(p, axis=-1) > 1))[..., None]
@@ -390,6 +395,7 @@ class Learner(Stateful, ABC):
         return self.filled(0.0 if self._prior is None else np.log(self.arms * self._prior))
 
     def filled(self, value: Any, width: int | None = None) -> Array:
+        """An array of this value with the batch axes in front, and then one entry per arm, or `width` entries."""
         return np.full((*self.batch, self.arms if width is None else width), value, dtype=float)
 
     def _needs_horizon(self, field: str) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.learners.base import Learner
-from cvxbandits.learners.known import WIDE
+from cvxbandits.learners.loss_ranges import WIDE
 from cvxbandits.learners.options import WEIGHTED
 from cvxbandits.learners.templates import ENTROPY
 from cvxbandits.problem.step import Step

@@ -14,6 +14,8 @@ from cvxbandits.learners.templates import FollowTheLeader, MirrorDescent, summed
 from cvxbandits.schedules import Rate, number_or_schedule, rate
 from cvxbandits.validation import Array, integer, within
 
+MOST_LOG_GROWTH = 600  # of Exp3.S's weights in a round: it cannot overflow, and leaves a share below 1e-260
+
 
 class Exp3(FollowTheLeader):
     r"""Exponential weights for bandits, with losses in [0, 1].
@@ -49,7 +51,7 @@ class Exp3(FollowTheLeader):
         self.eta = exp3_rate(self, self.arms) if eta is None else rate(eta)
 
     def _guarantee(self, rounds: int) -> Guarantee:
-        return exp3_guarantee(self, self.arms, rounds, "K", "Bubeck and Cesa-Bianchi")
+        return exp3_guarantee(self, self.arms, rounds, "K", "Bubeck and Cesa-Bianchi", {})
 
 
 def exp3_rate(learner: FollowTheLeader, variance: float) -> Rate:
@@ -59,13 +61,12 @@ def exp3_rate(learner: FollowTheLeader, variance: float) -> Rate:
 
 
 def exp3_guarantee(
-    learner: FollowTheLeader, variance: float, rounds: int, symbol: str, source: str, **more: bool
+    learner: FollowTheLeader, variance: float, rounds: int, symbol: str, source: str, more: dict[str, bool]
 ) -> Guarantee:
+    """Exp3's bound for that `variance`, which is written as `symbol` and holds under `more` assumptions."""
     eta = learner.eta
     bound = math.log(learner.arms) / eta(rounds) + variance / 2 * summed_rates(eta, rounds)
-    assumptions = {"a rate that never rises": eta.power <= 0} | {
-        key.replace("_", " "): met for key, met in more.items()
-    }
+    assumptions = {"a rate that never rises": eta.power <= 0} | more
     return Guarantee(f"Pseudo-regret ≤ ln K/η_T + ({symbol}/2) Σ η_t", source, assumptions, bound)
 
 
@@ -114,7 +115,12 @@ class Exp3IX(FollowTheLeader):
     def _guarantee(self, rounds: int) -> Guarantee:
         eta, gamma, arms = self.eta, self.gamma, self.arms
         rates = summed_rates(eta, rounds)
-        gammas = rates / 2 if gamma is None else summed_rates(gamma, rounds) if callable(gamma) else gamma * rounds
+        if gamma is None:
+            gammas = rates / 2
+        elif callable(gamma):
+            gammas = summed_rates(gamma, rounds)
+        else:
+            gammas = gamma * rounds
         return Guarantee(
             "Pseudo-regret ≤ ln K/η_T + K Σ (η_t/2 + γ_t)",
             "Exp3's bound, with the bias of Neu's estimate",
@@ -214,11 +220,12 @@ class Exp3S(MirrorDescent):
         return self.gamma, self.gamma / self.arms
 
     def shared(self, v: Array) -> Array:
-        """w′/Σw′, from v and the growth Σ w exp(γĝ/K)/Σw. Past e⁶⁰⁰ the share is below 1e-260."""
+        """w′/Σw′, from v and the growth Σ w exp(γĝ/K)/Σw."""
         if not self.share:
             return v
         exponents = self.log_previous - self.pending_rate * self.pending
-        growth, shared = np.exp(np.minimum(exponents, 600)).sum(axis=-1, keepdims=True), math.e * self.share
+        growth = np.exp(np.minimum(exponents, MOST_LOG_GROWTH)).sum(axis=-1, keepdims=True)
+        shared = math.e * self.share
         return (growth * v + shared / self.arms) / (growth + shared)
 
     def _guarantee(self, rounds: int) -> Guarantee:

@@ -10,7 +10,7 @@ from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.hooks import cannot_resume
 from cvxbandits.learners.options import STEPPED
 from cvxbandits.learners.templates import FollowTheLeader
-from cvxbandits.schedules import MODERATE_DIGITS, Rate
+from cvxbandits.schedules import LEAST_MODERATE, MOST_MODERATE, Rate
 from cvxbandits.validation import Array, positive, within
 
 
@@ -51,10 +51,10 @@ class Exp3P(FollowTheLeader):
     ) -> None:
         super().__init__(arms, horizon=horizon, **options)
         rounds = self._needs_horizon("horizon")
-        self.delta = within(delta, "delta", 10.0**-MODERATE_DIGITS, 1)
+        self.delta = within(delta, "delta", LEAST_MODERATE, 1)
         gamma_default, alpha_default = self._defaults(rounds)
-        self.gamma = within(gamma_default if gamma is None else gamma, "gamma", 10.0**-MODERATE_DIGITS, 1)
-        self.alpha = within(alpha_default if alpha is None else alpha, "alpha", 0, 10.0**MODERATE_DIGITS)
+        self.gamma = within(gamma_default if gamma is None else gamma, "gamma", LEAST_MODERATE, 1)
+        self.alpha = within(alpha_default if alpha is None else alpha, "alpha", 0, MOST_MODERATE)
         self.eta = Rate(self.gamma / (3 * self.arms))
         self.estimator = OptimisticGains(self.alpha / math.sqrt(self.arms * rounds))
 

@@ -12,7 +12,7 @@ from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.hedge import Hedge
 from cvxbandits.learners.options import ANY_LEARNER, normalised_prior
 from cvxbandits.limits import MAX_ARMS
-from cvxbandits.schedules import MODERATE_DIGITS
+from cvxbandits.schedules import LEAST_MODERATE
 from cvxbandits.validation import Array, integer, within
 
 
@@ -81,7 +81,7 @@ class Exp4(_Advised):
         super().__init__(arms, experts, prior, **options)
         if gamma is None:
             gamma = min(1.0, math.sqrt(self.arms * self.log_experts / ((math.e - 1) * self._needs_horizon("gamma"))))
-        self.gamma = within(gamma, "gamma", 10.0**-MODERATE_DIGITS, 1)
+        self.gamma = within(gamma, "gamma", LEAST_MODERATE, 1)
         self._build(self.gamma, self.gamma / self.arms)
 
     def _guarantee(self, rounds: int) -> Guarantee:
@@ -122,7 +122,7 @@ class Exp4P(_Advised):
         self, arms: int, experts: int, horizon: int, delta: float = 0.05, prior: Any = None, **options: Any
     ) -> None:
         super().__init__(arms, experts, prior, horizon=horizon, **options)
-        self.delta, size = within(delta, "delta", 10.0**-MODERATE_DIGITS, 1), self.arms * self._needs_horizon("horizon")
+        self.delta, size = within(delta, "delta", LEAST_MODERATE, 1), self.arms * self._needs_horizon("horizon")
         floor = math.sqrt(self.log_experts / size)
         if self.arms * floor > 1:
             least = math.ceil(self.arms * self.log_experts)

@@ -62,11 +62,11 @@ def checked_feedback(
     The two usual calls already have that form, and converting them would double the time of a round.
     """
     kind, (low, high) = estimator.feedback, loss_range
-    if kind == "bandit" and losses is awake is None:
+    if kind == "bandit" and losses is None and awake is None:
         plain_numbers = type(arm) is int and isinstance(loss, float) and len(shape) == 1
         if plain_numbers and 0 <= arm < shape[0] and low <= loss <= high:
             return float(loss), arm
-    elif kind == "full" and arm is loss is None:
+    elif kind == "full" and arm is None and loss is None:
         plain_array = type(losses) is np.ndarray and (losses.dtype, losses.shape) == (float, shape)
         if plain_array and all_within(copied := losses.copy(), low, high):
             return copied, None
@@ -92,8 +92,8 @@ def _check_keywords(kind: str, losses: Any, arm: Any, loss: Any) -> None:
 
 
 def _seen_losses(losses: Any, shape: tuple[int, ...], seen: Array | None, awake: Array | None) -> Array:
-    """None or NaN may stand for a loss that the play does not show, and for that of a sleeping arm."""
-    if seen is awake is None:
+    """The losses, with 0 for each None or NaN. Those may stand only for an arm that is not seen, or that sleeps."""
+    if seen is None and awake is None:
         return shaped(numbers(losses, "losses", finite=False), shape, "losses", 1)
     if not (isinstance(losses, np.ndarray) and losses.dtype != object):
         losses = np.array(unmasked(losses, "losses"), dtype=object)
@@ -116,7 +116,7 @@ def check_chance(estimator: Estimator, losses: Any, arm: Any, p: Array, t: int, 
 
 
 def checked_probabilities(probabilities: Any, shape: tuple[int, ...], of_sets: bool) -> Array:
-    """The chances of being in a set need not add up to 1."""
+    """The recorded probabilities of a draw, as an array. The chances of being in a set need not add up to 1."""
     p = shaped(numbers(probabilities, "probabilities"), shape, "probabilities", 1)
     require((p >= 0) & (p <= 1 + ENTRY_ROUNDING), p, "probabilities", "a probability")
     sums = p.sum(axis=-1)
@@ -147,7 +147,7 @@ def _sets(arm: Any, shape: tuple[int, ...]) -> Array:
 
 
 def shaped(values: Array, shape: tuple[int, ...], field: str, axes: int) -> Array:
-    """One row takes the last `axes` axes of the shape. In a batch, what is given for one row serves all."""
+    """The values in this shape, whose last `axes` axes are one row's. What is given for one row serves them all."""
     if values.shape == shape:
         return values
     if values.shape == shape[len(shape) - axes :]:

@@ -3,8 +3,9 @@
 from typing import Any
 
 from cvxbandits.errors import InputError
-from cvxbandits.learners.base import ANY_FINITE, Learner
+from cvxbandits.learners.base import Learner
 from cvxbandits.learners.estimators import Estimator, ImportanceWeighted
+from cvxbandits.learners.loss_ranges import ANY_FINITE
 from cvxbandits.validation import Array, numbers, require, shown
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.graphs import feedback_graph
 from cvxbandits.learners import estimators
-from cvxbandits.learners.base import ANY_FINITE
 from cvxbandits.learners.feedback import all_within
 from cvxbandits.learners.guarantee import Guarantee
+from cvxbandits.learners.loss_ranges import ANY_FINITE
 from cvxbandits.learners.templates import ENTROPY, FollowTheLeader, MirrorDescent, _Template
 from cvxbandits.problem.domains import Domain, domain_from_record
 from cvxbandits.problem.step import SIMPLEX, Step
@@ -20,6 +20,7 @@ from cvxbandits.validation import Array, choice, number
 ESTIMATORS = ("full", "importance-weighted", "reduced-variance", "implicit-exploration", "graph", "semi-bandit")
 SAFE_EXPONENT = 1e280  # no run is long enough for steps ηℓ of this size to overflow ln p
 WITH_BASELINE = ("importance-weighted", "implicit-exploration", "semi-bandit")
+# The forms that `identify` tries: each of these terms with each of these estimates.
 _TERMS = [{"name": "shannon"}, {"name": "euclidean"}, {"name": "log_barrier"}, {"name": "tsallis", "q": 0.7}]
 _ESTIMATES: list[dict[str, Any]] = [{"estimator": "semi-bandit"}, {"estimator": "importance-weighted"}]
 _ESTIMATES += [each | {"baseline": 0.5} for each in _ESTIMATES] + [{}, {"hints": "last"}]
@@ -223,4 +224,6 @@ def as_regularizer(value: Any, arms: int) -> Regularizer:
 
 
 def as_domain(value: Any, default: Domain) -> Domain:
-    return default if value is None else value if isinstance(value, Domain) else domain_from_record(value)
+    if value is None:
+        return default
+    return value if isinstance(value, Domain) else domain_from_record(value)

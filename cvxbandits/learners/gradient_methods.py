@@ -8,29 +8,28 @@ from cvxbandits.errors import InputError
 from cvxbandits.learners.generic import as_domain, as_regularizer
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.hooks import perturbed
-from cvxbandits.learners.known import WIDE
+from cvxbandits.learners.loss_ranges import WIDE
 from cvxbandits.learners.options import STEPPED
-from cvxbandits.learners.templates import FollowTheLeader, MirrorDescent
+from cvxbandits.learners.templates import SQUARES, FollowTheLeader, MirrorDescent
 from cvxbandits.limits import MAX_MATRIX_ARMS
 from cvxbandits.problem.domains import Box
 from cvxbandits.problem.step import SIMPLEX, Step
 from cvxbandits.problem.terms import L1, Euclidean, Quadratic, Regularizer
-from cvxbandits.schedules import MODERATE_DIGITS, moderate_rate
+from cvxbandits.schedules import LEAST_MODERATE, MOST_MODERATE, moderate_rate
 from cvxbandits.validation import Array, integer, within
 
-EVERYWHERE, SQUARES = Box(None, None), Euclidean()
-LEAST, MOST = 10.0**-MODERATE_DIGITS, 10.0**MODERATE_DIGITS
+EVERYWHERE = Box(None, None)
 
 
-def _diagonal(weights: Array, hint: Array | None, remedy: str, pulled: Any = False) -> Regularizer:
+def _diagonal(weights: Array, hint: Array | None, remedy: str, movable: Any = False) -> Regularizer:
     """½ Σ w x². A weight is 0 only where every gradient has been 0.
 
-    Unless a fixed term has `pulled` at such a coordinate, it is as near to 0 as it can be, and staying is best at any
-    weight. So it gets the weight 1, which makes staying the only best.
+    Unless a fixed term has made such a coordinate `movable`, it is as near to 0 as it can be, and staying is best at
+    any weight. So it gets the weight 1, which makes staying the only best.
     """
     if hint is not None and hint[weights == 0].any():
         raise InputError(f"hint: where no gradient has been seen, its step has no bound; give a {remedy} above 0")
-    return SQUARES.reweighted(np.where((weights > 0) | pulled, weights, 1.0))
+    return SQUARES.reweighted(np.where((weights > 0) | movable, weights, 1.0))
 
 
 class FTRLProximal(FollowTheLeader):
@@ -76,9 +75,12 @@ class FTRLProximal(FollowTheLeader):
         **options: Any,
     ) -> None:
         super().__init__(arms, **options)
-        self.alpha, self.beta = within(alpha, "alpha", LEAST, MOST), within(beta, "beta", 0, MOST)
-        self.l1, self.l2 = within(l1, "l1", 0, MOST), within(l2, "l2", 0, MOST)
-        self.initial = within(initial, "initial", 0, MOST)
+        self.alpha, self.beta = (
+            within(alpha, "alpha", LEAST_MODERATE, MOST_MODERATE),
+            within(beta, "beta", 0, MOST_MODERATE),
+        )
+        self.l1, self.l2 = within(l1, "l1", 0, MOST_MODERATE), within(l2, "l2", 0, MOST_MODERATE)
+        self.initial = within(initial, "initial", 0, MOST_MODERATE)
         self.fixed, self.squares = L1(self.l1) if self.l1 else None, self.filled(self.initial)
 
     def scaled_regularizer(self, eta: Any) -> Regularizer:
@@ -150,25 +152,26 @@ class AdaGrad(MirrorDescent):
     ) -> None:
         self.domain = as_domain(domain, EVERYWHERE)
         super().__init__(arms, **options)
-        self.eta, self.delta = moderate_rate(eta), within(delta, "delta", 0, MOST)
-        self.initial = within(initial, "initial", 0, MOST)
+        self.eta, self.delta = moderate_rate(eta), within(delta, "delta", 0, MOST_MODERATE)
+        self.initial = within(initial, "initial", 0, MOST_MODERATE)
         self.fixed = None if fixed is None else as_regularizer(fixed, self.arms)
         if not (self.delta or self.initial) and (self.domain.is_simplex or not self.domain.coordinatewise):
             raise InputError(f"delta: on a {self.domain.name} give one above 0, or a gradient of 0 has no single step")
         Step(np.zeros(self.arms), SQUARES, self.domain, np.zeros(self.arms), fixed=self.fixed)  # for its checks
-        self._pulled = np.zeros(self.arms, dtype=bool)  # where φ may lead away from 0
-        for term in () if self.fixed is None else self.fixed.terms:
-            if not isinstance(term, L1 | Euclidean):
-                self._pulled |= term.weight > 0
+        self._movable = np.zeros(self.arms, dtype=bool)  # where φ may lead away from 0
+        if self.fixed is not None:
+            for term in self.fixed.terms:
+                if not isinstance(term, L1 | Euclidean):
+                    self._movable |= term.weight > 0
         self.squares = self.filled(self.initial)
         self.start_from(self.filled(0.0))
 
     def scaled_regularizer(self, eta: Any) -> Regularizer:
         weights, hint = (self.delta + np.sqrt(self.squares)) / eta, self._current_hint()
-        pulled = self._pulled if self.steps_taken else False  # the step that finds the start has no φ
-        if hint is not None and (pulled & (weights == 0)).any():
+        movable = self._movable if self.steps_taken else False  # the step that finds the start has no φ
+        if hint is not None and (movable & (weights == 0)).any():
             raise InputError("hint: with no gradient seen, a coordinate may go anywhere; give a delta above 0")
-        return _diagonal(weights, hint, "delta", pulled)
+        return _diagonal(weights, hint, "delta", movable)
 
     def learn(self, losses: Array, p: Array) -> None:
         super().learn(losses, p)
@@ -217,7 +220,10 @@ class OnlineNewtonStep(MirrorDescent):
         self.domain = as_domain(domain, SIMPLEX)
         super().__init__(integer(arms, "arms", 1, MAX_MATRIX_ARMS), **options)
         self._check_size((*self.batch, self.arms))
-        self.beta, self.epsilon = within(beta, "beta", LEAST, MOST), within(epsilon, "epsilon", LEAST, MOST)
+        self.beta, self.epsilon = (
+            within(beta, "beta", LEAST_MODERATE, MOST_MODERATE),
+            within(epsilon, "epsilon", LEAST_MODERATE, MOST_MODERATE),
+        )
         self.domain.require_point(self.arms)
         self.matrix = np.broadcast_to(self.epsilon * np.eye(self.arms), (*self.batch, self.arms, self.arms)).copy()
 
@@ -229,7 +235,7 @@ class OnlineNewtonStep(MirrorDescent):
         self.matrix = self.matrix + losses[..., :, None] * losses[..., None, :]
 
     def _rounded(self, name: str, array: Array, noise: Array) -> Array:
-        """Solving with A, or updating its inverse, loses digits in proportion to A/ε. A stays positive definite."""
+        """The state as rounding might leave it. Solving with A loses digits in proportion to A/ε; A stays definite."""
         if name != "matrix":
             return perturbed(self, name, array, noise)
         sizes, axes = np.linalg.eigh(array)

@@ -5,12 +5,12 @@ from typing import Any
 
 from cvxbandits.learners.estimators import ImportanceWeighted, SemiBandit
 from cvxbandits.learners.guarantee import Guarantee
+from cvxbandits.learners.loss_ranges import SIGNED
 from cvxbandits.learners.options import STEPPED
-from cvxbandits.learners.second_order import SIGNED
 from cvxbandits.learners.templates import ENTROPY, FollowTheLeader
 from cvxbandits.problem.domains import Simplex
 from cvxbandits.problem.terms import ComplementShannon, Regularizer, Tsallis
-from cvxbandits.schedules import MODERATE_DIGITS, Rate, rate
+from cvxbandits.schedules import MOST_MODERATE, Rate, rate
 from cvxbandits.validation import Array, integer, within
 
 ROOTS = Tsallis(0.5, 0.25)  # −Σ √p
@@ -51,7 +51,7 @@ class SemiBanditHybrid(FollowTheLeader):
         super().__init__(arms, **options)
         self.size = integer(size, "size", 1, self.arms - 1)  # with every arm in the set there is nothing to learn
         self.domain = Simplex(upper=1.0, total=self.size)
-        self.gamma = within(self._default_gamma() if gamma is None else gamma, "gamma", 0, 10.0**MODERATE_DIGITS)
+        self.gamma = within(self._default_gamma() if gamma is None else gamma, "gamma", 0, MOST_MODERATE)
         self.regularizer = ROOTS + ComplementShannon(self.gamma) if self.gamma else ROOTS
         self.eta = rate(eta)
 

@@ -7,19 +7,13 @@ import numpy as np
 
 from cvxbandits.errors import InputError
 from cvxbandits.learners.feedback import shaped
-from cvxbandits.schedules import MODERATE_DIGITS
+from cvxbandits.learners.loss_ranges import LARGEST_LOSS
+from cvxbandits.schedules import LEAST_MODERATE, MOST_MODERATE
 from cvxbandits.validation import Array, numbers, require, unmasked, untensored
 
 Known = Mapping[str, Any]  # arrays with the batch axes in front; `eta` and `gamma` may also be plain numbers
 KEYS = ("awake", "hint", "advice", "eta", "gamma")
-LARGEST_LOSS = 1e100  # sums of squares of such losses still fit in a double
-WIDE = (-LARGEST_LOSS, LARGEST_LOSS)
 ADVICE_ROUNDING = 1e-2  # of its sum: half precision, or three printed decimals on twenty arms
-
-
-def takes_any(accepted: tuple[float, float]) -> bool:
-    """Is a learner's range only there to keep its arithmetic within doubles?"""
-    return accepted[0] <= -LARGEST_LOSS and accepted[1] >= LARGEST_LOSS
 
 
 def checked_value(key: str, value: Any, batch: tuple[int, ...], arms: int, experts: int) -> Any:
@@ -35,8 +29,9 @@ def checked_value(key: str, value: Any, batch: tuple[int, ...], arms: int, exper
         require(values >= 0, values, key, "a probability")
         require(abs((sums := values.sum(axis=-1)) - 1) <= ADVICE_ROUNDING, sums, "the sum of advice", "1")
         return values
-    least, most = 10.0**-MODERATE_DIGITS * (key == "eta"), 10.0**MODERATE_DIGITS
-    require((values >= least) & (values <= most), values, key, f"a number from {least:g} to {most:g}")
+    least = LEAST_MODERATE if key == "eta" else 0.0
+    wanted = f"a number from {least:g} to {MOST_MODERATE:g}"
+    require((values >= least) & (values <= MOST_MODERATE), values, key, wanted)
     if not values.ndim:
         return float(values)
     return shaped(values, (*batch, arms if key == "eta" and values.shape[-1] > 1 else 1), key, 1)

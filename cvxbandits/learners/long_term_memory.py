@@ -11,12 +11,13 @@ import numpy as np
 from cvxbandits.errors import InputError, located
 from cvxbandits.learners.base import Learner
 from cvxbandits.learners.guarantee import Guarantee
+from cvxbandits.learners.loss_ranges import SIGNED
 from cvxbandits.learners.options import ANY_LEARNER
 from cvxbandits.learners.registry import gets_rate, sublearner
-from cvxbandits.learners.second_order import SIGNED, FixedShareSecondOrder, HedgeMultiRate, HedgeSecondOrder
+from cvxbandits.learners.second_order import FixedShareSecondOrder, HedgeMultiRate, HedgeSecondOrder
 from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.learners.users import is_batch_safe, is_ours
-from cvxbandits.schedules import MODERATE_DIGITS, Rate
+from cvxbandits.schedules import MOST_MODERATE, Rate
 from cvxbandits.validation import Array, numbers, positive, shown, within
 
 SAFE_TOTAL = 1e-200  # of the products w·z; above it, one that underflows is too small a share to matter
@@ -172,7 +173,7 @@ class LongTermMemory(_Reduction):
         super().__init__(arms, **options)
         self.segments, self.distinct = segments_and_distinct(segments, distinct, self.arms)
         self.eta = self._default_eta(self._needs_horizon("eta")) if eta is None else positive(eta, "eta")
-        self.bias = 5 * self.eta if bias is None else within(bias, "bias", 0, 10.0**MODERATE_DIGITS)
+        self.bias = 5 * self.eta if bias is None else within(bias, "bias", 0, MOST_MODERATE)
         self.master, self.confidence = master, confidence
         self._build([self.eta], self.eta)
 

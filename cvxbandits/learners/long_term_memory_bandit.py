@@ -7,7 +7,7 @@ from cvxbandits.learners.base import Learner
 from cvxbandits.learners.estimators import ImportanceWeighted
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.log_barrier import BARRIER
-from cvxbandits.learners.second_order import SIGNED
+from cvxbandits.learners.loss_ranges import SIGNED
 from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.learners.templates import FollowTheLeader, MirrorDescent
 from cvxbandits.problem.domains import Box

@@ -75,7 +75,7 @@ class Exp3Set(_OnGraph):
         size = len(independent.value if independent.optimal else graph.clique_cover().value)  # an upper bound
         plain = graph.self_loops and not graph.directed
         source = "Alon, Cesa-Bianchi, Gentile, Mannor, Mansour and Shamir"
-        return exp3_guarantee(self, size, rounds, "a", source, an_undirected_graph_with_loops=plain)
+        return exp3_guarantee(self, size, rounds, "a", source, {"an undirected graph with loops": plain})
 
 
 class Exp3G(_OnGraph):

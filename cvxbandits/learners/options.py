@@ -23,8 +23,8 @@ USES = {
     "gamma": "logged γ",
 }
 ANY_LEARNER = frozenset({"mixing", "awake", "delay"})  # these are added around a learner, whatever its rule
-WEIGHTED = ANY_LEARNER | {"prior"}
-STEPPED = WEIGHTED | {"hint", "eta"}
+WEIGHTED = ANY_LEARNER | {"prior"}  # for a rule that has weights to start from
+STEPPED = WEIGHTED | {"hint", "eta"}  # for one that takes a step of FTRL or of mirror descent
 WHY_NOT = {
     "prior": "its rule has no weights to start from",
     "mixing": "it has an exploration of its own",

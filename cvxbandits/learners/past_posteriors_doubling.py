@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.learners.guarantee import Guarantee
+from cvxbandits.learners.loss_ranges import SIGNED
 from cvxbandits.learners.options import WEIGHTED
-from cvxbandits.learners.second_order import SIGNED
 from cvxbandits.learners.switching import segments_and_distinct
 from cvxbandits.learners.templates import MirrorDescent
 from cvxbandits.validation import Array

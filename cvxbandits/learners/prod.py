@@ -9,7 +9,7 @@ from cvxbandits.errors import InputError
 from cvxbandits.learners.base import Learner
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.hooks import cannot_resume
-from cvxbandits.learners.known import WIDE
+from cvxbandits.learners.loss_ranges import WIDE
 from cvxbandits.learners.options import WEIGHTED
 from cvxbandits.learners.templates import ENTROPY
 from cvxbandits.problem.step import Step
@@ -137,7 +137,8 @@ class AdaptMLProd(Learner):
 
     def learn(self, losses: Array, p: Array) -> None:
         r = self.instant_regrets(p, losses)
-        variance, largest = self.variance + r * r, np.maximum(self.largest, abs(r)) if self.variant else self.largest
+        variance = self.variance + r * r
+        largest = np.maximum(self.largest, abs(r)) if self.variant else self.largest
         before, after = self._rates(self.variance, self.largest), self._rates(variance, largest)
         if self.variant:
             self.log_weights = self.log_weights * (after / before) + log_factors(after * r)

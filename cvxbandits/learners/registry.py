@@ -26,7 +26,7 @@ def users_learners() -> dict[str, type[Learner]]:
 
 
 def learner_named(name: Any) -> type[Learner]:
-    """A subclass of `Learner` stands for itself. Text names only a class that is already defined."""
+    """The class with this name, among those that are already defined. A subclass of `Learner` stands for itself."""
     if isinstance(name, type) and issubclass(name, Learner):
         return name
     if isinstance(name, str) and ":" in name:
@@ -49,12 +49,13 @@ def learner(name: str | type[Learner], /, arms: int | None = None, **parameters:
     if arms is None and hasattr(parameters.get("graph"), "number_of_nodes"):
         arms = len(parameters["graph"])
     given = parameters if arms is None else {"arms": arms, **parameters}
-    return kind(**keys(given, required, [*optional, *OPTIONS * _takes_options(kind)]))
+    options = OPTIONS if _takes_options(kind) else ()
+    return kind(**keys(given, required, [*optional, *options]))
 
 
 @lru_cache(maxsize=256)
 def _takes_options(kind: type[Learner]) -> bool:
-    """A user's class need not pass the options on."""
+    """Has its constructor `**options`? A user's class need not pass them on."""
     return any(each.kind is each.VAR_KEYWORD for each in inspect.signature(kind).parameters.values())
 
 
@@ -69,9 +70,12 @@ def learner_from_record(record: Mapping[str, Any], **options: Any) -> Learner:
     return learner(name, **(options | fields))
 
 
-def _as_record(choice: Any) -> dict[str, Any] | None:
-    choice = next((name for name, kind in LEARNERS.items() if kind is choice), choice)
-    return {"name": choice} if isinstance(choice, str) else dict(choice) if isinstance(choice, Mapping) else None
+def _as_record(part: Any) -> dict[str, Any] | None:
+    """The record of a part that is given by one, by a name or by one of our classes, and otherwise None."""
+    part = next((name for name, kind in LEARNERS.items() if kind is part), part)
+    if isinstance(part, str):
+        return {"name": part}
+    return dict(part) if isinstance(part, Mapping) else None
 
 
 def _fits(kind: type[Learner], key: str, value: Any) -> bool:

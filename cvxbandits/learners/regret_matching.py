@@ -6,15 +6,15 @@ import numpy as np
 
 from cvxbandits.learners.base import Learner
 from cvxbandits.learners.guarantee import Guarantee
-from cvxbandits.learners.known import WIDE
+from cvxbandits.learners.loss_ranges import WIDE
 from cvxbandits.learners.options import WEIGHTED
 from cvxbandits.learners.sleeping import exact_regrets
+from cvxbandits.learners.templates import SQUARES
 from cvxbandits.problem.domains import Box
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import Euclidean
 from cvxbandits.validation import Array, all_nonzero, choice, flag
 
-ORTHANT, SQUARES = Box(0.0, None), Euclidean()
+ORTHANT = Box(0.0, None)
 
 
 class _OnOrthant(Learner):

@@ -11,13 +11,13 @@ import numpy as np
 from cvxbandits.learners.base import Learner
 from cvxbandits.learners.guarantee import Guarantee
 from cvxbandits.learners.log_barrier import rates_by_arm
+from cvxbandits.learners.loss_ranges import SIGNED
 from cvxbandits.learners.options import WEIGHTED
 from cvxbandits.learners.templates import ENTROPY, MirrorDescent
 from cvxbandits.problem.step import Step
 from cvxbandits.schedules import moderate_rate
 from cvxbandits.validation import Array, integer
 
-SIGNED = (-1.0, 1.0)
 SMALL_RATE = "a constant rate of at most 1/5"
 
 

@@ -37,6 +37,7 @@ class Stateful:
             yield from (part for part in (value if isinstance(value, list) else [value]) if isinstance(part, Stateful))
 
     def _walk(self) -> Iterator[Any]:
+        """This learner, and all that are inside it at any depth."""
         yield self
         for part in self._parts():
             yield from part._walk()
@@ -51,9 +52,10 @@ class Stateful:
         """An independent learner in the same state, on another engine if one is given."""
         shared = {id(learner.engine): learner.engine for learner in self._walk()}
         twin = copy.deepcopy(self, shared)
-        for learner in twin._walk() if engine is not None else ():
-            learner.engine = engine_named(engine or "")
-            learner._forget()
+        if engine is not None:
+            for learner in twin._walk():
+                learner.engine = engine_named(engine)
+                learner._forget()
         return twin
 
     __copy__ = copy
@@ -107,6 +109,6 @@ class Stateful:
 
     def _forget(self) -> None:
         """Drop what was worked out from the state."""
-        self._p: Array | None = None
-        self._own: Array | None = None
-        self._solved: tuple[Any, ...] = ()
+        self._p: Array | None = None  # what is played in this round
+        self._own: Array | None = None  # the same before exploration and sleep
+        self._solved: tuple[Any, ...] = ()  # this round's steps, each with its solution

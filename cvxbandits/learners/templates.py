@@ -10,12 +10,15 @@ from cvxbandits.learners.base import Learner
 from cvxbandits.learners.hooks import cannot_resume
 from cvxbandits.learners.options import STEPPED
 from cvxbandits.problem.step import Step
-from cvxbandits.problem.terms import Regularizer, Shannon, combined
+from cvxbandits.problem.terms import Euclidean, Regularizer, Shannon, combined
 from cvxbandits.schedules import Rate
 from cvxbandits.validation import Array
 
 ENTROPY = Shannon()
+SQUARES = Euclidean()
 NEAR_BOUND = 1e-6  # a projection may leave an entry so far inside the bound at which it belongs
+SUMMED_ROUNDS = 100_000  # the rates of so many rounds are quickly added one by one
+STRETCHES = 2000  # later rounds are bounded in so many stretches, each under 2% longer than the last
 
 
 class _Template(Learner):
@@ -67,7 +70,7 @@ class FollowTheLeader(_Template):
         self.total = self.total + losses
 
     def _resume(self, point: Array) -> None:
-        """At the minimiser, the totals cancel the slopes."""
+        """Take the totals at which `point` is played. At the minimiser they cancel the slopes."""
         if not self._is_plain(FollowTheLeader) or not self.domain.is_simplex_or_box:
             return cannot_resume(self, point)
         step = self.step_for(self.filled(0.0))
@@ -100,7 +103,7 @@ class MirrorDescent(_Template):
         self.start_from(self._prior_weights())
 
     def start_from(self, point: Array) -> None:
-        """The first step has no losses, and finds the point of the domain that is nearest to this."""
+        """Start from the point of the domain that is nearest to this, which a first step without losses finds."""
         self.previous, self.log_previous = (None, np.log(point)) if self.by_logarithm else (point, None)
 
     def _resume(self, point: Array) -> None:
@@ -113,7 +116,7 @@ class MirrorDescent(_Template):
     hooks = _Template.hooks.changed(resume=_resume)
 
     def scale_previous(self, factor: Array) -> None:
-        """As if the last answer had missed its total by this factor, and had then been divided by its sum."""
+        """Scale the previous point, as if a program had missed the total by this factor and played it normalised."""
         if self.log_previous is not None:
             self.log_previous = self.log_previous + np.log(factor)
         elif self.previous is not None:
@@ -150,7 +153,7 @@ class MirrorDescent(_Template):
 
 def summed_rates(eta: Rate, rounds: int) -> float:
     """Σ η_t, or for a long run an upper bound on it."""
-    first = min(rounds, 100_000)
+    first = min(rounds, SUMMED_ROUNDS)
     total = float((eta.scale * np.maximum(np.arange(1.0, first + 1) + eta.shift, 1) ** eta.power).sum())
-    ends = np.geomspace(first, rounds, 2000).astype(int).tolist() if rounds > first else []
+    ends = np.geomspace(first, rounds, STRETCHES).astype(int).tolist() if rounds > first else []
     return total + sum((b - a) * max(eta(a), eta(b)) for a, b in pairwise(ends))

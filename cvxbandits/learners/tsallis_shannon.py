@@ -82,14 +82,14 @@ class TsallisShannonFTRL(FollowTheLeader):
         self.fixed = barrier = CliqueBarrier(cliques, self.beta)
         barrier.check((self.arms,))
         self.cliques = barrier.cliques
-        for clique in self.cliques if self.graph is not None else []:
-            if not self.graph.shows[np.ix_(clique, clique)].all():  # type: ignore[union-attr]
-                raise InputError(f"cliques: in the graph, not every arm of {clique} shows all of them")
-        self.gamma = (
-            self._paper_gamma(self._needs_horizon("gamma"))
-            if gamma is None
-            else within(gamma, "gamma", 0, 1 / self.arms)
-        )
+        if self.graph is not None:
+            for clique in self.cliques:
+                if not self.graph.shows[np.ix_(clique, clique)].all():
+                    raise InputError(f"cliques: in the graph, not every arm of {clique} shows all of them")
+        if gamma is None:
+            self.gamma = self._paper_gamma(self._needs_horizon("gamma"))
+        else:
+            self.gamma = within(gamma, "gamma", 0, 1 / self.arms)
         self.domain = Simplex(lower=self.gamma)
         self.domain.require_point(self.arms)
         if alpha is None:

@@ -1,4 +1,9 @@
-"""Which code in a learner is a user's, and what it has declared of itself."""
+"""Which code in a learner is a user's. `is_ours` says that of one piece, and three questions rest on it.
+
+has_users_arithmetic  Must the checker play its copies one at a time, and prove their steps one at a time?
+overridden            Which members has a user replaced, so that our theorems may no longer hold?
+is_batch_safe         May the experiments play its runs as one batch? This one takes the user's word.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +18,7 @@ if TYPE_CHECKING:
 
 # Members that take no part in play, so a subclass may replace them and keep our theorems.
 ONLY_DESCRIBE = frozenset({"name", "batch_safe", "shift_invariant", "hooks", "theorem_covers", "_guarantee"})
+ARITHMETIC = ("distribution", "learn", "current_exploration", "shared", "scaled_regularizer", "step_for", "advance")
 
 
 def is_ours(code: Any) -> bool:
@@ -20,11 +26,13 @@ def is_ours(code: Any) -> bool:
     return str(getattr(code, "__module__", "")).startswith("cvxbandits.")
 
 
-def is_users_own(learner: Learner) -> bool:
+def has_users_arithmetic(learner: Learner) -> bool:
     """Does any of its arithmetic come from outside the package? That may never have been written for a batch."""
-    methods = ("distribution", "learn", "current_exploration", "shared", "scaled_regularizer", "step_for", "advance")
-    codes = [getattr(type(part), name, None) for part in learner._walk() for name in methods]
-    return not all(map(is_ours, filter(None, [*codes, *(part.estimator for part in learner._walk())])))
+    for part in learner._walk():
+        methods = [getattr(type(part), name) for name in ARITHMETIC if hasattr(type(part), name)]
+        if not all(map(is_ours, [*methods, part.estimator])):
+            return True
+    return False
 
 
 def stand_ins(learner: Learner) -> dict[str, Any]:

@@ -67,7 +67,11 @@ class Step:
         self.domain = SIMPLEX if domain is None else domain
         self.previous = None if previous is None else numbers(previous, "previous")
         self.log_previous = None if log_previous is None else numbers(log_previous, "log_previous", finite=False)
-        self._check_shapes()
+        self._check_losses()
+        self._check_types()
+        self._check_previous_shape()
+        with located("domain"):
+            self.domain.bounds(self.arms)
         self._check_terms()
         if self.losses.max() == np.inf:
             self._check_masks()
@@ -158,6 +162,7 @@ class Step:
         return lower, upper
 
     def _weighted(self, term: Term) -> Any:
+        """The arms on which the term has a positive weight in every row."""
         return np.all(term.weight > 0, axis=tuple(range(np.ndim(term.weight) - 1)))
 
     def kinks(self, convert: Callable[[Any], Array]) -> Array:
@@ -225,7 +230,7 @@ class Step:
         losses = numbers(_with_masks(fields["losses"]), "losses", finite=False)
         if losses.ndim > 1:
             raise InputError(f"losses: expected a flat list of numbers, got shape {losses.shape}")
-        given = ["regularizer", *["fixed"] * (fields.get("fixed") not in (None, []))]
+        given = ["regularizer"] if fields.get("fixed") in (None, []) else ["regularizer", "fixed"]
         parts = {field: regularizer_from_record(fields[field], field) for field in given}
         for field, part in parts.items():
             for position, term in enumerate(part.terms):
@@ -253,12 +258,14 @@ class Step:
         points = {"previous": self.previous, "log_previous": self.log_previous}
         return {field: point for field, point in points.items() if point is not None}
 
-    def _check_shapes(self) -> None:
-        shape = self.losses.shape
-        if not shape or not self.losses.size:
+    def _check_losses(self) -> None:
+        if not self.losses.ndim or not self.losses.size:
             raise InputError(f"losses: expected a list with one number per arm, got {shown(self.losses.tolist())}")
         if self.arms > MAX_ARMS:
             raise InputError(f"losses: the limit is {MAX_ARMS:,} arms, got {self.arms:,}")
+
+    def _check_types(self) -> None:
+        """Raise unless each part is of its class. A list of fixed terms becomes their sum."""
         if isinstance(self.fixed, list | tuple) and all(isinstance(part, Regularizer) for part in self.fixed):
             self.fixed = sum(self.fixed) or None
         for field, part in self._terms_by_field().items():
@@ -266,6 +273,10 @@ class Step:
                 raise InputError(f"{field}: expected one such as cb.Shannon(), got {shown(part)}")
         if not isinstance(self.domain, Domain):
             raise InputError(f"domain: expected one such as cb.Simplex(), got {shown(self.domain)}")
+
+    def _check_previous_shape(self) -> None:
+        """Raise unless the previous point fits the losses. One that all rows share is repeated for each."""
+        shape = self.losses.shape
         if self.previous is not None and self.log_previous is not None:
             raise InputError("previous: give it or log_previous, not both")
         for field, point in self._previous_by_field().items():
@@ -276,11 +287,9 @@ class Step:
         if (logs := self.log_previous) is not None:
             masked_zero = (self.losses == np.inf) & (logs == -np.inf)
             require(np.isfinite(logs) | masked_zero, logs, "log_previous", "a finite number")
-        with located("domain"):
-            self.domain.bounds(self.arms)
 
     def _check_terms(self) -> None:
-        """Each term must fit the losses, and each arm that is not masked needs one with a positive weight."""
+        """Raise unless each term fits the losses, and each arm that is not masked has one with a positive weight."""
         covered = self.losses == np.inf
         for field, part in self._terms_by_field().items():
             terms = list(part.terms)
@@ -303,9 +312,19 @@ class Step:
                     rest._check_meaning()
 
     def _check_meaning(self) -> None:
+        """Raise unless the domain has a point at which the objective is finite."""
         with located("domain"):
             self.domain.require_point(self.arms)
         lower, upper = self.domain.bounds(self.arms)
+        self._check_bounds(lower, upper)
+        self._check_previous_gradient(lower, upper)
+        if any(term.by_tape or term.cap < np.inf for term in self.penalty.terms):
+            from cvxbandits.problem.step_region import check_region
+
+            check_region(self)
+
+    def _check_bounds(self, lower: Array, upper: Array) -> None:
+        """Raise if an arm's bounds conflict with where a term is finite."""
         zero = (lower == 0) & (upper == 0)
         any_zero, any_negative = zero.any(), lower.min() < 0
         for term in self.penalty.terms:
@@ -320,6 +339,9 @@ class Step:
             if any_zero and (infinite := term.infinite(zero)).any():
                 arm = np.argwhere(infinite)[0, -1]
                 raise InputError(f"domain: it holds arm {arm} at 0, where the {term.name} term is infinite")
+
+    def _check_previous_gradient(self, lower: Array, upper: Array) -> None:
+        """Raise unless the regularizer has a gradient at the previous point. An arm that cannot move needs none."""
         for field, point in self._previous_by_field().items():
             for term in self.regularizer.terms:
                 if field == "previous":
@@ -327,12 +349,8 @@ class Step:
                     defined = defined if defined.all() else defined | ((lower == upper) & (point == lower))
                 else:
                     defined = np.equal(term.weight, 0) | (point < np.log(term.cap))
-                hint = " (a term among the `fixed` ones needs none)" * term.kinked
+                hint = " (a term among the `fixed` ones needs none)" if term.kinked else ""
                 require(defined, point, field, f"a point where {term.name} has a gradient{hint}")
-        if any(term.by_tape or term.cap < np.inf for term in self.penalty.terms):
-            from cvxbandits.problem.step_region import check_region
-
-            check_region(self)
 
     def __repr__(self) -> str:
         points = "".join(f", {field}={point!r}" for field, point in self._previous_by_field().items())

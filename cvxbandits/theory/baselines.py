@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.learners import AdaNormalHedge, AdaNormalHedgeTV, Corral, PastPosteriors
-from cvxbandits.learners.known import takes_any
+from cvxbandits.learners.loss_ranges import takes_any
 from cvxbandits.schedules import Rate
 from cvxbandits.theory.block import Block, dot
 from cvxbandits.theory.comparators import WorstRounds

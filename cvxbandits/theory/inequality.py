@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from cvxbandits.errors import InputError
-from cvxbandits.learners.known import takes_any
+from cvxbandits.learners.loss_ranges import takes_any
 from cvxbandits.theory.block import Block
 from cvxbandits.theory.results import Curve, InequalityResult, finite
 from cvxbandits.validation import Array, shown

@@ -11,7 +11,7 @@ import numpy as np
 
 from cvxbandits.errors import InputError, located
 from cvxbandits.experiments.environments.base import Environment
-from cvxbandits.learners.base import ANY_FINITE
+from cvxbandits.learners.loss_ranges import ANY_FINITE
 from cvxbandits.limits import MAX_ARMS
 from cvxbandits.validation import Array, integer, numbers, shown, within
 

@@ -13,7 +13,8 @@ import numpy as np
 from cvxbandits.errors import InputError
 from cvxbandits.experiments.environments.extras import EXTRAS, Extra, as_extra
 from cvxbandits.fast.draw import draw_sets
-from cvxbandits.learners.base import ANY_FINITE, Learner, recorded
+from cvxbandits.learners.base import Learner, recorded
+from cvxbandits.learners.loss_ranges import ANY_FINITE
 from cvxbandits.learners.options import USES
 from cvxbandits.problem.domains import Domain
 from cvxbandits.problem.terms import CliqueBarrier

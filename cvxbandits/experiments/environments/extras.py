@@ -15,7 +15,8 @@ import numpy as np
 from cvxbandits.errors import InputError, located
 from cvxbandits.formats.loss_tables import read_columns
 from cvxbandits.learners import Learner
-from cvxbandits.learners.known import LARGEST_LOSS, checked_value
+from cvxbandits.learners.known import checked_value
+from cvxbandits.learners.loss_ranges import LARGEST_LOSS
 from cvxbandits.learners.options import check_use, known_before_play
 from cvxbandits.limits import MAX_ROUNDS
 from cvxbandits.validation import Array, flag, integer, keys, numbers, require, shown, within

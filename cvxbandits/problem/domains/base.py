@@ -41,6 +41,7 @@ def box_form(lower: Array, upper: Array) -> StandardForm:
 
 
 def _between(low: float, high: float) -> Fraction:
+    """A point between two bounds, either of which may be infinite."""
     if high == np.inf:
         return Fraction(0) if low == -np.inf else Fraction(low) + max(abs(Fraction(low)), Fraction(1))
     return -_between(-high, np.inf) if low == -np.inf else (Fraction(low) + Fraction(high)) / 2

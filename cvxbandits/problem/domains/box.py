@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,11 +25,14 @@ class Bounded(Domain):
         self._bounds: dict[int, tuple[Array, Array]] = {}
 
     def constraints(self, p: cp.Expression) -> list[cp.Constraint]:
-        lower, upper = self.lower, self.upper
-        floors, caps = (np.flatnonzero(np.isfinite(np.broadcast_to(bound, p.size))) for bound in (lower, upper))
-        above = [p >= lower if floors.size == p.size else p[floors] >= lower[floors]] if floors.size else []
-        below = [p <= upper if caps.size == p.size else p[caps] <= upper[caps]] if caps.size else []
-        return [*above, *below]
+        constraints = []
+        for bound, holds in [(self.lower, operator.ge), (self.upper, operator.le)]:
+            bounded = np.flatnonzero(np.isfinite(np.broadcast_to(bound, p.size)))
+            if bounded.size == p.size:
+                constraints.append(holds(p, bound))
+            elif bounded.size:
+                constraints.append(holds(p[bounded], bound[bounded]))
+        return constraints
 
     def limits(self, p: cp.Expression) -> list[cp.Expression]:
         return []

@@ -81,7 +81,7 @@ class Polytope(Domain):
 
     @cached(LRUCache(maxsize=8), lock=threading.Lock())
     def _reduced(self) -> tuple[System, StandardForm]:
-        """This is costly, so equal polytopes share it. A file of steps makes a new one on each line."""
+        """Reduce the rows. That is costly, and a file makes a new polytope on each line, so equal ones share it."""
         from cvxbandits.balls import fractions  # these load python-flint and SciPy
         from cvxbandits.linear import presolve
         from cvxbandits.linear.forms import Forms

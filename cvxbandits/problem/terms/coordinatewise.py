@@ -55,7 +55,7 @@ class Coordinatewise(Term):
         return self.weight @ f(p) if len(arms) == p.size else self.weight[arms] @ f(p[arms])
 
     def _where_weighted(self, values: Array) -> Array:
-        """An arm of weight 0 takes no part in the term, even where f is infinite."""
+        """The values, with 0 for an arm of weight 0. It takes no part in the term, even where f is infinite."""
         if isinstance(self.weight, float) and self.weight:
             return values
         return np.where(np.asarray(self.weight) > 0, values, like(values, 0.0))

@@ -29,7 +29,7 @@ class L1(Coordinatewise):
         return abs(p)
 
     def derivatives(self, p: Array) -> tuple[Array, Array]:
-        """At 0 the slope is given as 0, the middle of the subgradients from −w to w."""
+        """w sign(p), and 0. At p = 0 the slope is given as 0, the middle of the subgradients from −w to w."""
         zeros = np.full(p.shape, like(p, 0.0))
         signs = zeros + np.where(p > 0, 1.0, np.where(p < 0, -1.0, 0.0))
         if p.dtype == object and (unsure := (signs == 0) & ~(p == 0)).any():  # a ball around 0 has either sign

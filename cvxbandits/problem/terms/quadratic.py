@@ -84,7 +84,7 @@ class Quadratic(Term):
         return (self.gradient(p) * p).sum(axis=-1) / 2
 
     def gradient(self, p: Array) -> Array:
-        """Only the symmetric part of the matrix counts in pᵀAp."""
+        """w (A + Aᵀ) p/2, since only the symmetric part of the matrix counts in pᵀAp."""
         rows, columns = self.matrix @ p[..., None], p[..., None, :] @ self.matrix
         return (rows[..., 0] + columns[..., 0, :]) * self.weight / 2
 
@@ -102,7 +102,7 @@ class Quadratic(Term):
         return Curvature(np.full(len(p), least), outers).times(self.weight)
 
     def hessian_floor(self, lower: Array, upper: Array) -> Curvature:
-        """Its diagonal is slightly negative if rounding has left the matrix indefinite."""
+        """The Hessian itself. Its diagonal is slightly negative if rounding has left the matrix indefinite."""
         return self.hessian(upper)
 
     def signed(self, arms: int) -> bool:

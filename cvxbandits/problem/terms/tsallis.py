@@ -58,7 +58,7 @@ class Tsallis(Separable):
         return super().undefined(p) & ((p < 0) | (self.q < 1))
 
     def latex(self) -> str:
-        scale, sign = abs(self.q * (1 - self.q)), "-" * (self.q < 1)
+        scale, sign = abs(self.q * (1 - self.q)), "-" if self.q < 1 else ""
         term = self.reweighted(self.weight if np.ndim(self.weight) else self.weight / scale)
         divisor = f" / {scale:g}" if np.ndim(self.weight) else ""
         return term._weighted_sum("i", rf"\big({sign}p_i^{{{self.q:g}}}{divisor}\big)")

@@ -95,6 +95,7 @@ class TsallisShannon(CliqueTerm):
         return Curvature(diagonal, outers)
 
     def hessian_floor(self, lower: Array, upper: Array) -> Curvature:
+        """A multiple of the curvature of Shannon entropy in each clique; docs/proofs.md derives the `modulus`."""
         log_size = np.log(np.array([like(upper, self.largest)]))[0]
         modulus = (self.alpha - log_size * log_size / 4 - 0.8) / (log_size + self.alpha + 4)
         scale = modulus * self.weight / np.sqrt(self.masses(upper))
