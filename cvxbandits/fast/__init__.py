@@ -1,4 +1,9 @@
-"""The fast engine: a table of kernels that ends in the oracle. The kernels share no solving code with it."""
+"""The fast engine: a table of kernels that ends in the oracle. The kernels share no solving code with it.
+
+A kernel promises each entry above 1e-295 to a relative error of 1e-11, and gives up a row where it cannot. Start with
+`closed_forms`, and then read `separable`, which solves one `arm` at a time from a table of `atoms`. `polytope` does
+the same with several multipliers, and rests on `equations`, `residuals` and `band`. `cliques` rests on `clique`.
+"""
 
 from collections.abc import Callable
 from functools import cache

@@ -21,7 +21,7 @@ MOST_ITERATIONS = 2500  # halving reaches any double in fewer
 MOST_PARTIALS = 2100  # of an exact sum: they share no bit, and doubles span fewer bits than this
 ROUNDINGS = 4e-16  # the relative error of a few operations on doubles
 PAIR_ROUNDINGS = 1e-31  # the same for numbers that are held in two doubles
-ALLOWED = 4e-12  # relative to p, for a pessimistic estimate: under half of the error that the engine allows itself
+ALLOWED = 4e-12  # relative to p, for a pessimistic estimate: under half of the 1e-11 that the engine promises
 NEAR_UNDERFLOW = 1e-300  # just above where doubles start to lose digits to underflow
 SQUARABLE = 1e140  # a number between this and its inverse can be squared without overflow or underflow
 LAST_STEP = 1e-8  # Newton's method squares the error, so a step this short leaves only rounding
@@ -38,7 +38,7 @@ def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 def entry(weight: Any, row: int, arm: int) -> float:
-    """A weight that is one number for all, or a matrix with one column, or one column per arm."""
+    """One arm's weight in one row, from a number for all, or a matrix with one column or with one per arm."""
     return weight if isinstance(weight, float) else weight[row, min(arm, weight.shape[1] - 1)]
 
 
@@ -55,7 +55,7 @@ def _compiled_entry(weight: Any, row: Any, arm: Any) -> Any:
 
 @kernel
 def pick(rows: Any, row: int) -> Any:
-    """A row of an array that has only one if all rows of the batch share it."""
+    """This row of the array, or its only row if the whole batch shares one."""
     return rows[min(row, len(rows) - 1)]
 
 
@@ -97,7 +97,8 @@ def add_exactly(partials: Any, length: int, value: float) -> int:
 def safeguard(x: float, step: float, low: float, high: float, earlier: float, scale: float) -> float:
     """The next guess at a root in (low, high): Newton's step while it stays inside and keeps shrinking.
 
-    Otherwise the bracket is halved or, while it is open on one side, searched in growing strides.
+    Otherwise the bracket is halved or, while it is open on one side, searched in growing strides. `earlier` is
+    the step before last, and `scale` a change of x that matters.
     """
     bracketed = math.isfinite(low) and math.isfinite(high)
     size = max(abs(x), scale)

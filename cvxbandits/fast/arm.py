@@ -1,4 +1,7 @@
-"""One arm under a table of atoms: its derivative g at a point, and the point at which g equals a price.
+"""One arm under a table of atoms: the regularizer's derivative g at a point, and the point at which g is the price.
+
+An arm's *price* is the multiplier less the arm's cost: λ − cost on a simplex, and Aᵀy − cost on a polytope. At the
+minimiser g equals the price, unless a bound holds the arm. A *bend* is the derivative of the logarithm of a slope.
 
 The atoms are defined from `left` to `right`. The point is held by the coordinate u = ln(p − left), or by its logit
 between the two if `right` is finite. So its distance from the nearer end keeps its digits, even after underflow.
@@ -59,15 +62,8 @@ def start_arms(
         arm.price = arm.price_low = arm.price_error = 0.0
         while k < len(atoms) and atoms[k].arm == i:
             atom, weight = atoms[k], weights[atoms[k].term, i]
-            if weight and atom.restricts:  # an edge that is no double is rounded inwards
-                edge = np.nextafter(atom.edge, atom.scale * np.inf) if atom.edge_low * atom.scale > 0 else atom.edge
-                if atom.scale > 0:
-                    arm.left, rounded_left = max(arm.left, edge), max(rounded_left, edge if atom.edge_low else -np.inf)
-                else:
-                    arm.right, rounded_right = (
-                        min(arm.right, edge),
-                        min(rounded_right, edge if atom.edge_low else np.inf),
-                    )
+            if weight and atom.restricts:
+                rounded_left, rounded_right = _restrict(arm, atom, rounded_left, rounded_right)
             if atom.kind == CONSTANT and not anchored[atom.term]:
                 constant = weight * atom.coefficient
                 raise_price(arm, -constant, -fma(weight, atom.coefficient, -constant) - weight * atom.coefficient_low)
@@ -90,6 +86,23 @@ def start_arms(
 
 
 @inner_kernel
+def _restrict(arm: Arm, atom: Any, rounded_left: float, rounded_right: float) -> tuple[float, float]:
+    """Move `left` or `right` in to the atom's edge. Returns the innermost edges so far that had to be rounded."""
+    edge = atom.edge
+    if atom.edge_low * atom.scale > 0:  # an edge that is no double is rounded inwards
+        edge = np.nextafter(edge, atom.scale * np.inf)
+    if atom.scale > 0:
+        arm.left = max(arm.left, edge)
+        if atom.edge_low:
+            rounded_left = max(rounded_left, edge)
+    else:
+        arm.right = min(arm.right, edge)
+        if atom.edge_low:
+            rounded_right = min(rounded_right, edge)
+    return rounded_left, rounded_right
+
+
+@inner_kernel
 def at_previous(arm: Arm, atoms: Array, anchoring: Array, previous: float, given_as_logarithm: bool) -> None:
     """Go to the previous point of a mirror step, and work out the anchored terms' g there."""
     put(arm, 0.0, math.exp(previous) if given_as_logarithm else previous)
@@ -107,6 +120,7 @@ def add_to_price(arm: Arm, source: Arm) -> None:
 
 @inner_kernel
 def raise_price(arm: Arm, high: float, low: float) -> None:
+    """Add high + low to the price, which is held in two doubles."""
     high, low = add(arm.price, arm.price_low + low, high)
     arm.price, arm.price_low = add(high, 0.0, low)
 

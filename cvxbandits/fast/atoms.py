@@ -1,7 +1,7 @@
 """The derivative of a separable regularizer as a table, which one compiled kernel can read for any terms.
 
 Arm i's derivative g(p) is a sum of atoms coefficient·h(z), with z = scale·(p − edge). h is a power, the logarithm, the
-exponential, or 1. Each number is held as the sum of two doubles, the second of which has "_low" in its name.
+exponential, or 1. The coefficient and the edge are sums of two doubles, the second of which has "_low" in its name.
 """
 
 import math
@@ -18,10 +18,9 @@ from cvxbandits.problem.terms import L1, ComplementShannon, Term
 from cvxbandits.validation import Array
 
 CONSTANT, POWER, LOGARITHM, EXPONENTIAL = range(4)
-_NUMBERS = ("coefficient", "exponent", "scale", "edge")
 ATOM = np.dtype(
     [("arm", np.int64), ("term", np.int64), ("kind", np.int32), ("restricts", np.int32), ("log_scale", float)]
-    + [(name + part, float) for name in _NUMBERS for part in ("", "_low")]
+    + [(name, float) for name in ("exponent", "scale", "coefficient", "coefficient_low", "edge", "edge_low")]
 )
 
 
@@ -93,7 +92,8 @@ def _records(term: int, meaning: Any, signed: bool, arms: int) -> Array:
 def _record(arm: int, term: int, atom: Atom) -> tuple[Any, ...]:
     if min(abs(atom.scale), abs(atom.coefficient) or 1) < NEAR_UNDERFLOW:
         raise NoAtoms
-    numbers = [part for name in _NUMBERS for part in in_two_doubles(getattr(atom, name))]
+    exponent, scale = in_two_doubles(atom.exponent)[0], in_two_doubles(atom.scale)[0]
+    numbers = exponent, scale, *in_two_doubles(atom.coefficient), *in_two_doubles(atom.edge)
     return arm, term, atom.kind, atom.restricts, math.log(abs(atom.scale)), *numbers
 
 

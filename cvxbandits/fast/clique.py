@@ -1,7 +1,8 @@
 """One clique's answer to the multiplier λ.
 
-Inside a clique of mass s, the Tsallis–Shannon term is Shannon entropy of weight w/√s. So for a price ν,
-s solves s = Σ p_i(ν, s); and ν solves ν + w(−ln s + (H − α)/2)/√s − β/s = λ. Both are monotone.
+Inside a clique of mass s, the Tsallis–Shannon term is Shannon entropy of weight w/√s. So the clique has a
+multiplier ν of its own, and an arm's price is ν less its cost. For a given ν, s solves s = Σ p_i(ν, s); and ν solves
+ν + w(−ln s + (H − α)/2)/√s − β/s = λ. Both are monotone.
 """
 
 import math
@@ -25,15 +26,15 @@ from cvxbandits.validation import Array
 
 LEAST_LOG_MASS = -690  # just above ln NEAR_UNDERFLOW: the least that a clique's ln s is taken to be
 MASS_TOLERANCE = 5e-16  # on ln s: the rounding of a sum of probabilities
-PRICE_TOLERANCE = 4e-15  # on ln p: above the inner search's error, and below the tolerance of the search for λ
-SMALL_ERROR = 1e-12  # relative to the price: it can free only an arm whose bound is just active
-SHORT_STEP = 1e-6  # relative to the offset: the search is near its end, so the anchor need move only once
+CLIQUE_TOLERANCE = 4e-15  # on ln p: above the inner search's error, and below the tolerance of the search for λ
+SMALL_ERROR = 1e-12  # relative to ν: it can free only an arm whose bound is just active
+ANCHORING_STEP = 1e-6  # relative to the offset: the search is near its end, so the anchor need move only once
 TANGENT_RANGE = 0.5  # a change of ln s over which its tangent is a better start than its last value
 COARSE_OFFSET = 100  # an offset this many times what it must resolve loses two digits to its rounding
 WELL_CONDITIONED = 1000  # roundings of 1e-15 that grow this much are a tenth of the error that the engine allows itself
 CLEARANCE = 1e-11  # in ln p per unit of condition: a hundred times the margin in which an arm counts as near a bound
 ON_BOUND = 1e-14  # an arm whose ln p is this near a bound's is on the bound, to within the rounding of ln p
-NEAR_BOUND = 1e-13  # this little beyond a bound, in ln p, the arm may yet be free, so it keeps its slope
+JUST_BEYOND = 1e-13  # this little beyond a bound, in ln p, the arm may yet be free, so it keeps its slope
 
 
 class Arms(NamedTuple):
@@ -62,7 +63,7 @@ class Cliques(NamedTuple):
     anchor: Array  # ν is the unevaluated sum base + anchor + offset
     offset: Array
     mass: Array
-    price_slope: Array  # dν/dλ
+    multiplier_slope: Array  # dν/dλ
     mass_slope: Array  # d(ln s)/dν
     shared_gradient: Array  # in a mirror step, the size of what all its arms share of the gradient at `previous`,
     own_gradient: Array  # and the largest size of the rest
@@ -84,7 +85,7 @@ def _respond(arms: Arms, i: int, price: float, scale: float) -> None:
         arms.p[i] = arms.lower[i]
     else:
         arms.p[i] = arms.upper[i] if clipped >= arms.log_upper[i] - ON_BOUND else math.exp(u)
-    arms.inverse_curvature[i] = arms.p[i] / scale if abs(clipped - u) < NEAR_BOUND else 0.0
+    arms.inverse_curvature[i] = arms.p[i] / scale if abs(clipped - u) < JUST_BEYOND else 0.0
 
 
 @plain_kernel
@@ -97,14 +98,16 @@ def start_cliques(arms: Arms, cliques: Cliques, log_previous: Array) -> bool:
         start, end = cliques.starts[k], cliques.starts[k + 1]
         cliques.shared_gradient[k] = cliques.own_gradient[k] = 0.0
         # What the arms share goes to the base alone: it can be too large to leave any digits for their differences.
-        high, low = -_subtract_gradient(arms, cliques, k, log_previous) if len(log_previous) else 0.0, 0.0
+        high = low = 0.0
+        if len(log_previous):
+            high = -_subtract_gradient(arms, cliques, k, log_previous)
         for _ in range(2):  # the second turn takes the low part of the least cost
             least = min(arms.high[start:end])
             lower_costs(arms, start, end, least)
             high, low = add(high, low, least)
         cliques.base[k, HIGH], cliques.base[k, LOW] = add(high, 0.0, low)
         cliques.anchor[k] = cliques.mass_slope[k] = 0.0
-        cliques.offset[k], cliques.mass[k], cliques.price_slope[k] = 0.0, math.exp(cliques.log_cap), 0.0
+        cliques.offset[k], cliques.mass[k], cliques.multiplier_slope[k] = 0.0, math.exp(cliques.log_cap), 0.0
         if math.isnan(cliques.base[k, HIGH]):
             return False
     return True
@@ -222,12 +225,12 @@ def respond_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: 
         mass_slope = sum_c / (1 - scale * sum_cv / (2 * s))
         entropy_slope = ((log_share - entropy) * mass_slope - sum_cv - scale * sum_cvv / (2 * s) * mass_slope) / s
         slope = 1 + (beta / s - gradient / 2 - scale) * mass_slope / s + scale * entropy_slope / 2
-        cliques.price_slope[k], cliques.mass_slope[k] = 1 / slope, mass_slope / s
+        cliques.multiplier_slope[k], cliques.mass_slope[k] = 1 / slope, mass_slope / s
         # Once dp/dν underflows, `safeguard` searches alone.
         step = -excess / slope if s > NEAR_UNDERFLOW * scale else np.nan
         size, error = abs(distance) + abs(gradient) + beta / s + abs(offset), min(high - low, abs(step))
         # The sensitivity speaks for the free arms only. An error that none of them feels may still free another.
-        settled = sensitivity > 0 and error * sensitivity < PRICE_TOLERANCE and error < SMALL_ERROR * size
+        settled = sensitivity > 0 and error * sensitivity < CLIQUE_TOLERANCE and error < SMALL_ERROR * size
         if settled or abs(excess) <= ROUNDINGS * size < np.inf:  # β/s overflows where a trial leaves no mass
             break
         x = cliques.offset[k]
@@ -237,7 +240,7 @@ def respond_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: 
         guess = safeguard(x, step, low, high, earlier, scale)
         cliques.offset[k] = guess
         predict_mass(cliques, k, guess - x)
-        if abs(guess - x) <= SHORT_STEP * abs(x) and abs(x) * max(sensitivity, 1 / size) > COARSE_OFFSET:
+        if abs(guess - x) <= ANCHORING_STEP * abs(x) and abs(x) * max(sensitivity, 1 / size) > COARSE_OFFSET:
             nearest, rest = add(cliques.anchor[k], 0.0, guess)
             if abs(rest) < abs(guess) / 2:  # or else the anchor could swing between two doubles for ever
                 cliques.anchor[k], cliques.offset[k] = nearest, rest
@@ -248,23 +251,25 @@ def respond_clique(arms: Arms, cliques: Cliques, k: int, anchor: float, offset: 
         earlier, last = last, guess - x
     else:
         arms.p[cliques.starts[k]] = np.nan
-    return mass_slope * cliques.price_slope[k], sensitivity * cliques.price_slope[k]
+    return mass_slope * cliques.multiplier_slope[k], sensitivity * cliques.multiplier_slope[k]
 
 
 @plain_kernel
 def well_conditioned(arms: Arms, cliques: Cliques) -> bool:
     """Whether doubles were enough for the answer in `arms`.
 
-    A clique's price is rounded in proportion to its size, β/s + αw/√s, and λ in proportion to the mean size.
+    A clique's ν is rounded in proportion to its size, β/s + αw/√s, and λ in proportion to the mean size.
     That must neither move an arm much nor leave it in doubt whether a bound is active.
     """
     weighted_sizes = slopes = 0.0
     for k in range(len(cliques.anchor)):
-        slope = cliques.price_slope[k] * arms.inverse_curvature[cliques.starts[k] : cliques.starts[k + 1]].sum()
-        weighted_sizes, slopes = weighted_sizes + slope * _price_size(cliques, k), slopes + slope
+        slope = cliques.multiplier_slope[k] * arms.inverse_curvature[cliques.starts[k] : cliques.starts[k + 1]].sum()
+        weighted_sizes, slopes = weighted_sizes + slope * _multiplier_size(cliques, k), slopes + slope
     for k in range(len(cliques.anchor)):
         scale = cliques.weight / math.sqrt(cliques.mass[k])
-        condition = (_price_size(cliques, k) + weighted_sizes / slopes) / scale  # of ln p, were the mass held still
+        condition = (
+            _multiplier_size(cliques, k) + weighted_sizes / slopes
+        ) / scale  # of ln p, were the mass held still
         if not cliques.own_gradient[k] / scale < WELL_CONDITIONED:
             return False
         for i in range(cliques.starts[k], cliques.starts[k + 1]):
@@ -272,12 +277,12 @@ def well_conditioned(arms: Arms, cliques: Cliques) -> bool:
             clearance = min(abs(unclipped - arms.log_lower[i]), abs(unclipped - arms.log_upper[i]))
             if not clearance > CLEARANCE * condition:
                 return False
-            if arms.inverse_curvature[i] and not condition * cliques.price_slope[k] < WELL_CONDITIONED:
+            if arms.inverse_curvature[i] and not condition * cliques.multiplier_slope[k] < WELL_CONDITIONED:
                 return False
     return True
 
 
 @inner_kernel
-def _price_size(cliques: Cliques, k: int) -> float:
+def _multiplier_size(cliques: Cliques, k: int) -> float:
     at_answer = cliques.beta / cliques.mass[k] + cliques.alpha * cliques.weight / math.sqrt(cliques.mass[k])
     return at_answer + cliques.shared_gradient[k] + cliques.own_gradient[k]

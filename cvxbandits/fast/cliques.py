@@ -17,6 +17,7 @@ from cvxbandits.fast.arithmetic import (
     ROUNDINGS,
     add,
     allocating_kernel,
+    inner_kernel,
     kernel,
     pick,
     plain_kernel,
@@ -38,7 +39,7 @@ from cvxbandits.solution import Solution
 from cvxbandits.validation import Array
 
 TOLERANCE = 1e-14  # on ln p: a thousandth of the error that the engine allows itself
-SUM_ROUNDING = 3e-16  # the relative error of a p = exp(u), per unit of 1 + |u|
+EXP_ROUNDING = 3e-16  # the relative error of a p = exp(u), per unit of 1 + |u|
 BRACKETED_EXCESS = 1e-13  # relative to the free mass: more than this in a closed bracket is a jump, not a root
 STALLED_EXCESS = 1e-12  # relative to the total: the most that is accepted once λ can be resolved no further
 FILLED = 1e-15  # relative to the total: what is left after subtracting caps may be rounding alone
@@ -50,6 +51,7 @@ LEAST_EXPONENT, GREATEST_EXPONENT = -1.1, -1e-6
 
 
 def solve(step: Any) -> Solution | Unfinished | None:
+    """Solve one Tsallis–Shannon term, and at most one barrier on the same cliques."""
     entropy, *barriers = sorted(terms_of(step), key=lambda term: not term.modelled)
     if not entropy.modelled or len(barriers) > 1 or is_masked(step) or (step.is_mirror and step.fixed is not None):
         return None
@@ -146,10 +148,34 @@ def _predict(arms: Arms, cliques: Cliques, anchor: float, offset: float, change:
     """Start each clique's search near its answer, now that λ has moved by `change`."""
     for k in range(len(cliques.anchor)):
         if abs(change) * sensitivity < LINEAR_RANGE:
-            cliques.offset[k] += cliques.price_slope[k] * change
-            predict_mass(cliques, k, cliques.price_slope[k] * change)
+            cliques.offset[k] += cliques.multiplier_slope[k] * change
+            predict_mass(cliques, k, cliques.multiplier_slope[k] * change)
         else:
             guess_clique(arms, cliques, k, anchor, offset)
+
+
+@inner_kernel
+def _excess(arms: Arms, total: float) -> tuple[float, bool]:
+    """Σ p less the total, and whether some p has underflowed."""
+    excess, error, underflow = -total, 0.0, False
+    for i in range(len(arms.p)):
+        excess, error = add(excess, error, arms.p[i])
+        underflow |= arms.p[i] == 0 and math.isfinite(arms.log_p[i])
+    return excess + error, underflow
+
+
+@inner_kernel
+def _free_arms(arms: Arms, excess: float) -> tuple[float, float, float]:
+    """The mass of the arms that can move against the excess, the size of its rounding, and their share of the slope."""
+    free = rounded = free_slope = whole_slope = 0.0
+    for i in range(len(arms.p)):
+        p, whole_slope = arms.p[i], whole_slope + arms.inverse_curvature[i]
+        # An arm just on a bound can move only one way, and what it holds is exact.
+        blocked = (excess < 0 and p == arms.upper[i]) or (excess > 0 and p == arms.lower[i])
+        if arms.inverse_curvature[i] and not blocked:
+            free, free_slope = free + abs(p), free_slope + arms.inverse_curvature[i]
+            rounded += abs(p) * (1 + abs(arms.log_p[i]))
+    return free, rounded, free_slope / whole_slope if free_slope else 0.0
 
 
 @plain_kernel
@@ -163,26 +189,15 @@ def _find(arms: Arms, cliques: Cliques, total: float) -> bool:
     for _ in range(MOST_ITERATIONS):
         _predict(arms, cliques, anchor, offset, last, sensitivity)
         slope, sensitivity = _respond_all(arms, cliques, anchor, offset)
-        excess, error, underflow = -total, 0.0, False
-        for i in range(len(arms.p)):
-            excess, error = add(excess, error, arms.p[i])
-            underflow |= arms.p[i] == 0 and math.isfinite(arms.log_p[i])
-        excess += error
-        free = rounded = free_slope = whole_slope = 0.0
-        for i in range(len(arms.p)):
-            p, whole_slope = arms.p[i], whole_slope + arms.inverse_curvature[i]
-            # An arm just on a bound can move only one way, and what it holds is exact.
-            blocking = arms.upper[i] if excess < 0 else arms.lower[i] if excess > 0 else np.nan
-            if arms.inverse_curvature[i] and p != blocking:
-                free, free_slope = free + abs(p), free_slope + arms.inverse_curvature[i]
-                rounded += abs(p) * (1 + abs(arms.log_p[i]))
-        slope *= free_slope / whole_slope if free_slope else 0.0
+        excess, underflow = _excess(arms, total)
+        free, rounded, share_of_slope = _free_arms(arms, excess)
+        slope *= share_of_slope
         if excess == 0 and free == 0 and underflow:
             excess = NEAR_UNDERFLOW  # the mass that has underflowed, which decides λ and so their logarithms
         step = -excess / slope
         if math.isnan(excess):
             return False
-        if abs(excess) <= SUM_ROUNDING * rounded or (sensitivity > 0 and abs(step) * sensitivity < TOLERANCE):
+        if abs(excess) <= EXP_ROUNDING * rounded or (sensitivity > 0 and abs(step) * sensitivity < TOLERANCE):
             return True
         if (high - low) * sensitivity < TOLERANCE and abs(excess) < BRACKETED_EXCESS * free:
             return True
@@ -191,11 +206,10 @@ def _find(arms: Arms, cliques: Cliques, total: float) -> bool:
             # The free mass is taken to be a power of λ, whose exponent the last two points reveal.
             inverse_rate, log_ratio = free / slope, math.log1p(-excess / free)
             exponent = (inverse_rate - last_inverse_rate) / last
-            step = inverse_rate * (
-                math.expm1(exponent * log_ratio) / exponent
-                if LEAST_EXPONENT < exponent < GREATEST_EXPONENT
-                else log_ratio
-            )
+            if LEAST_EXPONENT < exponent < GREATEST_EXPONENT:
+                step = inverse_rate * (math.expm1(exponent * log_ratio) / exponent)
+            else:
+                step = inverse_rate * log_ratio
             last_inverse_rate = inverse_rate
         guess = safeguard(offset, step, low, high, earlier, scale)
         earlier, last = last, guess - offset

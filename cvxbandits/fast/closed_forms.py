@@ -1,4 +1,8 @@
-"""The commonest steps, most of them on the plain simplex. Each kernel fills `out`, and says whether it could."""
+"""The commonest steps, most of them on the plain simplex.
+
+Each public function takes a step, or declines it with None. The compiled function of the same name has the formula: it
+fills `out`, and says whether it could.
+"""
 
 import math
 from functools import cached_property
@@ -23,12 +27,15 @@ from cvxbandits.fast.layout import FastSolution
 from cvxbandits.problem.step import Step
 from cvxbandits.validation import Array
 
-MANY = 500  # from this many numbers on, NumPy's quicker logarithm makes up for the cost of calling it
+MANY_LOGARITHMS = 500  # from this many numbers on, NumPy's quicker logarithm makes up for the cost of calling it
+ROWS_AT_ONCE = 16  # so many rows take turns, so that the processor can overlap their divisions
 LARGEST_SHIFT = 2000  # taking a larger number off the logarithms would cancel digits that p needs
-LARGEST_LOSS = 1e290  # beyond this, differences of losses may overflow
-SETTLED = 1e-13  # a relative step just above the rounding of a long sum
-MARGIN = 1e-6  # relative: more than the error of a threshold found in doubles, so an arm that far past it is at 0
-RESOLVED = 1e-17  # a sum in twice the precision that cancels to this share of its terms still has 12 digits
+SUBTRACTABLE = 1e290  # beyond this, differences of losses may overflow
+SETTLED_ROOT = 1e-13  # a relative step just above the rounding of a long sum
+THRESHOLD_MARGIN = (
+    1e-6  # relative: more than the error of a threshold found in doubles, so an arm that far past it is at 0
+)
+LEAST_UNCANCELLED = 1e-17  # a sum in twice the precision that cancels to this share of its terms still has 12 digits
 
 
 class _Softmax(FastSolution):
@@ -58,7 +65,7 @@ def shannon_mirror(step: Any) -> FastSolution | None:
     if not (step.is_mirror and step.domain.plain) or weight is None or fixed is None:
         return None
     point, logarithms = (step.log_previous, True) if previous is None else (previous, False)
-    if previous is not None and losses.size > MANY:
+    if previous is not None and losses.size > MANY_LOGARITHMS:
         with np.errstate(divide="ignore"):  # a masked arm may be at 0
             point, logarithms = np.log(previous), True
     p, log_p = np.empty(losses.shape), np.empty(losses.shape)
@@ -131,7 +138,7 @@ def _by_row(weight: Any, losses: Array) -> Any:
 
 @kernel
 def _least(values: Array) -> float:
-    """Four running minima, which the processor can work on at once."""
+    """The least value, from four running minima, which the processor can work on at once."""
     a = b = c = d = values[-1]
     for i in range(0, len(values) - 3, 4):
         a, b = min(a, values[i]), min(b, values[i + 1])
@@ -192,6 +199,7 @@ def _shannon_mirror(
 
 @summing_kernel
 def _inverse_powers(gaps: Array, x: float) -> tuple[float, float]:
+    """Σ (gap + x)⁻² and Σ (gap + x)⁻³."""
     squares, cubes = 0.0, 0.0
     for i in range(len(gaps)):
         r = 1 / (gaps[i] + x)
@@ -206,13 +214,13 @@ def _tsallis_half(losses: Array, weight: Any, out: Array) -> bool:
     arms = losses.shape[-1]
     loss, p = losses.reshape(-1, arms), out.reshape(-1, arms)
     roots = np.ones(len(loss))
-    for start in range(0, len(loss), 16):  # rows take turns, so that the processor can overlap their divisions
-        rows = range(start, min(start + 16, len(loss)))
+    for start in range(0, len(loss), ROWS_AT_ONCE):
+        rows = range(start, min(start + ROWS_AT_ONCE, len(loss)))
         for row in rows:
             least, rate = _least(loss[row]), 0.5 / entry(weight, row, 0)
             for i in range(arms):
                 p[row, i] = (loss[row, i] - least) * rate
-            if not (abs(least) < LARGEST_LOSS and rate > 1 / SQUARABLE):
+            if not (abs(least) < SUBTRACTABLE and rate > 1 / SQUARABLE):
                 return False
         unsettled = len(rows)
         while unsettled:
@@ -236,6 +244,7 @@ def _tsallis_half(losses: Array, weight: Any, out: Array) -> bool:
 
 @summing_kernel
 def _ratios(weights: Array, gaps: Array, x: float) -> tuple[float, float]:
+    """Σ w/(gap + x) and Σ w/(gap + x)²."""
     total, slope = 0.0, 0.0
     for i in range(len(gaps)):
         r = 1 / (gaps[i] + x)
@@ -266,7 +275,7 @@ def _log_barrier(losses: Array, weight: Any, previous: Array | None, out: Array)
         for i in range(arms):
             gaps[i] -= least
             x = max(x, weights[i] - gaps[i])
-        while step > SETTLED * x:
+        while step > SETTLED_ROOT * x:
             total, slope = _ratios(weights, gaps, x)
             step = total * (total - 1) / slope
             x += step
@@ -314,8 +323,9 @@ def _projection(losses: Array, weight: Any, previous: Array, out: Array) -> bool
         while count != earlier:
             earlier, level[0], length = count, w, 1
             for i in range(arms):
-                for k in range(3 if p[row, i] else 0):
-                    length = add_exactly(level, length, costs[i, k])
+                if p[row, i]:
+                    for k in range(3):
+                        length = add_exactly(level, length, costs[i, k])
             for i in range(arms):
                 if p[row, i]:
                     p[row, i] = max(_less(level, length, costs[i], earlier, gap) / (earlier * w), 0.0)
@@ -349,12 +359,12 @@ def _entmax(losses: Array, weight: Any, power: int, out: Array) -> bool:
     loss, p, kept = losses.reshape(-1, arms), out.reshape(-1, arms), np.empty(arms)
     for row in range(len(loss)):
         least, width = _least(loss[row]), entry(weight, row, 0) * power
-        if not (1 / SQUARABLE < width < SQUARABLE and abs(least) < LARGEST_LOSS):
+        if not (1 / SQUARABLE < width < SQUARABLE and abs(least) < SUBTRACTABLE):
             return False
         level, count, top = width, 0, np.inf  # the level is λ − least, and losses from `top` on are dropped
         for i in range(arms):
             kept[count] = loss[row, i]
-            count += loss[row, i] - least < level * (1 + MARGIN)
+            count += loss[row, i] - least < level * (1 + THRESHOLD_MARGIN)
         while True:
             total = squares = 0.0
             for i in range(count):
@@ -364,10 +374,10 @@ def _entmax(losses: Array, weight: Any, power: int, out: Array) -> bool:
             left, count, largest = count, 0, least
             for i in range(left):
                 x = kept[count] = kept[i]
-                count, largest = count + ((x - least < level * (1 + MARGIN)) & (x < top)), max(largest, x)
+                count, largest = count + ((x - least < level * (1 + THRESHOLD_MARGIN)) & (x < top)), max(largest, x)
             if count == left:
                 missing, total = _missing(kept, count, largest, width, power)
-                if 0 < abs(missing) < RESOLVED * width * (width if power == 2 else 1.0) or not count:
+                if 0 < abs(missing) < LEAST_UNCANCELLED * width * (width if power == 2 else 1.0) or not count:
                     return False
                 top = largest
                 if missing > 0:

@@ -52,6 +52,7 @@ def equations_of(domain: Polytope) -> tuple[Equations, Array]:
 
 @kernel
 def find_band(equations: Equations) -> None:
+    """Fill in `reach`."""
     starts, entries, reach = equations
     for row in range(len(reach)):
         reach[row] = row + 1
@@ -81,12 +82,11 @@ def solved_for(equations: Equations, sizes: Array) -> tuple[Equations, bool]:
     while left:
         j = -1
         for other in range(width - 1):
-            j = other if not tried[other] and (j < 0 or sizes[other] > sizes[j]) else j
+            if not tried[other] and (j < 0 or sizes[other] > sizes[j]):
+                j = other
         if j < 0:
             return equations, False
-        pivot, tried[j] = -1, True
-        for row in range(count):
-            pivot = row if free[row] and abs(high[row, j]) > (abs(high[pivot, j]) if pivot >= 0 else 0) else pivot
+        pivot, tried[j] = _pivot(high, free, j), True
         if pivot >= 0:
             free[pivot], left = False, left - 1
             _eliminate(high, low, error, cancelled, pivot, j, used)
@@ -106,6 +106,16 @@ def solved_for(equations: Equations, sizes: Array) -> tuple[Equations, bool]:
 
 
 @plain_kernel
+def _pivot(matrix: Array, free: Array, column: int) -> int:
+    """The free row with the largest entry in this column, or −1 if all have 0 there."""
+    pivot, largest = -1, 0.0
+    for row in range(len(matrix)):
+        if free[row] and abs(matrix[row, column]) > largest:
+            pivot, largest = row, abs(matrix[row, column])
+    return pivot
+
+
+@plain_kernel
 def _eliminate(high: Array, low: Array, error: Array, cancelled: Array, pivot: int, column: int, used: Array) -> None:
     """Clear the column from every row but the pivot's. `used` is room to work in."""
     divisor: Wide = DoubleDouble(high[pivot, column], low[pivot, column])
@@ -122,10 +132,10 @@ def _eliminate(high: Array, low: Array, error: Array, cancelled: Array, pivot: i
         for j in used[:count]:
             product = factor * DoubleDouble(high[pivot, j], low[pivot, j])
             entry = DoubleDouble(high[row, j], low[row, j]) - product
-            blur = max(error[row, j], relative * abs(product.high), abs(factor.high) * error[pivot, j])
-            blur = max(blur, PAIR_ROUNDINGS * abs(entry.high))
-            if abs(entry.high) > CANCELLED * blur:
-                high[row, j], low[row, j], error[row, j] = entry.high, entry.low, blur
+            own_error = max(error[row, j], relative * abs(product.high), abs(factor.high) * error[pivot, j])
+            own_error = max(own_error, PAIR_ROUNDINGS * abs(entry.high))
+            if abs(entry.high) > CANCELLED * own_error:
+                high[row, j], low[row, j], error[row, j] = entry.high, entry.low, own_error
             else:
                 high[row, j] = low[row, j] = error[row, j] = 0.0
-                cancelled[j] = max(cancelled[j], blur)
+                cancelled[j] = max(cancelled[j], own_error)

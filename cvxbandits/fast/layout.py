@@ -83,7 +83,8 @@ def stacked(weights: list[Any], step: Step, width: int) -> Array:
     """The weights as (rows, terms, width), with a single row when they are the same for all."""
     batch: tuple[int, ...] = (1,)
     for weight in weights:
-        batch = step.batch if type(weight) is not float and weight.ndim > 1 else batch
+        if type(weight) is not float and weight.ndim > 1:
+            batch = step.batch
     table = np.empty((*batch, len(weights), width))
     for position, weight in enumerate(weights):
         table[..., position, :] = weight
@@ -92,7 +93,7 @@ def stacked(weights: list[Any], step: Step, width: int) -> Array:
 
 @lru_cache(maxsize=32)
 def _bounds(domain: Domain, arms: int) -> tuple[Array, Array]:
-    """A cap that a total makes needless is replaced by one that is finite, and well beyond any answer."""
+    """The floors and caps. A cap that a total makes needless is replaced by a finite one, well beyond any answer."""
     lower, upper = domain.bounds(arms)
     if domain.total is None:
         return lower[None], upper[None]

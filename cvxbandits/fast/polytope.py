@@ -2,7 +2,7 @@
 
 Each arm's derivative g must equal its price, which is Aᵀy less its cost, and each equation's residual must be 0. The
 arms and the multipliers y take one step together, which is halved until no residual is large. While that leaves only
-small steps, they aim at a share of each arm's shortfall, the `pull`, and at the whole of each residual.
+short steps, they aim at the whole of each residual, but only at the share `damping` of each arm's shortfall.
 
 An inequality has a slack s ≥ 0 with a price −z ≤ 0, and s·z is driven to 0 as in an interior-point method.
 An answer is kept only if each arm is `accurate` under random errors of the size of the rounding.
@@ -54,12 +54,12 @@ MOST_HALVINGS = 40  # a step that is cut to 1e-12 of itself gets nowhere
 DOUBTS_PER_BASIS = 3  # answers that fail the test of accuracy: another step mends most, and then a basis is tried
 MOST_DOUBTS = DOUBTS_PER_BASIS + 1
 MOST_DOUBTS_WITH_SLACKS = 60  # each step takes 7 digits off a slack, which may have to fall below an arm of 1e-300
-SHORT_STEP = 1e-7  # in u: Newton's method squares the error, so a step this short leaves about 1e-14
+LAST_JOINT_STEP = 1e-7  # in u: Newton's method squares the error, so a step this short leaves about 1e-14
 SINGULAR = 1e-6  # a pivot below this share of its diagonal entry calls for equations that are solved for a basis
 TRIALS = 3  # of random errors. One may miss the worst direction by a factor of 100 once in 100 times, but not all.
-MARGIN = 3.0  # the errors that they cause are multiplied by this, since the true signs may line up better
+SAFETY_FACTOR = 3.0  # the errors that they cause are multiplied by this, since the true signs may line up better
 CENTRING = 0.2  # the most that is kept of the mean s·z in one step
-PULL_GROWTH = 8.0  # a step aims this many times as far as the last one got, so 1e12 takes a dozen steps
+DAMPING_GROWTH = 8.0  # a step aims this many times as far as the last one got, so 1e12 takes a dozen steps
 FIRST_GAP = 1000.0  # in u: a longer way does not count towards the first s·z, which every z would have to lose again
 BLOCKED = 0.5  # a step that is cut below this share calls for more centring
 PROGRESS = 0.25  # beyond the radius, a step must bring this share of the fall in the residual that it promises
@@ -129,18 +129,19 @@ def _solve_rows(
     multipliers, errors, jacobian = np.zeros(count), np.zeros(count), np.zeros((count, count))
     variables, own, anchoring = np.zeros(size, ARM), np.zeros(len(atoms)), np.zeros(len(atoms))
     work = Work(variables, n, atoms, own, start, tangent, rise, sides, multipliers, errors, jacobian)
+    no_point = own[:0]  # numba needs one type, so an empty array stands for None
     for j in range(size):
         caps[j] = work.variables[j].cap = np.inf if inside[j] else 0.0
         work.variables[j].right = np.inf
     for row in range(len(losses)):
-        before, arms = previous[row] if len(previous) else own[:0], work.variables[:n]
+        before, arms = previous[row] if len(previous) else no_point, work.variables[:n]
         for attempt in range(len(RADII)):
             start_arms(arms, atoms, pick(weights, row), anchored, floors, caps, own, anchoring)
             for i in range(len(before)):
                 if arms[i].floor < arms[i].cap:
                     at_previous(arms[i], atoms, anchoring, before[i], given_as_logarithm)
                     add_to_price(arms[i], arms[i])
-            _start(work, equations, inside, losses[row], before if attempt == 0 else own[:0], given_as_logarithm)
+            _start(work, equations, inside, losses[row], before if attempt == 0 else no_point, given_as_logarithm)
             if _newton(work, equations, RADII[attempt]):
                 for i in range(n):
                     p[row, i], log_p[row, i] = answer(arms[i])
@@ -152,22 +153,10 @@ def _start(
     work: Work, equations: Equations, inside: Array, losses: Array, previous: Array, given_as_logarithm: bool
 ) -> None:
     """Start from the previous point if it nearly meets the equations, and otherwise from the point inside."""
-    for from_previous in (len(previous) > 0, False):
-        for j in range(len(inside)):
-            variable = work.variables[j]
-            if variable.floor >= variable.cap:
-                put(variable, variable.floor, 0.0)
-                continue
-            warm = from_previous and j < work.arms
-            x = (math.exp(previous[j]) if given_as_logarithm else previous[j]) if warm else inside[j]
-            above, width = x - variable.floor, variable.cap - variable.floor
-            exact = warm and given_as_logarithm and variable.left == 0 and variable.right == np.inf
-            move(
-                variable,
-                previous[j] if exact else coordinate(variable, above if 0 < above < width else min(width, 1) / 2),
-            )
-        if balance(work.sides, work.variables, equations) < RADII[0] or not from_previous:
-            break
+    _place(work, inside, previous, given_as_logarithm)
+    if not balance(work.sides, work.variables, equations) < RADII[0] and len(previous):
+        _place(work, inside, previous[:0], given_as_logarithm)
+        balance(work.sides, work.variables, equations)
     gap = 0.0
     for i in range(work.arms):
         arm = work.variables[i]
@@ -181,40 +170,57 @@ def _start(
         slack.price = slack.price_low = slack.price_error = 0.0
 
 
+@plain_kernel
+def _place(work: Work, inside: Array, previous: Array, given_as_logarithm: bool) -> None:
+    """Put the arms at the previous point, unless that is empty, and all other variables at the point inside."""
+    for j in range(len(inside)):
+        variable, warm = work.variables[j], j < len(previous)
+        if variable.floor >= variable.cap:
+            put(variable, variable.floor, 0.0)
+        elif warm and given_as_logarithm and variable.left == 0 and variable.right == np.inf:
+            move(variable, previous[j])  # u is ln p itself
+        else:
+            x = inside[j]
+            if warm:
+                x = math.exp(previous[j]) if given_as_logarithm else previous[j]
+            above, width = x - variable.floor, variable.cap - variable.floor
+            move(variable, coordinate(variable, above if 0 < above < width else min(width, 1) / 2))
+
+
 @allocating_kernel
 def _newton(work: Work, original: Equations, radius: float) -> bool:
     """Leave the answer in `work`, and say whether it is accurate. No step may leave a residual above `radius`."""
     equations, new_basis, length, taken, doubts = original, False, np.inf, 1.0, 0
     residual = balance(work.sides, work.variables, equations)
     for _ in range(MOST_STEPS):
-        _aim_slacks(work, min(CENTRING, max(length, SHORT_STEP)) if taken > BLOCKED else 1 - taken)
-        pull = min(1.0, PULL_GROWTH * taken)
-        needs_basis = _linearise(work, equations, pull) < SINGULAR and not new_basis
+        _aim_slacks(work, min(CENTRING, max(length, LAST_JOINT_STEP)) if taken > BLOCKED else 1 - taken)
+        damping = min(1.0, DAMPING_GROWTH * taken)
+        needs_basis = _linearise(work, equations, damping) < SINGULAR and not new_basis
         if not needs_basis:
-            length = _direction(work, equations, pull)
-            if pull == 1 and length < SHORT_STEP and _slacks_settled(work):
+            length = _direction(work, equations, damping)
+            if damping == 1 and length < LAST_JOINT_STEP and _slacks_settled(work):
                 if _accurate(work, equations):
                     return True
                 doubts += 1
                 needs_basis = doubts % DOUBTS_PER_BASIS == 0 and not new_basis
         if needs_basis:
-            _fill_mobilities(work, work.start)
+            _fill_log_inverse_curvatures(work, work.start)
             equations, new_basis = solved_for(original, work.start)
             residual, stuck = balance(work.sides, work.variables, equations), not new_basis
         else:
             residual, share = _advance(work, equations, residual, radius, length)
-            new_basis, stuck, taken = False, not share, pull * share
+            new_basis, stuck, taken = False, not share, damping * share
         if stuck or doubts > (MOST_DOUBTS_WITH_SLACKS if work.arms < len(work.variables) else MOST_DOUBTS):
             break
     return False
 
 
 @inner_kernel
-def _fill_mobilities(work: Work, mobilities: Array) -> None:
+def _fill_log_inverse_curvatures(work: Work, out: Array) -> None:
     """For each variable, the logarithm of how far it moves when its price does."""
     for j in range(len(work.variables)):
         variable = work.variables[j]
-        mobilities[j] = -np.inf if math.isnan(variable.u) else log_distance(variable) - math.log(variable.slope)
+        out[j] = -np.inf if math.isnan(variable.u) else log_distance(variable) - math.log(variable.slope)
 
 
 @plain_kernel
@@ -228,7 +234,7 @@ def _aim_slacks(work: Work, centring: float) -> None:
 
 
 @plain_kernel
-def _linearise(work: Work, equations: Equations, pull: float) -> float:
+def _linearise(work: Work, equations: Equations, damping: float) -> float:
     """Factorise the residuals' Jacobian in the multipliers, and leave the right-hand side in `work.multipliers`."""
     starts, entries, reach = equations
     first = 0
@@ -242,7 +248,7 @@ def _linearise(work: Work, equations: Equations, pull: float) -> float:
         variable, column = work.variables[j], entries[starts[j] : starts[j + 1]]
         for entry in column:
             rate, line = influence(work.sides, variable, entry) / variable.slope, work.jacobian[entry.row]
-            work.multipliers[entry.row] -= rate * shortfall(variable) * (pull if j < work.arms else 1.0)
+            work.multipliers[entry.row] -= rate * shortfall(variable) * (damping if j < work.arms else 1.0)
             for other in column:
                 line[np.uint64(other.row)] += rate * other.value
     return band.factorise(work.jacobian, reach, work.rise)
@@ -257,7 +263,7 @@ def _price_change(multipliers: Array, equations: Equations, j: int) -> float:
 
 
 @plain_kernel
-def _direction(work: Work, equations: Equations, pull: float) -> float:
+def _direction(work: Work, equations: Equations, damping: float) -> float:
     """Find Newton's step, and return the longest that an arm takes."""
     band.solve(work.jacobian, equations.reach, work.multipliers)
     length = 0.0
@@ -265,11 +271,12 @@ def _direction(work: Work, equations: Equations, pull: float) -> float:
         variable = work.variables[j]
         work.start[j], work.rise[j], work.tangent[j] = variable.u, _price_change(work.multipliers, equations, j), 0.0
         if not math.isnan(variable.u):
-            missing = shortfall(variable) * (pull if j < work.arms else 1.0)
+            missing = shortfall(variable) * (damping if j < work.arms else 1.0)
             step = work.tangent[j] = (missing + work.rise[j]) / variable.slope
             if not abs(step) < np.inf:
                 return np.inf
-            length = max(length, abs(step) - RESOLVED * abs(variable.u)) if j < work.arms else length
+            if j < work.arms:
+                length = max(length, abs(step) - RESOLVED * abs(variable.u))
     return length
 
 
@@ -291,28 +298,43 @@ def _slacks_settled(work: Work) -> bool:
 @plain_kernel
 def _advance(work: Work, equations: Equations, residual: float, radius: float, length: float) -> tuple[float, float]:
     """Take as much of the step as keeps the residuals small. Returns the largest residual and the share taken."""
-    share, variables, to_boundary = 1.0, work.variables, max(TO_BOUNDARY, 1 - max(length, SHORT_STEP))
-    for j in range(work.arms, len(variables)):
+    if not length < np.inf:
+        return np.inf, 0.0
+    share, to_boundary = 1.0, max(TO_BOUNDARY, 1 - max(length, LAST_JOINT_STEP))
+    for j in range(work.arms, len(work.variables)):
         share = min(share, to_boundary / max(-work.tangent[j], -_dual_change(work, j), to_boundary))
     crossed = False
-    for _ in range(MOST_HALVINGS if length < np.inf else 0):
-        for j in range(len(variables)):
-            step, variable = share * work.tangent[j], variables[j]
-            if j >= work.arms:
-                step = math.log1p(step)
-            elif step * variable.bend > 0:  # the tangent overshoots
-                step = along_power_law(step, variable.bend)
-            if not math.isnan(variable.u):
-                move(variable, work.start[j] + step)
-                crossed |= _keep_base(variable, work.start[j])
+    for _ in range(MOST_HALVINGS):
+        crossed |= _move_variables(work, share)
         reached = balance(work.sides, work.variables, equations)
         if reached <= max(radius, (1 - PROGRESS * share) * residual):
-            break
+            _accept(work, equations, share, crossed)
+            return balance(work.sides, work.variables, equations) if crossed else reached, share
         share *= min(0.5, max(radius, residual) / reached if reached < np.inf else OVERFLOWING_STEP / (share * length))
-    else:
-        return np.inf, 0.0
-    for j in range(len(variables)):
-        variable = variables[j]
+    return np.inf, 0.0
+
+
+@inner_kernel
+def _move_variables(work: Work, share: float) -> bool:
+    """Move the variables by this share of the step. Says whether an arm has crossed to be nearer its other end."""
+    crossed = False
+    for j in range(len(work.variables)):
+        step, variable = share * work.tangent[j], work.variables[j]
+        if j >= work.arms:
+            step = math.log1p(step)
+        elif step * variable.bend > 0:  # the tangent overshoots
+            step = along_power_law(step, variable.bend)
+        if not math.isnan(variable.u):
+            move(variable, work.start[j] + step)
+            crossed |= _keep_base(variable, work.start[j])
+    return crossed
+
+
+@inner_kernel
+def _accept(work: Work, equations: Equations, share: float, crossed: bool) -> None:
+    """Work out the derivatives where the variables now are, and move the prices by the same share of their step."""
+    for j in range(len(work.variables)):
+        variable = work.variables[j]
         if math.isnan(variable.u):
             continue
         if j < work.arms:
@@ -326,7 +348,6 @@ def _advance(work: Work, equations: Equations, residual: float, radius: float, l
             product = entry.value * change
             raise_price(variable, product, fma(entry.value, change, -product) + entry.low * change)
             variable.price_error += PAIR_ROUNDINGS * (abs(product) + abs(variable.price))
-    return balance(work.sides, variables, equations) if crossed else reached, share
 
 
 @inner_kernel
@@ -348,7 +369,7 @@ def _random(seed: int) -> float:
 
 @inner_kernel
 def _price_error(work: Work, equations: Equations, j: int) -> float:
-    """It includes the rounding of the last step, which may be short only because large multipliers cancel."""
+    """The price's error, with the rounding of the last step, which may be short only as large multipliers cancel."""
     size = abs(shortfall(work.variables[j]))
     for entry in equations.entries[equations.starts[j] : equations.starts[j + 1]]:
         size += abs(entry.value * work.multipliers[entry.row])
@@ -379,7 +400,9 @@ def _accurate(work: Work, equations: Equations) -> bool:
             arm = variables[i]
             if not math.isnan(arm.u):
                 error = (
-                    MARGIN * abs(_price_change(errors, equations, i)) + arm.g_error + _price_error(work, equations, i)
+                    SAFETY_FACTOR * abs(_price_change(errors, equations, i))
+                    + arm.g_error
+                    + _price_error(work, equations, i)
                 )
                 arm.step = work.tangent[i]
                 if not accurate(arm, error / arm.slope):

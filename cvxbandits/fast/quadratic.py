@@ -87,7 +87,9 @@ def _newton_step(
     on_surface = bool(domain.radius and multiplier > 0)
     normal = p if on_surface else np.ones(arms)
     jacobian = np.zeros((arms + 1, arms + 1))
-    jacobian[:arms, :arms] = term.weight * term.matrix + on_surface * multiplier * np.eye(arms)
+    jacobian[:arms, :arms] = term.weight * term.matrix
+    if on_surface:
+        jacobian[:arms, :arms] += multiplier * np.eye(arms)
     jacobian[:arms, arms] = jacobian[arms, :arms] = normal
     residuals, sizes = np.empty(arms + 1), np.zeros(arms + 1)
     _fill_slopes(term.matrix, term.weight, step.losses, previous, p, multiplier, normal, residuals, sizes)

@@ -48,28 +48,13 @@ def _term(sides: Sides, variable: Any, entry: Any) -> float:
 @plain_kernel
 def balance(sides: Sides, variables: Array, equations: Equations) -> float:
     """Work out the residuals, and return the largest."""
-    starts, entries, _ = equations
-    sums, shifts, constants, size = sides.sums, sides.shifts, sides.constants, len(variables)
-    for row in range(len(sums)):
-        constants[row, HIGH] = constants[row, LOW] = constants[row, ERROR] = shifts[row, LEFT] = shifts[row, RIGHT] = (
-            0.0
-        )
-    for j in range(size + 1):
-        base = -variables[j].base if j < size else 1.0
-        for entry in entries[starts[j] : starts[j + 1] if base else 0]:
-            product = entry.value * base
-            low = constants[entry.row, LOW] + fma(entry.value, base, -product) + entry.low * base
-            constants[entry.row, HIGH], constants[entry.row, LOW] = add(constants[entry.row, HIGH], low, product)
-            constants[entry.row, ERROR] += entry.error * abs(base) + ROUNDINGS * abs(low)
-    for shifted in (False, True):
-        for row in range(len(sums)):
-            constant = constants[row, HIGH] + constants[row, LOW]
-            sums[row, LEFT], sums[row, RIGHT] = max(-constant, 0.0), max(constant, 0.0)
-        for j in range(size):
-            for entry in entries[starts[j] : starts[j + 1]]:
-                sums[entry.row, _side(variables[j], entry)] += _term(sides, variables[j], entry)
-        if shifted or not _shift_underflows(sides, variables, equations):
-            break
+    sums, shifts = sides.sums, sides.shifts
+    for row in range(len(shifts)):
+        shifts[row, LEFT] = shifts[row, RIGHT] = 0.0
+    _fill_constants(sides.constants, variables, equations)
+    _fill_sums(sides, variables, equations)
+    if _shift_underflows(sides, variables, equations):
+        _fill_sums(sides, variables, equations)
     largest = 0.0
     for row in range(len(sums)):
         residual = math.log(sums[row, LEFT] / sums[row, RIGHT]) + (shifts[row, LEFT] - shifts[row, RIGHT])
@@ -81,6 +66,36 @@ def balance(sides: Sides, variables: Array, equations: Equations) -> float:
 
 
 @inner_kernel
+def _fill_constants(constants: Array, variables: Array, equations: Equations) -> None:
+    """Work out b less what the variables' bases contribute."""
+    starts, entries, _ = equations
+    for row in range(len(constants)):
+        constants[row, HIGH] = constants[row, LOW] = constants[row, ERROR] = 0.0
+    for j in range(len(variables) + 1):
+        base = -variables[j].base if j < len(variables) else 1.0  # the last column is b
+        if not base:
+            continue
+        for entry in entries[starts[j] : starts[j + 1]]:
+            product = entry.value * base
+            low = constants[entry.row, LOW] + fma(entry.value, base, -product) + entry.low * base
+            constants[entry.row, HIGH], constants[entry.row, LOW] = add(constants[entry.row, HIGH], low, product)
+            constants[entry.row, ERROR] += entry.error * abs(base) + ROUNDINGS * abs(low)
+
+
+@inner_kernel
+def _fill_sums(sides: Sides, variables: Array, equations: Equations) -> None:
+    """Add up each side of each equation."""
+    starts, entries, _ = equations
+    sums = sides.sums
+    for row in range(len(sums)):
+        constant = sides.constants[row, HIGH] + sides.constants[row, LOW]
+        sums[row, LEFT], sums[row, RIGHT] = max(-constant, 0.0), max(constant, 0.0)
+    for j in range(len(variables)):
+        for entry in entries[starts[j] : starts[j + 1]]:
+            sums[entry.row, _side(variables[j], entry)] += _term(sides, variables[j], entry)
+
+
+@inner_kernel
 def _shift_underflows(sides: Sides, variables: Array, equations: Equations) -> bool:
     """Give each side that has underflowed the logarithm of its largest term as a shift. Says whether there is one."""
     found = False
@@ -88,18 +103,20 @@ def _shift_underflows(sides: Sides, variables: Array, equations: Equations) -> b
         for side in (LEFT, RIGHT):
             if sides.sums[row, side] < BY_LOGARITHM:
                 sides.shifts[row, side], found = -np.inf, True
-    for j in range(len(variables) if found else 0):
+    if not found:
+        return False
+    for j in range(len(variables)):
         variable = variables[j]
         for entry in equations.entries[equations.starts[j] : equations.starts[j + 1]]:
             side = _side(variable, entry)
             if sides.shifts[entry.row, side]:
                 sides.shifts[entry.row, side] = max(sides.shifts[entry.row, side], _log_term(variable, entry))
-    return found
+    return True
 
 
 @inner_kernel
 def error_of_constant(sides: Sides, row: int) -> float:
-    """What it adds to the residual. That is much where the bases cancel b, and leave only tiny terms."""
+    """What the constant's error adds to the residual. That is much where the bases cancel b, and leave tiny terms."""
     error = sides.constants[row, ERROR]
     return math.exp(math.log(error / sides.sums[row, LEFT]) - sides.shifts[row, LEFT]) if error else 0.0
 

@@ -45,7 +45,7 @@ from cvxbandits.fast.layout import Unfinished, answered, is_masked, lay_out, ter
 from cvxbandits.solution import Solution
 from cvxbandits.validation import Array
 
-SHORT_STEP = 4e-6  # a step along the power law leaves the cube of its length, which from here on is rounding
+LAST_POWER_STEP = 4e-6  # a step along the power law leaves the cube of its length, which from here on is rounding
 NEARLY_FULL = 0.75  # the share of its range that an arm starts with, where it cannot be at its cap
 LAST_DIGITS = 1e-12  # relative to λ: a shorter step is taken as it is, since a bracket in doubles cannot follow it
 MOST_BENT = 2.0  # the free mass goes as λ^(1/a). An estimate of |a| above this would send the next step far astray.
@@ -108,6 +108,7 @@ def _solve_rows(
 
 @plain_kernel
 def _fill_ends(arms: Array, ends: Array, atoms: Array, own: Array) -> None:
+    """Work out g at each arm's floor and cap."""
     for i in range(len(arms)):
         arm = arms[i]
         for end in (FLOOR, CAP):
@@ -183,7 +184,7 @@ def _search(arms: Array, ends: Array, atoms: Array, own: Array, total: float, le
                 curvature += arm.dp_du * inverse * inverse * (arm.dp_bend - arm.bend)
                 noise += arm.dp_du * ((arm.g_error + arm.price_error) * inverse + _error_of_step(arm))
             else:
-                noise += arm.floor_error * (arm.base == arm.floor) + arm.cap_error * (arm.base == arm.cap)
+                noise += _error_of_bound(arm)
         if math.isnan(total):
             return _accurate(arms, ends, 0.0)
         noise += ROUNDING * abs(excess_low)
@@ -216,8 +217,10 @@ def _marginal(arms: Array, levels: Array, spare: float) -> int:
             marginal, above = trial, levels[trial]
         else:
             below = levels[trial]
+        if below == -np.inf:  # the cheapest arms have room enough
+            break
         start, trial = trial + len(arms) // 2, -1
-        for i in range(start, start + len(arms) if below > -np.inf else start):
+        for i in range(start, start + len(arms)):
             if below < levels[i % len(arms)] < above:
                 trial = i % len(arms)
                 break
@@ -258,7 +261,7 @@ def _respond(arm: Arm, ends: Array, atoms: Array, own: Array) -> bool:
             differentiate(arm, atoms, own)
         missing = shortfall(arm)
         step = along_power_law(missing / arm.slope, arm.bend)
-        short = abs(step) * (1 + abs(arm.bend)) < SHORT_STEP
+        short = abs(step) * (1 + abs(arm.bend)) < LAST_POWER_STEP
         if arm.slope < np.inf and (short or abs(missing) <= arm.g_error < np.inf):
             arm.step = step if abs(step) < 1 else 0.0
             return True
@@ -276,7 +279,14 @@ def _respond(arm: Arm, ends: Array, atoms: Array, own: Array) -> bool:
 
 
 @inner_kernel
+def _error_of_bound(arm: Arm) -> float:
+    """The rounding of the bound that holds the arm."""
+    return (arm.floor_error if arm.base == arm.floor else 0.0) + (arm.cap_error if arm.base == arm.cap else 0.0)
+
+
+@inner_kernel
 def _error_of_step(arm: Arm) -> float:
+    """What the arm's last step leaves of its error in u."""
     step = abs(arm.step)
     return step * (ROUNDINGS + (step * (1 + abs(arm.bend))) ** 2) if step < 1 else step
 
@@ -298,6 +308,7 @@ def _multiplier_error(arms: Array, ends: Array, noise: float) -> float:
 
 @inner_kernel
 def _accurate(arms: Array, ends: Array, multiplier_error: float) -> bool:
+    """Whether every arm is within what the engine promises, when λ has this error."""
     for i in range(len(arms)):
         arm = arms[i]
         if not math.isnan(arm.u):

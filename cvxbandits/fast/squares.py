@@ -10,7 +10,7 @@ from cvxbandits.fast.double_double import Wide, wide
 from cvxbandits.fast.layout import FastSolution, lay_out, terms_of
 from cvxbandits.validation import Array
 
-SETTLED = 1e-13  # relative to p: a hundredth of the error that the engine allows itself
+SETTLED_MULTIPLIER = 1e-13  # relative to p: a hundredth of the error that the engine allows itself
 
 
 def solve(step: Any) -> FastSolution | None:
@@ -82,7 +82,7 @@ def _multiplier(descents: list[Wide], curvatures: list[Wide], radius: float) -> 
                 excess, slope = excess + share * share, slope + share.high**2 / (curvatures[i].high + multiplier)
         if multiplier == 0 and excess.high < -PAIR_ROUNDINGS:
             return 0.0
-        squares, allowed = (excess + 1).high, SETTLED * (flattest + multiplier)
+        squares, allowed = (excess + 1).high, SETTLED_MULTIPLIER * (flattest + multiplier)
         step = squares * excess.high / ((math.sqrt(squares) + 1) * slope)
         multiplier = max(multiplier + step, 0.0)
         if not abs(step) > allowed:

@@ -8,8 +8,8 @@ from cvxbandits.fast.arithmetic import add, kernel
 from cvxbandits.validation import Array
 
 UNDERFLOW = 1e-290  # a weight below this has begun to lose digits
-TIE = 2.0**-50  # four roundings of a sum
-CANCELLED = 1e-6  # a regret that is small only because p is nearly certain is no tie
+TIE_OF_SIZE = 2.0**-50  # a regret within four roundings of p·|ℓ| is a tie
+TIE_OF_SPREAD = 1e-6  # unless it is small only because p is nearly certain, and the losses spread little under it
 
 
 def among_awake(p: Array, awake: Array, log_p: Callable[[], Array]) -> Array:
@@ -51,7 +51,7 @@ def _regrets_by_row(p: Array, losses: Array, regrets: Array) -> None:
             mean, lost = add(mean, lost, chances[i] * excess)
             size += chances[i] * abs(own[i])
             spread += chances[i] * abs(excess)
-        rounding = min(TIE * size, CANCELLED * spread)
+        rounding = min(TIE_OF_SIZE * size, TIE_OF_SPREAD * spread)
         for i in range(len(own)):
             regret = mean + lost - (own[i] - own[likeliest])
             regrets[row, i] = 0.0 if abs(regret) <= rounding else regret

@@ -19,7 +19,7 @@ from cvxbandits.validation import Array, number
 if TYPE_CHECKING:
     import cvxpy as cp
 
-ROUNDING = Fraction(1, 2**51)  # relative: four roundings of each bound, as when they were divided by their sum
+BOUND_ROUNDING = Fraction(1, 2**51)  # relative: four roundings of each bound, as when they were divided by their sum
 
 
 class Simplex(Bounded):
@@ -47,7 +47,7 @@ class Simplex(Bounded):
         lower, upper = super()._checked_bounds(arms)
         for bound, sign in [(lower, 1), (upper, -1)] if self.capped else [(lower, 1)]:
             excess = sign * (exact_sum(bound) - Fraction(self.total))
-            within_rounding = abs(excess) <= ROUNDING * exact_sum(abs(bound))
+            within_rounding = abs(excess) <= BOUND_ROUNDING * exact_sum(abs(bound))
             if within_rounding and (excess >= 0 or exact_sum(bound, as_meant) == as_meant(self.total)):
                 return bound, bound
         return lower, upper

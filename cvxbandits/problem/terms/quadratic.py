@@ -15,7 +15,7 @@ from cvxbandits.validation import Array, numbers, require
 if TYPE_CHECKING:
     import cvxpy as cp
 
-ROUNDING = 1e-12  # of the largest entry: what products and inverses in doubles leave of symmetry and of a 0 eigenvalue
+MATRIX_ROUNDING = 1e-12  # of the largest entry: how far products and inverses in doubles miss symmetry, or a 0
 
 
 class Quadratic(Term):
@@ -41,10 +41,10 @@ class Quadratic(Term):
             raise InputError(f"matrix: the limit is {MAX_MATRIX_ARMS:,} rows, got {a.shape[-1]:,}")
         largest = np.maximum(abs(a).max(axis=(-2, -1), keepdims=True), 5e-324)
         unit = a / largest
-        symmetric = abs(unit - unit.swapaxes(-2, -1)) <= ROUNDING
+        symmetric = abs(unit - unit.swapaxes(-2, -1)) <= MATRIX_ROUNDING
         require(symmetric, a, "matrix", "the same as across the diagonal, since the matrix must be symmetric")
         least = np.linalg.eigvalsh(unit)[..., :1, None]
-        if (negative := least < -ROUNDING).any():
+        if (negative := least < -MATRIX_ROUNDING).any():
             eigenvalue = (least * largest)[negative][0]
             raise InputError(f"matrix: it must be positive semidefinite, but has the eigenvalue {eigenvalue:.3g}")
 
