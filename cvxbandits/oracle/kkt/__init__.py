@@ -88,6 +88,9 @@ class Newton:
         self.program, count = program, program.curved.count
         self.steep, self.fixed = (np.append(mask, np.full(count, False)) for mask in (program.steep, program.fixed))
         self.multipliers, self.mu = np.full(program.rows.count + count, ZERO), FIRST_MU
+        # A stand-in for a maximum that does not bind drifts towards the middle of its room, and may go on doing so.
+        self._must_settle = self.steep.copy()
+        self._must_settle[: program.arms] = self._must_settle[program.size :] = True
         self._take_bounds()
         x, self.scales = lifted(program, start)
         lower, upper = program.form.lower.astype(float), program.form.upper.astype(float)
@@ -197,7 +200,7 @@ class Newton:
         if is_balance.any() and abs(shares[falling]).max(initial=0) > 1:
             x = self._rebalanced(x, falling, system, is_balance)
         self._centre(midpoints(x), (abs(sides) * mu - self.mu * sides * shares) / distances, mu)
-        return float(abs(shares * distances).max())
+        return float(abs(shares * distances)[self._must_settle].max())
 
     def _rebalanced(self, x: Array, falling: Array, system: LinearSystem, is_balance: Array) -> Array:
         """Mend the rows alone. A long step leaves their two sides far apart, and spoils slopes such as x/y."""
