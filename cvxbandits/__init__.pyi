@@ -5,6 +5,7 @@ from .check import check_file as check_file
 from .check import check_rounds as check_rounds
 from .check import check_rule as check_rule
 from .check import check_step as check_step
+from .check.functions import check_step_function as check_step_function
 from .engines import solve as solve
 from .errors import CvxbanditsError as CvxbanditsError
 from .errors import InputError as InputError

@@ -116,7 +116,7 @@ class _Reference:
         allowed = {size: posed for size, case in cases.items() if (posed := self.posed(case)) is not None}
         if not allowed:
             sizes, error = ", ".join(map(str, wanted)), self.refusals[-1]
-            raise InputError(f"arms: give the number that the reference is for; it has no answer for {sizes} ({error})")
+            raise InputError(f"{error}. The reference has no answer for {sizes} arms; for others, give `arms`")
         return allowed
 
 

@@ -57,10 +57,8 @@ def resolving(table, function, constraints):
 
 def add(rng, work, arms, regularizer, function, domain=None, previous=None):
     """`function` is the regularizer of weight 1 in cvxpy. For a mirror step cvxpy gets the costs ready made."""
-    table, domain = (
-        loss_table(rng, arms)[:: 5 if arms > 100 or isinstance(domain, cb.Polytope) else 1],
-        domain or cb.Simplex(),
-    )
+    is_costly = arms > 100 or isinstance(domain, cb.Polytope)
+    table, domain = loss_table(rng, arms)[:: 5 if is_costly else 1], domain or cb.Simplex()
     costs = table if previous is None else table - regularizer.gradient(previous)
     constraints = partial(sparse_constraints, domain) if isinstance(domain, cb.Polytope) else domain.constraints
     ours = solving(table, regularizer, domain, previous=previous)

@@ -151,6 +151,6 @@ def test_a_problem_of_one_size_asks_for_it():
     def pose(losses):
         return entropy(losses + np.zeros(4))
 
-    with pytest.raises(cb.InputError, match="arms: give the number"):
+    with pytest.raises(cb.InputError, match="give `arms`"):
         check_step_function(softmax, pose)
     assert check_step_function(softmax, pose, arms=4, cases=4)
