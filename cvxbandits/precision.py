@@ -17,11 +17,15 @@ import numpy as np
 from cvxbandits.validation import Array
 
 USUAL_DIGITS = 6  # those of %g and %f; no format that changes from number to number prints fewer
-ALL_DIGITS = 16
+ALL_DIGITS = 16  # a double has about so many, so printing them loses next to nothing
+SURE_DIGITS = 15  # a double keeps so many digits of any decimal number
+ENOUGH_DIGITS = 3  # for a match; with fewer, numbers such as 0.5 may as well be exact
+TINY = 1e-300  # stands in for 0 in a logarithm or a divisor; it is a little above where doubles lose digits
 HALF = 0.5000001  # of a unit in the last place, with room for the rounding of this arithmetic itself
 EXPONENT_FORM = 1e-15  # below this even pandas, which otherwise prints fixed decimals, writes an exponent
 SAMPLE = 100  # distinct numbers, which are plenty to tell a type from luck
 LUCK = 1e-3  # numbers show a half-precision type if others would fit it less often than this
+AT_ONCE = 64  # numbers whose digits are counted one by one, before a quick test drops those that would add nothing
 
 
 class Arithmetic(NamedTuple):
@@ -39,6 +43,7 @@ class Arithmetic(NamedTuple):
 
     @property
     def roundoff(self) -> float:
+        """The largest relative error of one rounding."""
         return 2.0**-self.bits
 
     def spacing(self, values: Any) -> Any:
@@ -49,7 +54,7 @@ class Arithmetic(NamedTuple):
 
 
 # Doubles and singles leave room for a root-finder that stops at 1e-10 or 1e-6. The others get eight roundings.
-DOUBLE = Arithmetic("double", 53, -1022, np.finfo(float).max, 1e-300, 1e-9)
+DOUBLE = Arithmetic("double", 53, -1022, np.finfo(float).max, TINY, 1e-9)
 SINGLE = Arithmetic("single", 24, -126, 3.4028235e38, 1e-36, 2.0**-18)
 FLOAT16 = Arithmetic("float16", 11, -14, 65504.0, 1e-6, 2.0**-8)
 BFLOAT16 = Arithmetic("bfloat16", 8, -126, 3.39e38, 1e-36, 2.0**-5)
@@ -85,9 +90,11 @@ class Printing:
         place, coarsest = self._finest_place(values), 10.0 ** -max(self.digits - 1, USUAL_DIGITS)
         with np.errstate(all="ignore"):
             shorter = (values != 0) & (self.digits < ALL_DIGITS)
-            while (
-                shorter := shorter & (place < coarsest / 2) & _close(np.rint(values / place / 10) * place * 10, values)
-            ).any():
+            while True:
+                ends_in_zero = _close(np.rint(values / place / 10) * place * 10, values)
+                shorter = shorter & (place < coarsest / 2) & ends_in_zero
+                if not shorter.any():
+                    break
                 place = np.where(shorter, place * 10, place)
         return np.where(np.isfinite(values), HALF * place, 0.0)
 
@@ -120,16 +127,20 @@ class Precision(Printing):
         precision, values = self, abs(values[np.isfinite(values) & (values != 0)])
         if len(self.sample) < SAMPLE:
             precision = replace(self, sample=tuple(dict.fromkeys([*self.sample, *values.tolist()]))[:SAMPLE])
-        values = np.concatenate([values[:32], np.sort(values[values >= EXPONENT_FORM])[:32], values])
+        smallest = np.sort(values[values >= EXPONENT_FORM])[: AT_ONCE // 2]
+        values = np.concatenate([values[: AT_ONCE // 2], smallest, values])
         while values.size:
-            precision = reduce(Precision._including, set(values[:64].tolist()), precision)
+            precision = reduce(Precision._including, set(values[:AT_ONCE].tolist()), precision)
             if precision.digits >= ALL_DIGITS and not precision.possible:
                 break  # they are doubles, and the smallest, which came first, have shown any fixed decimals
-            values = values[64:][~precision._plainly_holds(values[64:])]
+            values = values[AT_ONCE:][~precision._plainly_holds(values[AT_ONCE:])]
         return precision
 
     def _including(self, value: float) -> Precision:
-        """A single counts by its own shortest digits, since rounding in that type leaves a long tail as a double."""
+        """The precision that this number shows as well.
+
+        A single counts by its own shortest digits, since rounding in that type leaves a long tail as a double.
+        """
         nearest = np.float32(min(value, 3e38))
         shortest = float(str(nearest)) if float(nearest) == value else value
         mantissa, power = np.format_float_scientific(shortest, trim="-").split("e")
@@ -141,7 +152,7 @@ class Precision(Printing):
             max(self.digits, digits),
             max(self.decimals, decimals),
             max(self.deepest, -exponent),
-            max(self.fixed, decimals * (digits < ALL_DIGITS - 2)),
+            max(self.fixed, decimals) if digits < ALL_DIGITS - 2 else self.fixed,
             tuple(kind for kind in self.possible if abs(kind.rounded(value) - value) <= unit),
             self.widened or shortest != value,
             self.sample,
@@ -153,8 +164,8 @@ class Precision(Printing):
             unit = self._finest_place(values)
             rounded, singles = np.rint(values / unit) * unit, values.astype(np.float32)
             holds = (
-                (_close(rounded, values) & (self.digits < 15))
-                | ((self.digits >= 15) & (unit < 1e-14 * values))
+                (_close(rounded, values) & (self.digits < SURE_DIGITS))
+                | ((self.digits >= SURE_DIGITS) & (unit < 1e-14 * values))
                 | ((singles == values) & (rounded.astype(np.float32) == singles) & self.widened)
             )
             for kind in self.possible:
@@ -176,7 +187,7 @@ class Precision(Printing):
         sample = np.array(self.sample)
         for kind in self.possible:
             if kind is SINGLE:
-                return kind if self.widened or self.digits > 2 else DOUBLE
+                return kind if self.widened or self.digits >= ENOUGH_DIGITS else DOUBLE
             luck = np.minimum(2 * self.error(sample) / kind.spacing(sample), 1).prod()
             if luck < LUCK and not self.is_round(kind.bits - 3):
                 return kind

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxbandits.check import sampling
+from cvxbandits.precision import TINY
 from cvxbandits.problem.domains import Domain
 from cvxbandits.text import label, table
 from cvxbandits.validation import Array
@@ -31,7 +32,7 @@ CAUSES = (
 def relative(errors: Array, truth: Array) -> Array:
     """Errors as fractions of the truth. Where that is 0, or has underflowed, they stay absolute."""
     with np.errstate(over="ignore", invalid="ignore"):
-        return errors / np.where(np.abs(truth) > 1e-300, np.abs(truth), 1.0)
+        return errors / np.where(np.abs(truth) > TINY, np.abs(truth), 1.0)
 
 
 class Comparison(NamedTuple):
@@ -127,7 +128,10 @@ class Mismatch(NamedTuple):
         }
 
     def describe(self, unit: str) -> str:
-        """The worst entries. Arms with the same numbers share a row, and those that are exactly right have none."""
+        """The cause and a table of the worst entries.
+
+        Arms with the same numbers share a row, and those that are exactly right have none.
+        """
         (given, truth, tolerance, _), excess = self.comparison, self.comparison.excess
         alike: dict[str, list[int]] = {}
         for arm in np.argsort(-excess, kind="stable")[: np.count_nonzero(excess)].tolist():
@@ -190,9 +194,8 @@ def infeasibilities(
             remarks.append(f"The answer has the norm {norm:.12g}, and the ball's radius is {domain.radius:.12g}.")
     for arm in np.flatnonzero(masked & (abs(given) > slack))[:1].tolist():
         remarks.append(f"Arm {arm + first_arm} has {given[arm]:.12g}, although its loss of Infinity masks it.")
-    for bounds, sign, side in zip(
-        domain.bounds(len(given)), (1, -1), ("below its floor", "above its cap"), strict=True
-    ):
+    lower, upper = domain.bounds(len(given))
+    for bounds, sign, side in [(lower, 1, "below its floor"), (upper, -1, "above its cap")]:
         for arm in np.flatnonzero((sign * (bounds - given) > slack) & np.logical_not(masked))[:1].tolist():
             remarks.append(f"Arm {arm + first_arm} has {given[arm]:.12g}, which is {side} of {bounds[arm]:.12g}.")
     return tuple(remarks)

@@ -16,6 +16,7 @@ from cvxbandits.problem.terms import Regularizer
 from cvxbandits.validation import Array, integer
 
 SIZES = (2, 3, 5, 10, 30)
+PROGRAM_ERRORS = (ArithmeticError, ValueError, AssertionError, RuntimeError)  # these count as a wrong answer
 
 Case = tuple[Array, Array | None]  # the losses, and the previous point of a mirror step
 
@@ -50,7 +51,7 @@ def check_step_function(
             try:
                 with np.errstate(all="ignore"):
                     p = _called(function, case)
-            except (ArithmeticError, ValueError, AssertionError, RuntimeError) as error:
+            except PROGRAM_ERRORS as error:
                 raised.append(f"It raised {type(error).__name__}: {error}")
                 p = np.full(shape_of(posed), np.nan)
             yield case, answered(posed, p)
@@ -100,7 +101,7 @@ class _Reference:
             self.pose = regularizer
 
     def posed(self, case: Case) -> Any:
-        """None if the case does not fit, or has no unique minimiser, as when losses tie in a linear program."""
+        """The case's step or problem. None if it does not fit, or has no unique minimiser, as in a tie."""
         try:
             posed = as_reference(_called(self.pose, case))
             if not isinstance(posed, Step):
@@ -149,9 +150,10 @@ def _simpler(case: Case, shorter: bool) -> Iterator[Case]:
 
 def _variations(losses: Array, previous: Array | None) -> Iterator[Case]:
     arms = len(losses)
-    for arm in range(arms if arms > 2 else 0):
-        rest = None if previous is None else np.delete(previous, arm)
-        yield np.delete(losses, arm), None if rest is None else rest / abs(rest).sum()
+    if arms > 2:
+        for arm in range(arms):
+            rest = None if previous is None else np.delete(previous, arm)
+            yield np.delete(losses, arm), None if rest is None else rest / abs(rest).sum()
     if previous is not None:
         yield losses, np.full(arms, 1 / arms)
         for digits in (1, 2, 3):

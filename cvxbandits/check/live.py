@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cvxbandits.check.functions import PROGRAM_ERRORS
 from cvxbandits.check.report import Report
 from cvxbandits.check.scenarios import EXTRAS, SCENARIOS, Scenario, drawn_arm, drawn_extras, long_run, shown_feedback
 from cvxbandits.check.tolerance import Options
@@ -57,7 +58,9 @@ def check_learner(
         raise InputError(f"reference: expected a learner that has not played yet, got {shown(reference)}")
     keys = {choice(key, EXTRAS, "extra") for key in ([extras] if isinstance(extras, str) else extras)}
     keys |= {key for key in ("eta", "gamma") if isinstance(getattr(reference, key, None), Logged)}
-    for key in (keys := keys | ({"advice"} & reference.takes)):
+    if "advice" in reference.takes:
+        keys.add("advice")
+    for key in keys:
         check_use(reference, key)
     reports, exact = [], Options.of(**options, sampled=False)._replace(exact_inputs=True)
     for name in names:
@@ -101,7 +104,7 @@ def _play(
                 if feedback:
                     theirs.update(**_copied(feedback))
                 given = theirs.probabilities(**_copied(known))
-        except (ArithmeticError, ValueError, AssertionError, RuntimeError) as error:
+        except PROGRAM_ERRORS as error:
             notes.append(f"Before round {t:,} it raised {type(error).__name__}: {error}")
             given = [np.nan] * arms
         with located(f"round {t}"):
@@ -117,5 +120,5 @@ def _play(
 
 
 def _copied(values: Record) -> Record:
-    """Their code may write into what it is given."""
+    """A copy of the values, since their code may write into what it is given."""
     return {key: value.copy() if isinstance(value, np.ndarray | list) else value for key, value in values.items()}

@@ -73,15 +73,16 @@ class OneVariable:
 
         As for a step, the copies of the problem get errors in their slopes, in opposite pairs.
         """
-        truth, noise, unit = self.solve(), Perturbations(exact=0), ROUNDINGS * rounding.arithmetic.roundoff
+        truth, noise, epsilon = self.solve(), Perturbations(exact=0), ROUNDINGS * rounding.arithmetic.roundoff
         with np.errstate(all="ignore"):
             sizes, inverse_curvature = self._slope_sizes_and_inverse_curvature()
-        shared = sizes @ abs(truth) / (abs(truth).sum() or 1.0)  # about the size of a multiplier
-        from_sums = unit * np.where(self._steep, abs(truth), abs(truth).max()) * len(truth) ** 0.5
+        multiplier_size = sizes @ abs(truth) / (abs(truth).sum() or 1.0)
+        from_sums = epsilon * np.where(self._steep, abs(truth), abs(truth).max()) * len(truth) ** 0.5
         copies = [truth]
-        for slope_errors in noise.normal(unit, (noise.rows // 2, len(truth))) * (sizes + shared):
-            copies += [self._solved_with(slope_errors, unit), self._solved_with(-slope_errors, 0.0)]
-            yield SAFETY * (spread(np.array([copies]))[0] + unit * shared * inverse_curvature) + from_sums
+        for slope_errors in noise.normal(epsilon, (noise.rows // 2, len(truth))) * (sizes + multiplier_size):
+            copies += [self._solved_with(slope_errors, epsilon), self._solved_with(-slope_errors, 0.0)]
+            from_multiplier = epsilon * multiplier_size * inverse_curvature
+            yield SAFETY * (spread(np.array([copies]))[0] + from_multiplier) + from_sums
 
     def _solved_with(self, slope_errors: Array, rounding: float) -> Array:
         """The minimiser with these errors in the slopes, and with each curved constraint looser by a `rounding`."""

@@ -12,7 +12,7 @@ from cvxbandits.check.comparison import CAUSES, MOST_ERROR, Comparison, faults, 
 from cvxbandits.check.copies import Change, Copies
 from cvxbandits.check.steps import second_opinion
 from cvxbandits.check.tolerance import Rounding, Shown
-from cvxbandits.check.truth import SLACK, EnclosingEngine, ExactReplay, Solved
+from cvxbandits.check.truth import ABSOLUTE_SLACK, EnclosingEngine, ExactReplay, Solved
 from cvxbandits.check.verdict import Block
 from cvxbandits.engines import solve
 from cvxbandits.errors import ProofError
@@ -25,6 +25,7 @@ from cvxbandits.rounds import Rounds
 from cvxbandits.validation import Array
 
 EXACT = 200  # rounds; up to here, proving every last bit takes no time that anyone would notice
+SUM_PER_ROUND = 8  # a margin: the roundings that a sum which is never divided out may gather in each round
 
 
 def unchanged(learner: Learner) -> Learner:
@@ -46,17 +47,14 @@ class Run:
     def shown(self, rows: int | None = None) -> Shown:
         columns = {"p": Precision(), "losses": Precision()}
         for rounds in self.trace.chunks(rows):
-            for name, values in {
-                "p": rounds.p,
-                "losses": self.trace.as_written(rounds.losses),
-                **rounds.extras,
-            }.items():
+            written = {"p": rounds.p, "losses": self.trace.as_written(rounds.losses), **rounds.extras}
+            for name, values in written.items():
                 columns[name] = columns.get(name, Precision()).including(values.astype(float))
         columns.pop("delay", None)
         return Shown({"p": columns.pop("p")}, columns)
 
     def replay(self, rounding: Rounding) -> Iterator[Block]:
-        """If an arm cannot have been drawn, that round is the last."""
+        """The rounds beside the truth. If an arm cannot have been drawn, that round is the last."""
         if not self.count:
             return
         with np.errstate(all="ignore"):
@@ -70,8 +68,9 @@ class Run:
 
 
 class _Replay:
-    """The first faulty round, and all that it depends on, are proved to their last bit. After it nothing is proved.
+    """One pass through a run at one rounding, a block at a time.
 
+    The first faulty round, and all that it depends on, are proved to their last bit. After it nothing is proved.
     So is every round of a short run. In a long one, rounds that match are proved many at once, to 11 digits.
     """
 
@@ -81,14 +80,15 @@ class _Replay:
         self.copies = Copies(run.trace, run.change, rounding, self.engine)
         # The tolerance of a small entry is then absolute too, unless sleep may divide it by a sum as small.
         if self.copies.subtracts and "awake" not in run.trace.extras:
-            self.engine.slack = SLACK
+            self.engine.slack = ABSOLUTE_SLACK
         self._exact = ExactReplay(run.trace)
         self._truth_error = 0.0  # relative; what enclosures and the learner's own rounding leave open
         self._start = run.trace.opened(run.change)
         self._still: Array | None = None
-        self._lost = self._large = False
+        self._had_a_loss = self._had_large_losses = False
 
     def block(self, rounds: Rounds) -> tuple[Block, bool]:
+        """These rounds beside the truth, and whether they end on an arm that cannot have been drawn."""
         copies, least = self.copies, self.run.learner._least_chance
         copies.expect(rounds, self.trace.as_written(rounds.losses))
         rows, impossible = [], False
@@ -113,33 +113,39 @@ class _Replay:
         return block, impossible
 
     def _judged(self, rounds: Rounds, truth: Array, played: Array) -> tuple[Comparison, Array]:
-        rounding, given, arms = self.rounding, rounds.completed(truth), truth.shape[1]
-        comparison = rounding.compare("p", given, truth, *self.copies.measured(rounds.first, given, truth, played))
-        # A sum that is not divided out gathers roundings, and large losses blur the multiplier that sets it.
-        self._large |= self.copies.large
-        blur = rounding.arithmetic.roundoff * (arms + 8 * self.copies.batch.round)
-        blur = np.minimum(blur + self._large * arms * comparison.widths[:, None], MOST_ERROR)
-        if "advice" in rounds.extras:  # the sum is only as good as that of the advice
-            blur = (
-                blur
-                + abs(truth.sum(axis=1, keepdims=True) - 1)
-                + rounding.error("advice", rounds.extras["advice"]).sum(-1).max()
-            )
-        sum_error = None if rounds.propensities else rounding.one_step("p", given) + blur * abs(given)
+        given = rounds.completed(truth)
+        comparison = self.rounding.compare("p", given, truth, *self.copies.measured(rounds.first, given, truth, played))
+        self._had_large_losses |= self.copies.large
+        sum_error = None if rounds.propensities else self._sum_error(rounds, comparison)
         return comparison, faults(comparison, self.run.learner.domain, sum_error)
+
+    def _sum_error(self, rounds: Rounds, comparison: Comparison) -> Array:
+        """How far each entry may put the sum off. Adding up rounds once for each arm."""
+        rounding, given, arms = self.rounding, comparison.given, comparison.given.shape[1]
+        share = rounding.arithmetic.roundoff * (arms + SUM_PER_ROUND * self.copies.batch.round)
+        if self._had_large_losses:  # they blur the multiplier that sets the sum
+            share = share + arms * comparison.widths[:, None]
+        share = np.minimum(share, MOST_ERROR)
+        if "advice" in rounds.extras:  # the sum is only as good as that of the advice
+            printing = rounding.error("advice", rounds.extras["advice"]).sum(-1).max()
+            share = share + abs(comparison.truth.sum(axis=1, keepdims=True) - 1) + printing
+        return rounding.one_step("p", given) + share * abs(given)
 
     def _proved(
         self, rounds: Rounds, comparison: Comparison, found: Array, played: Array, solved: list[Solved]
     ) -> tuple[Comparison, Array]:
         """The same with a proof. Steps that are proved to their last bit go into `solved`."""
         truth, engine, drift = comparison.truth, self.engine, self.copies.drift(rounds.first, played)
-        slack = engine.active * engine.slack * abs(truth).max(axis=1, keepdims=True)
+        slack = engine.slack * abs(truth).max(axis=1, keepdims=True) if engine.active else 0.0
         settled = not found.any() and engine.settle()
         self._truth_error = max(self._truth_error, engine.error + float(comparison.visible(drift + slack).max()))
         if settled:
             return comparison, found
         engine.active = False
-        for end in [*np.flatnonzero(found[:-1])[:1] + 1, len(truth)]:
+        ends = [len(truth)]
+        if found[:-1].any():  # if the first fault stands once it is proved, the later rounds need no proof
+            ends.insert(0, int(np.flatnonzero(found)[0]) + 1)
+        for end in ends:
             for k in range(len(solved), end):
                 truth[k], steps = self._exact.round(rounds.first + k)
                 solved.append(steps)
@@ -149,16 +155,19 @@ class _Replay:
         return comparison, found
 
     def _unmoved(self, rounds: Rounds, truth: Array) -> Array:
-        """The first point, among the arms that are awake. While every loss has been 0, there was nothing to learn."""
+        """What a learner that never moves would play: the first point, among the arms that are awake.
+
+        While every loss has been 0, there was nothing to learn, and the truth stands in.
+        """
         if self._still is None:
             self._start._know({key: value for key, value in next(rounds.each()).known.items() if key != "awake"})
             self._still = self._start._current()
-        self._lost |= bool(np.nan_to_num(rounds.losses).any())
+        self._had_a_loss |= bool(np.nan_to_num(rounds.losses).any())
         still = self._still * rounds.extras.get("awake", 1)
         if "awake" in rounds.extras:
             still = still / still.sum(axis=1, keepdims=True)
         logged = rounds.drawn if rounds.propensities else True
-        return np.where(logged & self._lost, still, truth)
+        return np.where(logged & self._had_a_loss, still, truth)
 
     def _confirm(self, rounds: Rounds, given: Array, solved: list[Solved], index: int) -> tuple[str, ...]:
         """The whole oracle solves the round's steps again, and the verifier checks that."""

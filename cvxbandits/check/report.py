@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 EXIT_STATUS = {"match": 0, "mismatch": 1, "inconclusive": 3}
-RECORDED = 100  # readings in a JSON report
+RECORDED = 100  # implied values in a JSON report
 NEARLY_RIGHT = 3  # digits; of a program that has fewer, their number says nothing that its table does not
 TITLES = {"multiplier": "multiplier λ", "estimate": "estimate of the drawn arm", "mixing": "share of exploration"}
 
@@ -49,7 +49,7 @@ class Account(NamedTuple):
     differences: dict[str, str]
 
 
-class Readings(NamedTuple):
+class ImpliedValues(NamedTuple):
     """What the answers at some `positions` imply, by name, beside what was declared. NaN explains nothing."""
 
     positions: Array
@@ -63,7 +63,7 @@ class Readings(NamedTuple):
         return {"positions": self.positions[kept].tolist(), **series}
 
     def worth_drawing(self) -> list[str]:
-        """The readings that account for all the mismatches, or else for most of them."""
+        """The series that account for all the mismatches, or else for most of them."""
         shares = {name: np.isfinite(implied[self.failing]).mean() for name, (implied, _) in self.series.items()}
         return [name for name in shares if shares[name] == 1] or [name for name in shares if shares[name] > 0.5]
 
@@ -83,12 +83,12 @@ class Explanation(NamedTuple):
     applied: list[float] | None = None
     update: str | None = None
     implied: Sequence[str] = ()
-    readings: Readings | None = None
+    implied_values: ImpliedValues | None = None
     notes: Sequence[str] = ()
     fitted: dict[str, float] | None = None
 
     def lines(self) -> Iterator[str]:
-        """Each thing is said once: a name stands for the sentences that bear it out."""
+        """The explanation for people. It says each thing once: a name stands for the sentences that bear it out."""
         yield from filter(None, [self.update])
         yield from (f"Consistent with {diagnosis.description}." for diagnosis in self.diagnoses)
         if self.account is not None:
@@ -225,10 +225,11 @@ class Report:
         row, arm = map(int, np.unravel_index(errors.argmax(), errors.shape))
         if self.worst is None or errors[row, arm] > self.worst.error:
             self.worst = Worst(float(errors[row, arm]), first + row, arm + first_arm)
-            for name, entries, labels in [] if parts is None else parts(row):
-                if 0 <= (k := arm - entries.start) < len(labels):
-                    place = f"`{name}`" + f", entry {labels[k]}" * bool(labels[k])
-                    self.worst = self.worst._replace(arm=k + first_arm, place=place)
+            if parts is not None:
+                for name, entries, labels in parts(row):
+                    if 0 <= (k := arm - entries.start) < len(labels):
+                        place = f"`{name}`, entry {labels[k]}" if labels[k] else f"`{name}`"
+                        self.worst = self.worst._replace(arm=k + first_arm, place=place)
         self.worst = self.worst._replace(truth_error=truth_error)
         with np.errstate(over="ignore", invalid="ignore"):
             absolute = np.abs(comparison.given - comparison.truth).max()
@@ -251,7 +252,7 @@ class Report:
         return name
 
     def to_record(self) -> dict[str, Any]:
-        readings = self.explanation.readings
+        implied_values = self.explanation.implied_values
         return {
             "verdict": self.verdict,
             "first_mismatch": self.first_mismatch,
@@ -269,7 +270,7 @@ class Report:
             "mismatches": [mismatch.to_record() for mismatch in self.mismatches],
             "applied": self.applied,
             "diagnoses": [diagnosis._asdict() for diagnosis in self.diagnoses],
-            "implied": readings and readings.to_record() | {"sentences": self.implied},
+            "implied": implied_values and implied_values.to_record() | {"sentences": self.implied},
             "account": self.account and self.account._asdict(),
             "notes": [*self.explanation.notes, *self.notes],
         }
@@ -308,20 +309,22 @@ class Report:
     def plot(self, ax: Axes | None = None) -> Figure:
         """The error and the tolerance by round, in the coordinate that comes nearest to failing.
 
-        Unless axes are given, the readings that account for a mismatch are drawn below. Steps have only those.
+        Unless axes are given, implied values that explain a mismatch are drawn below. Steps have only those.
         """
         from cvxbandits.plotting import stacked_axes
 
-        readings = None if ax and self.history else self.explanation.readings
-        names = [] if readings is None else readings.worth_drawing()
+        implied_values = None if ax and self.history else self.explanation.implied_values
+        names = [] if implied_values is None else implied_values.worth_drawing()
         if self.history is None and not names:
             raise InputError("plot: there is nothing to plot; it needs a trace, or steps whose answers imply a fault")
-        axes = [ax] if ax else stacked_axes(len(names) + (self.history is not None))
+        first_series = 0 if self.history is None else 1  # the errors come above them
+        axes = [ax] if ax else stacked_axes(first_series + len(names))
         axes[0].set_title(f"{self.verdict} at {self.precision}", loc="center" if self.history else "left")
         if self.history is not None:
             self.history.draw(axes[0], self.first_mismatch, self.unit)
-        for name, below in zip(names, axes[self.history is not None :], strict=False):
-            readings.draw(below, name, self.unit)  # type: ignore[union-attr]
+        if implied_values is not None:
+            for name, below in zip(names, axes[first_series:], strict=False):
+                implied_values.draw(below, name, self.unit)
         return axes[0].figure  # type: ignore[return-value]
 
 

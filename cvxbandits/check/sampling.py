@@ -18,12 +18,15 @@ FALSE_ALARM = 1e-9
 TILTS = np.array([-3, -1, -0.3, -0.1, -0.03, 0.03, 0.1, 0.3, 1, 3])  # one arm's odds, multiplied by e^tilt
 POWERS = np.array([0, 0.5, 0.8, 1.25, 2, 16])  # draws from p^power, from uniform to greedy
 PRIOR_DRAWS = 10  # the learnt alternative starts as if each arm had had this many honest draws
-FAMILIES = 3
+FAMILIES = 3  # the tilts, the powers and the other samplers, which count alike in the mean
 ARMS_SHOWN = 12
 
 
 class SamplingTest:
-    """Of sets only each arm's own chance is known, so they meet only the alternatives that tilt one arm."""
+    """The running likelihood ratios of the draws so far.
+
+    Of sets only each arm's own chance is known, so they meet only the alternatives that tilt one arm.
+    """
 
     def __init__(self, arms: int, of_sets: bool = False) -> None:
         self.of_sets = of_sets
@@ -73,8 +76,11 @@ class SamplingTest:
             {"arm": [names[arm] for arm in arms], "drawn": self.drawn[arms].astype(int).tolist(), "expected": expected}
         )
 
-    def sensitivity(self) -> str | None:
-        """A tilt τ of one arm gains about τ² Σ p(1 − p)/2 in the logarithm of the evidence."""
+    def detectable_bias(self) -> str | None:
+        """A sentence on the least bias that these draws would have shown.
+
+        A tilt τ of one arm gains about τ² Σ p(1 − p)/2 in the logarithm of the evidence.
+        """
         if not self.drawn.any():
             return None
         needed, best = math.log(FAMILIES * self.tilted.size / FALSE_ALARM), self.variance.max()

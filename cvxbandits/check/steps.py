@@ -21,7 +21,7 @@ from cvxbandits.errors import InputError, located
 from cvxbandits.formats.files import PathLike, replacing
 from cvxbandits.formats.jsonl import json_line
 from cvxbandits.formats.steps import StepRecord, answer, written
-from cvxbandits.precision import DOUBLE, IN_FULL, USUAL_DIGITS, Precision
+from cvxbandits.precision import DOUBLE, IN_FULL, TINY, USUAL_DIGITS, Precision
 from cvxbandits.problem.step import Step
 from cvxbandits.validation import Array
 
@@ -86,10 +86,8 @@ def check_steps(records: Iterable[StepRecord], options: Options) -> Report:
     coarsest: Rounding | None = None
     for position, (record, shown) in enumerate(_with_precision(iter(records)), 1):
         with located(f"line {record.line}" if record.line else "the step"):
-            judged = judge(
-                _subject(record, shown, position - 1, options, whole is None or whole.failures < MISMATCHES_KEPT),
-                options,
-            )
+            verify = whole is None or whole.failures < MISMATCHES_KEPT
+            judged = judge(_subject(record, shown, position - 1, options, verify), options)
         report, rounding = _completed(judged, record), judged.rounding
         whole = report if whole is None else joined(whole, report, MISMATCHES_KEPT)
         is_wanted = len(kept) < STEPS_READ or (report.mismatches and whole.failures <= STEPS_READ)
@@ -111,7 +109,10 @@ def check_steps(records: Iterable[StepRecord], options: Options) -> Report:
 
 
 def _with_precision(records: Iterator[StepRecord]) -> Iterator[tuple[StepRecord, Shown]]:
-    """An answer shows its own precision. Short numbers, and a few such as 1.0000001, take after the file's others."""
+    """Each record, with the precision that its numbers show.
+
+    An answer shows its own. Short numbers, and a few such as 1.0000001, take after the file's others.
+    """
     seen, inputs = Precision(), {"losses": Precision(), "previous": Precision()}
     while chunk := list(islice(records, TOGETHER)):
         for record in chunk:
@@ -130,6 +131,7 @@ def _with_precision(records: Iterator[StepRecord]) -> Iterator[tuple[StepRecord,
 
 
 def _completed(judged: Judgement, record: StepRecord) -> Report:
+    """The step's report, with the way to reproduce a mismatch, or a note on a match that is unusually far off."""
     report = judged.report
     if report.mismatches:
         report.mismatches[0] = report.mismatches[0]._replace(id=record.id)
@@ -166,7 +168,7 @@ class OneAnswer:
 
 
 def _subject(record: StepRecord, shown: Shown, offset: int, options: Options, verify: bool) -> OneAnswer:
-    """With `verify`, a mismatch gets a second opinion."""
+    """A record as the judge's subject. With `verify`, a mismatch gets a second opinion."""
     step, solved = record.step, cache(lambda: solve(record.step).p)
     assert record.p is not None
     given = record.p
@@ -180,7 +182,7 @@ def _subject(record: StepRecord, shown: Shown, offset: int, options: Options, ve
         comparison = compared(sensitivity=0.0)
         if options.stated or comparison.excess.max() > 1:  # otherwise no sensitivity could change the verdict
             comparison = compared(sensitivity=step_sensitivity(step, truth, rounding))
-        blur = min(comparison.tolerance.sum() / max(abs(truth).sum(), 1e-300), MOST_ERROR)  # of a multiplier
+        blur = min(comparison.tolerance.sum() / max(abs(truth).sum(), TINY), MOST_ERROR)  # of a multiplier
 
         def confirm(_: int) -> tuple[str, ...]:
             if verify:
@@ -201,7 +203,7 @@ def _unmoved(step: Step, truth: Array) -> Array | None:
 
 
 def second_opinion(step: Step, truth: Array) -> None:
-    """Before anyone is told that they are wrong, the verifier must accept the truth, if it knows such steps."""
+    """Have the verifier check the truth, if it knows such steps, before anyone is told that they are wrong."""
     from cvxbandits.oracle.certificates import certificate, has_certificate  # loads cvxpy
 
     for row, p in zip(step.rows(), truth.reshape(-1, step.arms), strict=True):

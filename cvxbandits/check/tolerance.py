@@ -17,9 +17,12 @@ from cvxbandits.errors import InputError
 from cvxbandits.precision import (
     ALL_DIGITS,
     DOUBLE,
+    ENOUGH_DIGITS,
     IN_FULL,
     NAMED,
     SINGLE,
+    SURE_DIGITS,
+    TINY,
     USUAL_DIGITS,
     Arithmetic,
     Precision,
@@ -27,13 +30,14 @@ from cvxbandits.precision import (
 )
 from cvxbandits.validation import Array, flag, positive, shown
 
-ENOUGH_DIGITS = 3  # for a match; with fewer, numbers such as 0.5 may as well be exact
+SINGLE_DIGITS = 7  # a single has about so many; with no more, numbers cannot show that doubles made them
 STILL_DECIMALS = 2  # for a program that only ever gives one number, such as 0.5; nothing shows that it prints fewer
 VARIED = 8  # so many distinct short numbers are no handful that someone typed
 CANCELLATION = 1e-6  # of the largest entry: a method that subtracts need not resolve anything smaller
 COPIES = 10  # perturbed ones, beside row 0
-INPUTS = 0.7  # an input's error then has a deviation of 0.86, where one that is uniform within ±1 has 0.58
-SAFETY = 6  # times the furthest copy, which lies about 1.5 standard deviations out
+INPUTS = 0.7  # an input's error then has the deviation 0.7 √(1 + ½) = 0.86; one that is uniform within ±1 has 0.58
+SAFETY = 6  # a margin: times the furthest of the copies, which lies about 1.9 standard deviations out
+LARGEST_EXPONENT = 700  # e to this power is still a double
 
 
 class Options(NamedTuple):
@@ -78,13 +82,13 @@ class Shown(NamedTuple):
 
     def plain(self, options: Options) -> Rounding:
         """What the numbers plainly are, and so what a match is held to. Short inputs and round outputs are exact."""
-        main = max(self.outputs.values(), key=lambda column: column.digits)
+        main = self._longest_output()
         printed = {name: _of_output(column, options, USUAL_DIGITS) for name, column in self.outputs.items()}
         for name, column in self.inputs.items():
             if _printed_alike(column, main) and not options.exact_inputs:
                 printed[name] = column.at_least(min(main.digits, USUAL_DIGITS), 0)
         arithmetic = options.arithmetic or main.arithmetic
-        if options.digits and options.digits <= 7 and arithmetic is DOUBLE:  # a single has so many
+        if options.digits and options.digits <= SINGLE_DIGITS and arithmetic is DOUBLE:
             arithmetic = SINGLE
         return Rounding(arithmetic, printed, options.tolerance, self)
 
@@ -93,24 +97,36 @@ class Shown(NamedTuple):
 
         Short numbers do not suggest half precision, but with only `small_errors` they do not rule it out.
         """
-        plain = self.plain(options)
-        main = max(self.outputs.values(), key=lambda column: column.digits)
+        plain, main = self.plain(options), self._longest_output()
         if small_errors and main.possible and main.digits >= ENOUGH_DIGITS and not options.stated:
             plain = plain._replace(arithmetic=main.possible[0])
         printed = {
             name: _of_output(column, options, 1 if len(column.sample) > 1 else STILL_DECIMALS)
             for name, column in self.outputs.items()
         }
-        for name, column in {} if options.exact_inputs else self.inputs.items():
-            handful = len(column.sample) < VARIED
-            meant = column.decimals <= 0 or handful if self.typed else handful and _is_plain(column)
-            if column.digits < ALL_DIGITS - 1 and not column.widened and not meant:
+        for name, column in self.inputs.items():
+            if not options.exact_inputs and self._may_be_rounded(column):
                 printed[name] = column.at_least(0, 0)
         return plain._replace(printed={**plain.printed, **printed})
 
+    def _longest_output(self) -> Precision:
+        return max(self.outputs.values(), key=lambda column: column.digits)
+
+    def _may_be_rounded(self, column: Precision) -> bool:
+        """Could printing have shortened this input? Not if it has all its digits, or was plainly meant as it is."""
+        if column.digits >= SURE_DIGITS or column.widened:
+            return False
+        varied = len(column.sample) >= VARIED
+        if self.typed:
+            return varied and column.decimals > 0
+        return varied or not _is_plain(column)
+
 
 def _of_output(column: Precision, options: Options, for_round: int) -> Printing:
-    """Round numbers show no printing of their own, and get `for_round` digits. The user may state fewer digits."""
+    """How an output was printed, unless the user states fewer digits.
+
+    Round numbers show no printing of their own, and get `for_round` digits.
+    """
     is_round = column.digits < ENOUGH_DIGITS
     if options.digits and (is_round or options.digits < column.digits):
         return IN_FULL if options.digits >= ALL_DIGITS else Printing(options.digits, options.digits, options.digits)
@@ -125,7 +141,7 @@ def _is_plain(column: Precision) -> bool:
 
 def _printed_alike(column: Precision, output: Precision) -> bool:
     """Has an input six decimals or more, or about as many digits as an output that was rounded?"""
-    if column.digits >= ALL_DIGITS - 1 or column.widened or (column.decimals <= 0 and column.digits < USUAL_DIGITS):
+    if column.digits >= SURE_DIGITS or column.widened or (column.decimals <= 0 and column.digits < USUAL_DIGITS):
         return False
     enough = min(output.digits - 1, USUAL_DIGITS if output.digits <= USUAL_DIGITS + 2 else ALL_DIGITS)
     alike = column.digits >= max(enough, ENOUGH_DIGITS) or column.decimals == output.decimals >= ENOUGH_DIGITS
@@ -133,7 +149,7 @@ def _printed_alike(column: Precision, output: Precision) -> bool:
 
 
 class Rounding(NamedTuple):
-    """One account of how a log's numbers were rounded. A column that is not among the `printed` is exact.
+    """One way in which a log's numbers may have been rounded. A column that is not among the `printed` is exact.
 
     `widening` is the user's own relative tolerance, and `shown` what the numbers show.
     """
@@ -153,7 +169,10 @@ class Rounding(NamedTuple):
         return self.error(name, values) + (kind.relative + self.widening) * abs(values) + kind.underflow
 
     def compare(self, name: str, given: Array, truth: Array, sensitivity: Any, largest: Any = 0.0) -> Comparison:
-        """A method that subtracts, such as a projection, leaves small entries with the error of the `largest`."""
+        """A column beside its truth, with the whole tolerance: its printing, one step's error and its `sensitivity`.
+
+        A method that subtracts, such as a projection, leaves small entries with the error of the `largest`.
+        """
         kind, printing = self.arithmetic, self.error(name, given)
         tolerance = printing + (kind.relative + self.widening) * abs(truth) + kind.underflow + sensitivity
         with np.errstate(over="ignore", invalid="ignore"):
@@ -166,7 +185,7 @@ class Rounding(NamedTuple):
     def __str__(self) -> str:
         kind, name = self.arithmetic, next(iter(self.shown.outputs))
         digits = self.printed[name].digits
-        all_digits = 8 if kind is SINGLE else ALL_DIGITS
+        all_digits = SINGLE_DIGITS + 1 if kind is SINGLE else ALL_DIGITS
         by_type = kind.bits < SINGLE.bits or digits >= all_digits or self.shown.outputs[name].widened
         text = f"{kind.name} precision" if by_type else f"{digits} digits"
         return text + (f", widened by {self.widening:g}" if self.widening else "")
@@ -216,13 +235,14 @@ def spread(copies: Array) -> Array:
 
 
 def sensitivity(copies: Array, truth: Array, subtracts: bool) -> Array:
-    """From what the copies gave. Unless it `subtracts`, an error may be one of an exponent, and grow as a factor.
+    """How far rounding may move each entry, from what the copies gave.
 
+    Unless the method `subtracts`, an error may be one of an exponent, and grow as a factor.
     Among many entries, all the copies of some lie close by chance. So each gets at least what the median entry gets.
     """
-    own = spread(copies if subtracts else np.log(np.fmax(copies, 1e-300)))
+    own = spread(copies if subtracts else np.log(np.fmax(copies, TINY)))
     allowed = SAFETY * np.fmax(own, np.sort(own, axis=1)[:, (own.shape[1] - 1) // 2, None])
     if subtracts:
         return allowed
-    by_factor = np.expm1(np.fmin(allowed, 700)) * np.fmax(truth, 1e-300)
+    by_factor = np.expm1(np.fmin(allowed, LARGEST_EXPONENT)) * np.fmax(truth, TINY)
     return np.fmax(SAFETY * spread(copies), np.fmin(by_factor, truth.max(axis=1, keepdims=True)))

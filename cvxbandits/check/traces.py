@@ -66,18 +66,18 @@ def _check_run(trace: Trace, run: Trace, options: Options) -> Report:
 
 
 def _from_its_start(run: Trace, options: Options) -> Judgement:
-    """A counter that starts late means that earlier rounds were played, unless the learner is where it began.
+    """Judge a run from the round in which its log starts.
 
-    Whether that counter counts from 1 or from 0 is not known, so both are tried.
+    A counter that starts late means that earlier rounds were played, unless the learner is where it began. Whether that
+    counter counts from 1 or from 0 is not known, so both are tried.
     """
     if run.counted is None:
         return judge(Run(run), options)
     (name, number), p, fresh = run.counted, next(run.chunks(1)).p, None
-    begins = (
-        not p.any()
-        if run.learner.hooks.starts_anywhere
-        else not judge(Run(run.head(1), unchanged), options).report.mismatches
-    )
+    if run.learner.hooks.starts_anywhere:
+        begins = not p.any()
+    else:
+        begins = not judge(Run(run.head(1), unchanged), options).report.mismatches
     if begins or not np.isfinite(p).any():
         fresh = judge(Run(run), options)
         if not fresh.report.mismatches:
@@ -115,7 +115,7 @@ def _offer_reproduction(judged: Judgement, run: Run) -> None:
 
 
 def _save_start(judged: Judgement, run: Run, path: PathLike) -> None:
-    """Up to the mismatch, or as much further as it takes for the numbers to show their precision."""
+    """Save the run up to the mismatch, or as much further as it takes for the numbers to show their precision."""
     last, unproved = judged.certain - run.offset, judged.options._replace(progress=False)
     while last < run.count and not judge(Run(run.trace.head(last), unchanged), unproved).report.mismatches:
         last *= 2

@@ -18,7 +18,7 @@ from cvxbandits.solution import Solution
 from cvxbandits.validation import Array
 
 ENCLOSED = 1e-11  # relative; a hundredth of the least default tolerance
-SLACK = 4e-15  # of the largest entry; half of the least tolerance for a small entry that is a difference
+ABSOLUTE_SLACK = 4e-15  # of the largest entry; half of the least tolerance for a small entry that is a difference
 MANY = 16  # fewer steps than this are proved sooner one by one
 MOST_WAITING = 1_000_000  # entries of the steps that wait for their proof, which bounds the memory
 

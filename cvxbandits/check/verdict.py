@@ -13,9 +13,9 @@ from cvxbandits.check import sampling
 from cvxbandits.check.comparison import CAUSES, MOST_ERROR, Comparison, Mismatch, Part
 from cvxbandits.check.history import History
 from cvxbandits.check.report import Report
-from cvxbandits.check.tolerance import ENOUGH_DIGITS, VARIED, Options, Rounding, Shown
+from cvxbandits.check.tolerance import VARIED, Options, Rounding, Shown
 from cvxbandits.errors import ProofError
-from cvxbandits.precision import DOUBLE
+from cvxbandits.precision import DOUBLE, ENOUGH_DIGITS
 from cvxbandits.progress import progress_bar
 from cvxbandits.validation import Array
 
@@ -23,7 +23,7 @@ WIDE = 1e-2  # of the largest entry; a tolerance above this is worth a remark
 ERROR_PER_MOVE = 0.25  # at a stated precision, the largest error that a match allows, beside the largest move
 SUDDEN = 1000  # times the tolerance; rounding that builds up crosses it by much less
 AGREED = 16  # so many distinct inputs do not all lose nothing in printing by luck
-JUMP = 3  # times the tolerance, which the row before still met
+JUMP = 3  # times the widest tolerance, which the row before still met; an error that creeps past it stays below this
 
 
 class Block(NamedTuple):
@@ -70,40 +70,63 @@ class Subject(Protocol):
 
 
 def judge(subject: Subject, options: Options) -> Judgement:
-    """A match is held to what the numbers plainly are. A mismatch exceeds all the rounding that they allow."""
+    """Give the verdict on a subject, from one replay or two.
+
+    A match is held to what the numbers plainly are. If that fails, a second replay allows all the rounding that they
+    could hide. A mismatch exceeds that too, and anything between is inconclusive.
+    """
     shown = subject.shown()
     plain = Judgement(subject, shown.plain(options), options).run()
     if not plain.report.mismatches or (first := plain.report.mismatches[0]).cause == sampling.CAUSE:
         return plain
-    if shown.inputs and first.comparison.excess.max() > SUDDEN:  # inputs that were right to the end so far are exact
-        before = subject.shown(first.position - subject.offset - 2).inputs
-        doubted = [name for name in shown.inputs if name not in before or len(before[name].sample) < AGREED]
-        shown = shown._replace(inputs={name: shown.inputs[name] for name in doubted})
-    rounding = shown.widest(options, plain.report.worst.error < 2 * MOST_ERROR)  # type: ignore[union-attr]
+    if shown.inputs and first.comparison.excess.max() > SUDDEN:
+        shown = _without_exact_inputs(shown, subject.shown(first.position - subject.offset - 2))
+    assert plain.report.worst is not None
+    rounding = shown.widest(options, small_errors=plain.report.worst.error < 2 * MOST_ERROR)
     rounding = rounding._replace(printed={**plain.rounding.printed, **rounding.printed})
-    if rounding[:2] == plain.rounding[:2]:
+    if (rounding.arithmetic, rounding.printed) == (plain.rounding.arithmetic, plain.rounding.printed):
         return plain
     widest = Judgement(subject, rounding, options).run(to_the_end=False)
     if not widest.report.mismatches:
-        names = " and ".join(name for name, how in rounding.printed.items() if how != plain.rounding.printed.get(name))
-        cause, names = f"Rounding {names} at the last digit" if names else "Half precision", names or "p"
-        widest.report.verdict, widest.report.blind, widest.report.sampling = "inconclusive", False, None
-        widest.report.notes = [
-            f"{cause} would explain every error. Print {names} with 17 digits. "
-            f"If the numbers are exact as they stand, {subject.unit} {first.position:,} is wrong."
-        ]
+        _blame_rounding(widest, plain.rounding, first.position)
         return widest
     certain = widest.report.mismatches[0]
-    # An error that creeps past the widest tolerance was there all along. One that jumps past it is new.
-    later = certain.position > first.position
-    jumps = later and certain.comparison.excess.max() > JUMP
-    printed = any(
-        x.digits < ENOUGH_DIGITS and len(x.sample) >= (2 if later else VARIED) for x in shown.outputs.values()
-    )
-    if jumps or printed or certain.cause == sampling.CAUSE:
+    if _is_better_evidence(certain, first, shown):
         return widest.run()
     plain.certain = max(certain.position, first.position)
     return plain
+
+
+def _without_exact_inputs(shown: Shown, before: Shown) -> Shown:
+    """Drop the inputs that had many values `before` a sudden error. Those lost nothing in printing, so none did."""
+    doubted = {
+        name: column
+        for name, column in shown.inputs.items()
+        if name not in before.inputs or len(before.inputs[name].sample) < AGREED
+    }
+    return shown._replace(inputs=doubted)
+
+
+def _blame_rounding(widest: Judgement, plain: Rounding, position: int) -> None:
+    """Make a report inconclusive, and name the rounding that it needs beyond the `plain` one."""
+    report = widest.report
+    names = " and ".join(name for name, how in widest.rounding.printed.items() if how != plain.printed.get(name))
+    cause = f"Rounding {names} at the last digit" if names else "Half precision"
+    report.verdict, report.blind, report.sampling = "inconclusive", False, None
+    report.notes = [
+        f"{cause} would explain every error. Print {names or 'p'} with 17 digits. "
+        f"If the numbers are exact as they stand, {report.unit} {position:,} is wrong."
+    ]
+
+
+def _is_better_evidence(certain: Mismatch, first: Mismatch, shown: Shown) -> bool:
+    """Should the report show the mismatch at the widest rounding, and not the `first` one at the plain rounding?"""
+    later = certain.position > first.position
+    # An error that creeps past the widest tolerance was there all along. One that jumps past it is new.
+    jumps = later and certain.comparison.excess.max() > JUMP
+    distinct = 2 if later else VARIED  # so many short outputs suggest that they were printed short
+    printed_short = any(x.digits < ENOUGH_DIGITS and len(x.sample) >= distinct for x in shown.outputs.values())
+    return jumps or printed_short or certain.cause == sampling.CAUSE
 
 
 class Judgement:
@@ -178,6 +201,7 @@ class Judgement:
             self._move = max(self._move, 0.0 if block.still is None else comparison.distance(block.still))
 
     def _find_fault(self, block: Block) -> None:
+        """Report the first of these rows that is wrong, or at which the draws stop being credible."""
         (given, truth, *_), bad = block.comparison, np.flatnonzero(block.faults)
         index = int(bad[0]) if bad.size else len(given)
         cause = CAUSES[block.faults[index]] if bad.size else None
@@ -217,7 +241,7 @@ class Judgement:
             advice = "Use varied losses, print 17 digits, and compute in doubles."
             report.notes.append(f"It could not have shown a fault: {why}. {advice}")
         else:
-            report.sampling = None if self._draws is None else self._draws.sensitivity()
+            report.sampling = None if self._draws is None else self._draws.detectable_bias()
             if self._wide:
                 report.notes.append(
                     f"From {unit} {self._wide:,}, rounding alone allows errors above {WIDE:.0%} of the largest entry. "
@@ -225,7 +249,10 @@ class Judgement:
                 )
 
     def _why_far(self, far: int) -> str:
-        """The advice only ever makes the evidence better. A flag that widens the tolerance could hide a fault."""
+        """Why an error within the tolerance is still too large for a match, and what to do.
+
+        The advice only ever makes the evidence better. A flag that widens the tolerance could hide a fault.
+        """
         rounding, unit = self.rounding, self.subject.unit
         off = f"In {unit} {far:,} an entry is off by more than {MOST_ERROR:.0%}"
         if self._tie is not None and self._tie <= far:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cvxbandits.check.comparison import MOST_ERROR
-from cvxbandits.check.report import Explanation, Readings
+from cvxbandits.check.report import Explanation, ImpliedValues
 from cvxbandits.check.rules import RefutedRule
 from cvxbandits.check.steps import Answer
 from cvxbandits.check.traces import Refuted
@@ -24,7 +24,7 @@ from cvxbandits.explain.window import Window, of_rounds, of_steps
 
 
 def explain(evidence: Refuted | RefutedRule | Sequence[Answer]) -> Explanation:
-    """For the first run of a trace that fails, for a rule, or for some steps of which one fails."""
+    """Explain a mismatch: in the first run of a trace that fails, under a rule, or among some steps."""
     with np.errstate(all="ignore"):
         if isinstance(evidence, RefutedRule):
             return changed_defaults(evidence)
@@ -38,32 +38,35 @@ def explain(evidence: Refuted | RefutedRule | Sequence[Answer]) -> Explanation:
 
 def _of_update(window: Window, first_arm: int) -> tuple[Explanation, bool]:
     """What the residual alone shows, and whether one pattern covers every wrong update."""
-    readings, updates, row = _readings(window), window.updates, window.first
+    values, updates, row = _implied_values(window), window.updates, window.first
     if updates is None or updates.free[row].sum() <= updates.has_sum[row] or not updates.inside[row]:
-        return Explanation(readings=readings), False
+        return Explanation(implied_values=values), False
     if not wrong_rows(updates)[row]:  # the error built up, or lies in the sum, and this update shows none
-        return Explanation(implied=_course_of_rate(window, readings), readings=readings), False
+        return Explanation(implied=_course_of_rate(window, values), implied_values=values), False
     (applied, sentence, told), arms = applied_in(window, updates), window.steps[row].arms
     found = Explanation(
         applied=applied[:arms].tolist() if updates.free[row, :arms].all() else None,
         update=shown(window, updates, applied, first_arm),
-        implied=([] if told else _course_of_rate(window, readings)) or list(filter(None, [sentence])),
-        readings=readings,
+        implied=([] if told else _course_of_rate(window, values)) or list(filter(None, [sentence])),
+        implied_values=values,
     )
     return found, told
 
 
-def _course_of_rate(window: Window, readings: Any) -> list[str]:
-    """If each wrong round is right at some rate, and the rate keeps changing, as one that follows the data does."""
-    rates, rows = readings.series["rate"][0], np.flatnonzero(window.failing)
-    if window.unit == "step" or not (rates[rows] > 0).all() or np.median(window.conditions.evidence[rows]) < 2:  # type: ignore[union-attr]
+def _course_of_rate(window: Window, values: ImpliedValues) -> list[str]:
+    """A sentence on the rate, if each wrong round is right at some rate and that rate keeps changing."""
+    rates, rows = values.series["rate"][0], np.flatnonzero(window.failing)
+    if window.unit == "step" or not (rates[rows] > 0).all():
+        return []
+    assert window.conditions is not None
+    if np.median(window.conditions.evidence[rows]) < 2:  # some rate fits any single condition
         return []
     told = " and ".join(f"{rates[k]:.9g} in round {window.positions[k]:,}" for k in rows[[0, -1]])
     changes = np.ptp(rates[rows] / window.rates[rows]) > MOST_ERROR
     return [f"Your rate is {told}, where {window.rates[rows[0]]:.6g} was declared at first."] if changes else []
 
 
-def _readings(window: Window) -> Readings:
+def _implied_values(window: Window) -> ImpliedValues:
     """The rate, the multiplier, the drawn arm's estimate and the exploration at which each row alone is right."""
     kept, _, holds = mixtures(window, 1)
     pairs = {"mixing": (holds, 1 - kept * (1 - window.shares), window.shares)}
@@ -84,4 +87,4 @@ def _readings(window: Window) -> Readings:
         name: (np.where(holds, implied, np.nan), declared + np.zeros(len(holds)))
         for name, (holds, implied, declared) in pairs.items()
     }
-    return Readings(window.positions, window.failing, series)
+    return ImpliedValues(window.positions, window.failing, series)
