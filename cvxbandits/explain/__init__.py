@@ -7,7 +7,6 @@ each candidate, replays it, and has the judge confirm it. A named fault and anot
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from cvxbandits.check.traces import Refuted
 from cvxbandits.explain.causes import mixtures, read_off
 from cvxbandits.explain.defaults import changed_defaults
 from cvxbandits.explain.naming import named
-from cvxbandits.explain.updates import applied_in, shown, wrong_rows
+from cvxbandits.explain.updates import applied_in, side_by_side, wrong_rows
 from cvxbandits.explain.window import Window, of_rounds, of_steps
 
 
@@ -46,7 +45,7 @@ def _of_update(window: Window, first_arm: int) -> tuple[Explanation, bool]:
     (applied, sentence, told), arms = applied_in(window, updates), window.steps[row].arms
     found = Explanation(
         applied=applied[:arms].tolist() if updates.free[row, :arms].all() else None,
-        update=shown(window, updates, applied, first_arm),
+        update=side_by_side(window, updates, applied, first_arm),
         implied=([] if told else _course_of_rate(window, values)) or list(filter(None, [sentence])),
         implied_values=values,
     )

@@ -19,19 +19,20 @@ from cvxbandits.explain.fit import SIGNED, Candidate, Sample, Work
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.records import Path, paths, value_at, without
 from cvxbandits.formats.traces import learner_of
-from cvxbandits.formats.unnamed import Log, domain_of
+from cvxbandits.formats.unnamed import UnnamedTrace, domain_of
 from cvxbandits.learners import LEARNERS, Learner
 from cvxbandits.learners.users import is_ours
 from cvxbandits.validation import arguments_of
 
 MOST_ROUNDS, MOST_NUMBERS = 3000, 300_000  # in a sample; the check that follows reads every round
 FITTED_PRIOR = 32  # with more arms, the prior stays as the first round shows it
+WRONG_START = 1  # the misfit of a first point that is off by a factor of e, which no fit mends
 
 
 class Candidates:
     """For one way to number the arms, which the `convention` gives. The judge is given the `options`."""
 
-    def __init__(self, log: Log, convention: Record, options: Options, work: Work, start: int = 0) -> None:
+    def __init__(self, log: UnnamedTrace, convention: Record, options: Options, work: Work, start: int = 0) -> None:
         self.log, self.options, self.work = log, options, work
         self.shown = convention | log.parameters(convention)
         self._samples: dict[Any, Sample] = {}
@@ -41,21 +42,27 @@ class Candidates:
         self.sample = self._sample(self.shown | log.reader, run.learner)
 
     def forms(self, kinds: Iterable[type[Learner]] = LEARNERS.values(), **reading: Any) -> list[Candidate]:
-        """Each form with a constant rate also comes with one that falls as 1/√t."""
+        """A candidate for each form of these learners. One with a constant rate also comes with a rate of 1/√t."""
         domain, found = domain_of(self.sample.p, self.sample.explained), []
         shown = self.shown | {"domain": domain, "size": domain.get("total", 1)}
-        for kind, form in ((each, form) for each in kinds for form in _forms(each)):
+        for kind in kinds:
             names = {*chain(*arguments_of(kind)), "first_arm"}
-            header: Record = {"learner": kind.name}
-            header |= {key: x for key, x in shown.items() if key in names} | form | reading
-            header |= {"horizon": self.log.rounds} if "horizon" in form else {}
-            header |= dict.fromkeys(self.log.keys & kind.takes & form.keys() & {"eta", "gamma"}, "logged")
-            falling = [header | {"eta": _falling(header["eta"])}] if isinstance(header.get("eta"), float) else []
-            for each in [header, *falling] if "domain" in names or kind.domain.name == domain["name"] else []:
-                found.append(self._with_prior(each, [path for path in paths(each) if path[-1] != "power"]))
-        return [
-            each for each in found if each and each.holds(1, 1)
-        ]  # no fit mends a start that is off by a factor of e
+            if "domain" not in names and kind.domain.name != domain["name"]:
+                continue
+            parameters = {key: x for key, x in shown.items() if key in names}
+            for form in _forms(kind):
+                for header in self._headers(kind, parameters, form, reading):
+                    found.append(self._with_prior(header, [path for path in paths(header) if path[-1] != "power"]))
+        return [each for each in found if each and each.holds(1, WRONG_START)]
+
+    def _headers(self, kind: type[Learner], parameters: Record, form: Record, reading: Record) -> Iterator[Record]:
+        header: Record = {"learner": kind.name} | parameters | form | reading
+        if "horizon" in form:
+            header["horizon"] = self.log.rounds
+        header |= dict.fromkeys(self.log.keys & kind.takes & form.keys() & {"eta", "gamma"}, "logged")
+        yield header
+        if isinstance(header.get("eta"), float):
+            yield header | {"eta": _falling(header["eta"])}
 
     def near(self, header: Record) -> list[Candidate]:
         """The declared first line with one thing changed: the reading of the losses, the name, or its numbers."""
@@ -76,14 +83,15 @@ class Candidates:
             if isinstance(value, float):
                 changes.append(({key: _falling(value)}, both))
             elif isinstance(value, dict):
-                changes += [] if both[1] in parent.free else [({}, both)]
+                if (key, "power") not in parent.free:
+                    changes.append(({}, both))
                 changes += [({key: value | {"shift": value.get("shift", 0) + shift}}, []) for shift in (1, -1)]
         for change, added in changes:
             if child := self._of(header | change, [x for x in paths(header | change) if x in (*parent.free, *added)]):
                 yield child
 
     def _with_prior(self, header: Record, free: list[Path]) -> Candidate | None:
-        """An uneven first point suggests a prior. It is fitted too, but for its scale."""
+        """The candidate, with a prior if the first point is uneven. That is fitted too, but for its scale."""
         first, hidden = self.sample.p[0], self.start > 1 or {"awake", "hint", "advice"} & self.log.keys
         if not hidden and np.ptp(first) > self.sample.explained * first.max():
             weights = [("prior", arm) for arm in range(1, len(first)) if len(first) <= FITTED_PRIOR]
@@ -92,18 +100,17 @@ class Candidates:
         return self._of(header, free)
 
     def _of(self, header: Record, free: list[Path]) -> Candidate | None:
-        """None if there is no such learner, or it cannot read the rounds."""
+        """The candidate for a first line, or None if there is no such learner or it cannot read the rounds."""
         with suppress(InputError):
             learner = learner_of(header, engine="fast")
-            fits = self.sample.run.extras - {"propensity"} <= learner.takes and ("advice" in learner.takes) == (
-                "advice" in self.log.keys
-            )
+            takes_extras = self.sample.run.extras - {"propensity"} <= learner.takes
+            fits = takes_extras and ("advice" in learner.takes) == ("advice" in self.log.keys)
             if fits and learner.feedback == self.log.feedback and not (self.log.rewards and "rewards" in header):
                 return Candidate(self._sample(header, learner), self._make, self._check, header, tuple(free))
         return None
 
     def _sample(self, header: Record, learner: Learner) -> Sample:
-        """Learners read the rounds alike, unless they turn rewards into losses differently."""
+        """The first rounds, which learners share unless they turn rewards into losses differently."""
         key = sum(learner.loss_range) if self.log.rewards or "rewards" in header else None
         if key not in self._samples:
             run = self.log.trace(header, max(min(MOST_ROUNDS, MOST_NUMBERS // learner.arms), 20))
@@ -118,7 +125,7 @@ class Candidates:
 
 
 def _forms(kind: type[Learner]) -> list[Record]:
-    """A user's class inherits forms that may not be its own, so its float defaults are fitted too."""
+    """The parameters to start from. A user's class may inherit unfit ones, so its float defaults are tried too."""
     if is_ours(kind):
         return list(kind.hooks.forms)
     defaults = {name: each.default for name, each in inspect.signature(kind).parameters.items()}

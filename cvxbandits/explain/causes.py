@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from itertools import compress, islice
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -35,21 +35,23 @@ ANOTHER_SCHEDULE = Diagnosis("rate-schedule", "a learning rate that follows anot
 def read_off(window: Window, rounding: Rounding) -> list[Diagnosis]:
     """The first fault that fits. Those with a number per row come last, and would fit anything with few digits."""
     if (conditions := window.conditions) is None:
-        return list(filter(None, [_constant_mixing(window)] if window.clear else []))
+        found = _constant_mixing(window) if window.clear else None
+        return [found] if found else []
     wrong, many_digits = conditions.rows(window.failing), rounding.shown.outputs["p"].digits >= USUAL_DIGITS
     if not (wrong.free | wrong.floored | wrong.capped).any(axis=1).all():  # a row that shows nothing fits every name
         return []
     # Errors that built up in a trace may be too small to be read in any one step.
     visible = window.clear and (~wrong.holds() | (wrong.sum_error > 0)).mean() > 0.5
-    causes: list[tuple[Any, Callable[[Window, Conditions], Diagnosis | None]]] = [
-        (visible, _divided_by_sum),
-        (visible, _constant_factor),
-        (window.clear, _constant_mixing),
-        (many_digits, _multiplier),
-        (visible and many_digits, _wrong_root),
-        (visible and many_digits, _changing_rate),
-    ]
-    return list(islice(filter(None, (cause(window, wrong) for tried, cause in causes if tried)), 1))
+    found = None
+    if visible:
+        found = _divided_by_sum(window, wrong) or _constant_factor(window, wrong)
+    if not found and window.clear:
+        found = _constant_mixing(window)
+    if not found and many_digits:
+        found = _multiplier(window, wrong)
+    if not found and visible and many_digits:
+        found = _wrong_root(window, wrong) or _changing_rate(window, wrong)
+    return [found] if found else []
 
 
 def mixtures(window: Window, axis: Any) -> tuple[Array, Array, Array]:
@@ -79,7 +81,7 @@ def _power(window: Window) -> float | None:
 
 
 def _constant_factor(window: Window, wrong: Conditions) -> Diagnosis | None:
-    """For steps. In a trace a rate changes later rounds too, so there a replay decides."""
+    """A wrong rate or sign in steps. In a trace a rate changes later rounds too, so there a replay decides."""
     (factors, reach), evidence, q = wrong.factor(), wrong.evidence, _power(window)
     if window.unit != "step" or window.conditions is None or wrong.sum_error.any():
         return None
@@ -93,7 +95,7 @@ def _constant_factor(window: Window, wrong: Conditions) -> Diagnosis | None:
     return wrong_rate(factor) if tested and factor > 0 and window.conditions.holds(factor).all() else None
 
 
-def _constant_mixing(window: Window, _: Any = None) -> Diagnosis | None:
+def _constant_mixing(window: Window) -> Diagnosis | None:
     (kept,), (added,), holds = mixtures(window, (0, 1))
     truth = window.comparison.truth[window.failing]
     explores = truth.min() >= 0 and (np.any(window.shares) or abs(added) > 10 * window.allowed.max())
@@ -132,7 +134,10 @@ def _without_bounds(step: Step) -> Array:
 
 
 def _at_multiplier(start: int | None, shifted: int, step: Step) -> Array:
-    """At the multiplier 0, or that of a start of 1 or 1/K; `shifted`, after the least cost is taken from all."""
+    """The point for a guessed multiplier: 0, or the slope at 1 (`start` is 1) or at 1/K (`start` is −1).
+
+    If it is `shifted`, the least cost is first taken from all.
+    """
     costs, term = step.linear_costs(np.asarray), step.penalty
     level = 0.0 if start is None else np.mean(term.gradient(np.full(step.arms, float(step.arms) ** min(start, 0))))
     assert isinstance(term, Separable)
@@ -144,10 +149,8 @@ def _at_multiplier(start: int | None, shifted: int, step: Step) -> Array:
 
 def _multiplier(window: Window, wrong: Conditions) -> Diagnosis | None:
     """Each answer is optimal for some multiplier, and misses the total. A multiplier that is NaN gives NaN."""
-    finite, worst = (
-        np.isfinite(wrong.p).all(axis=1),
-        float(np.nanmax(abs(wrong.p.sum(axis=1) / wrong.total - 1), initial=0)),
-    )
+    finite = np.isfinite(wrong.p).all(axis=1)
+    worst = float(np.nanmax(abs(wrong.p.sum(axis=1) / wrong.total - 1), initial=0))
     misses = abs(wrong.p.sum(axis=1) - wrong.total) > np.where(wrong.free, wrong.allowed, np.inf).min(axis=1) / 4
     shifted = np.isnan(wrong.p).any(axis=1) | (wrong.holds() & (misses | (wrong.sum_error > 0)))
     if not (shifted.all() and finite.mean() > 0.5 and wrong.evidence[finite].any()):
@@ -182,9 +185,10 @@ def _wrong_root(window: Window, wrong: Conditions) -> Diagnosis | None:
 
 
 def _changing_rate(window: Window, wrong: Conditions) -> Diagnosis | None:
-    """With a power of p, a point that was divided by its sum is also right at another rate.
+    """Another schedule, a loose root or a division by the sum, if each answer is right at a rate of its own.
 
-    The two are told apart over time: a schedule of rates is smooth, and the error of a root follows the losses.
+    With a power of p, a point that was divided by its sum is also right at another rate. The two are told apart over
+    time: a schedule of rates is smooth, and the error of a root follows the losses.
     """
     tested, (factors, reach), q = np.mean(wrong.evidence > 1) > 0.5, wrong.factor(), _power(window)
     if wrong.sum_error.any() or len(factors) < 3:

@@ -28,33 +28,53 @@ class Fault(NamedTuple):
     configurable: bool = True
 
 
-def faults(run: Trace) -> Iterator[Fault]:
-    """Those with no number come first."""
+def known_faults(run: Trace) -> Iterator[Fault]:
+    """The faults that this run's learner could commit. Those with no number come first."""
     learner = run.opened()
     for kind in (_rewards, _importance_weights, _transposed):
         yield from kind(learner)
-    yield from _from_other_rounds(run)
-    rate = partial(
-        Fault, "learning-rate", "a learning rate that is {} times the right one", start=lambda e, a, _: a / e
+    yield from _stale_probabilities(run)
+    yield Fault(
+        "learning-rate",
+        "a learning rate that is {} times the right one",
+        _scaled_rate if "eta" in learner.takes else _scaled_losses,
+        start=lambda right, applied, chance: applied / right,
     )
-    yield rate(_scaled_rate if "eta" in learner.takes else _scaled_losses)
     if learner.feedback != "full":
-        name, clipped = "clipped-importance-weight", "a clipped importance weight: "
-        yield Fault(
-            name, clipped + "a probability is raised to at least {}", _floored, lambda e, a, p: p * e / a, False
-        )
-        yield Fault(name, clipped + "an estimate is cut off at {}", _cut_off, lambda e, a, p: abs(a), False)
-        yield Fault(name, clipped + "{} is added to the probability", _padded, lambda e, a, p: p * (e / a - 1))
+        yield from _clipped_weights()
 
 
-def _from_other_rounds(run: Trace) -> Iterator[Fault]:
+def _clipped_weights() -> Iterator[Fault]:
+    name, clipped = "clipped-importance-weight", "a clipped importance weight: "
+    yield Fault(
+        name,
+        clipped + "a probability is raised to at least {}",
+        _floored,
+        start=lambda right, applied, chance: chance * right / applied,
+        configurable=False,
+    )
+    yield Fault(
+        name,
+        clipped + "an estimate is cut off at {}",
+        _cut_off,
+        start=lambda right, applied, chance: abs(applied),
+        configurable=False,
+    )
+    yield Fault(
+        name,
+        clipped + "{} is added to the probability",
+        _padded,
+        start=lambda right, applied, chance: chance * (right / applied - 1),
+    )
+
+
+def _stale_probabilities(run: Trace) -> Iterator[Fault]:
     """A late loss is divided by its arm's probability in the round of its arrival, or in the next."""
     if run.learner.feedback != "bandit" or run.extras & {"delay", "propensity"} != {"delay"}:
         return
-    p, arms, delays = (
-        np.concatenate(x)
-        for x in zip(*((c.p, c.arms, c.extras.get("delay", 0 * c.arms)) for c in run.chunks()), strict=True)
-    )
+    chunks = list(run.chunks())
+    p, arms = np.concatenate([each.p for each in chunks]), np.concatenate([each.arms for each in chunks])
+    delays = np.concatenate([each.extras.get("delay", np.zeros_like(each.arms)) for each in chunks])
     t = np.arange(len(p))
     for later in (0, 1):
         ratios = p[np.minimum(t + delays + later * (delays > 0), len(p) - 1), arms] / p[t, arms]
@@ -70,10 +90,13 @@ def _rewards(learner: Learner) -> Iterator[Fault]:
     turns: list[tuple[str, Callable[[Any], Any]]] = [
         ("rewards taken for losses: each ℓ is read as 1 − ℓ", lambda loss: 1 - loss),
         ("rewards taken for losses: the sign of each loss is flipped", np.negative),
-        ("estimating the rewards 1 − ℓ, where this learner estimates losses", lambda loss: loss - 1),
-        ("estimating losses, where this learner estimates the rewards 1 − ℓ", lambda loss: loss + 1),
     ]
-    for description, turn in turns[: 2 if learner.feedback == "semi-bandit" else 4]:
+    if learner.feedback != "semi-bandit":
+        turns += [
+            ("estimating the rewards 1 − ℓ, where this learner estimates losses", lambda loss: loss - 1),
+            ("estimating losses, where this learner estimates the rewards 1 − ℓ", lambda loss: loss + 1),
+        ]
+    for description, turn in turns:
         change = partial(_patched, "estimate", lambda f, loss, *rest, turn=turn: f(turn(loss), *rest))
         yield Fault("rewards", description, change)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.records import Path, value_at, with_value
 from cvxbandits.formats.traces import Trace
 from cvxbandits.learners import Learner
+from cvxbandits.precision import TINY
 from cvxbandits.problem.step import Step
 from cvxbandits.solution import Solution
 from cvxbandits.validation import Array
@@ -41,7 +42,9 @@ class OutOfWork(Exception):
 class Work:
     """Counts work in rounds of a small learner, so that a search ends at the same place on every machine."""
 
-    MAKING, ORACLE, NUMBERS = 15, 1000, 150  # a new learner and an oracle's step cost so much, and so many numbers 1
+    MAKING = 15  # the cost of a new learner
+    ORACLE = 1000  # of a step that the oracle solves
+    NUMBERS = 150  # so many numbers cost as much as one round
 
     def __init__(self, budget: float, spent: Callable[[int], Any] = int) -> None:
         self.left, self._spent = budget, spent
@@ -53,7 +56,7 @@ class Work:
         self._spent(round(amount))
 
     def engine(self, step: Step) -> Solution:
-        """The fast engine. Terms that couple the arms need dense linear algebra."""
+        """The fast engine, charging for the oracle, and for the linear algebra of terms that couple the arms."""
         if not step.is_coordinatewise:
             self.spend(3 + step.losses.size * step.arms / 20)
         if (solution := fast_engine(step)).certified:
@@ -69,7 +72,7 @@ class Sample:
         self.rounds = [each for chunk in chunks for each in chunk.each()]
         self.p, self._propensities = np.concatenate([chunk.p for chunk in chunks]), chunks[0].propensities
         size, printing = np.nan_to_num(abs(self.p), posinf=0.0), rounding.error("p", self.p)
-        largest = np.maximum(size.max(axis=1, keepdims=True), SMALL * size.max()) + 1e-300
+        largest = np.maximum(size.max(axis=1, keepdims=True), SMALL * size.max()) + TINY
         printed = float(np.median(printing.max(axis=1, keepdims=True) / largest))
         seen = np.nan_to_num(run.as_written(chunks[0].losses))  # the rounding of the losses reaches p too
         losses = np.median(rounding.error("losses", seen)) + rounding.arithmetic.roundoff * max(abs(seen).max(), 2)
@@ -114,7 +117,7 @@ def size_of(residuals: Array) -> float:
 
 
 def _least_squares(residuals: Callable[[Array], Array], count: int, noise: float) -> tuple[Array, Array, Array]:
-    """SciPy's, set up for a search in which almost every model is wrong. Misfits below `noise` are equally good.
+    """SciPy's least squares, for a search in which almost every model is wrong. Misfits below `noise` are all good.
 
     It returns the `count` numbers, from 0, their residuals, and how far each can move, the others following, before the
     misfit doubles in square.
@@ -176,6 +179,7 @@ class Candidate(NamedTuple):
         return [trials[k] for k in sorted(dips, key=lambda k: (sizes[k + 1], abs(np.log(SCAN[k]))))]
 
     def fitted(self, last: int) -> Candidate:
+        """The candidate with its free numbers fitted to the rounds up to `last`."""
         start = np.array([value_at(self.header, path) for path in self.free])
         signed = np.array([path[-1] in SIGNED for path in self.free], bool) | (start == 0)
 
@@ -183,9 +187,10 @@ class Candidate(NamedTuple):
             return np.where(signed, start + x, start * np.exp(np.clip(x, -200, 200)))
 
         def moved(x: Array) -> Candidate:
-            return reduce(
-                lambda changed, pair: changed.having(*pair), zip(self.free, values(x).tolist(), strict=True), self
-            )
+            candidate = self
+            for path, value in zip(self.free, values(x).tolist(), strict=True):
+                candidate = candidate.having(path, value)
+            return candidate
 
         x, residuals, reach = _least_squares(lambda x: moved(x).errors(last).ravel(), len(start), self.sample.noise)
         reaches = dict(zip(self.free, reach * np.where(signed, 1.0, abs(values(x))), strict=True))

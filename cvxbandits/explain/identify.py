@@ -22,7 +22,7 @@ from cvxbandits.formats.files import PathLike
 from cvxbandits.formats.jsonl import Record, json_line
 from cvxbandits.formats.sources import opened_source
 from cvxbandits.formats.traces import without_first_line
-from cvxbandits.formats.unnamed import Log
+from cvxbandits.formats.unnamed import UnnamedTrace
 from cvxbandits.learners import LEARNERS, Learner
 from cvxbandits.learners.registry import users_learners
 from cvxbandits.progress import progress_bar
@@ -104,7 +104,7 @@ def identify(
     """
     options = Options.of(precision, None, sampled)
     with opened_source(source, progress) as opened, np.errstate(all="ignore"):
-        log = Log(without_first_line(opened.records), opened.unit)
+        log = UnnamedTrace(without_first_line(opened.records), opened.unit)
         with progress_bar(progress, "searching", WORK, "rounds") as bar:
             return _identified(log, options, Work(WORK, bar.update))
 
@@ -126,7 +126,9 @@ def accounts(
             return
 
 
-def _matches(search: Search, log: Log, options: Options, work: Work, kinds: Iterable[type[Learner]]) -> Iterator[Found]:
+def _matches(
+    search: Search, log: UnnamedTrace, options: Options, work: Work, kinds: Iterable[type[Learner]]
+) -> Iterator[Found]:
     """The simplest accounts by these learners. What the log calls losses may be rewards."""
     for reading, convention in product([{}] if log.rewards else [{}, {"rewards": True}], log.conventions()):
         candidates = Candidates(log, convention, options, work)
@@ -137,15 +139,15 @@ def _matches(search: Search, log: Log, options: Options, work: Work, kinds: Iter
             return
 
 
-def _by_users_learners(log: Log, options: Options) -> list[Found]:
-    """Nobody asked for these classes, so one that fails in any way is just no account."""
+def _by_users_learners(log: UnnamedTrace, options: Options) -> list[Found]:
+    """A match by one of the user's classes. Nobody asked for those, so one that fails in any way is passed over."""
     for kind in users_learners().values():
         with suppress(Exception):
             return [next(_matches(Search(log.rounds), log, options, Work(WORK / 10), [kind]))]
     return []
 
 
-def _identified(log: Log, options: Options, work: Work) -> Identification:
+def _identified(log: UnnamedTrace, options: Options, work: Work) -> Identification:
     search, found, notes = Search(log.rounds), list[Found](), []
     try:
         found.extend(_matches(search, log, options, work, LEARNERS.values()))
@@ -181,10 +183,10 @@ def _nearest(search: Search) -> Found | None:
 
     def distance(each: Candidate) -> tuple[Any, ...]:
         fits = each.misfit < each.sample.explained
-        return -each.last * fits, 0 if fits else each.misfit, complexity(each.header)
+        return -each.last if fits else 0, 0 if fits else each.misfit, complexity(each.header)
 
     with suppress(OutOfWork, CvxbanditsError):
-        for closest in sorted(search.tried, key=distance)[:1]:
-            best = tidied(closest, search.rounds, {})
+        if search.tried:
+            best = tidied(min(search.tried, key=distance), search.rounds, {})
             return Found(best, best.check(best.header))
     return None

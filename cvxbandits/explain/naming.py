@@ -18,7 +18,7 @@ from cvxbandits.check.verdict import Judgement, judge
 from cvxbandits.errors import CvxbanditsError, InputError
 from cvxbandits.explain.candidates import Candidates
 from cvxbandits.explain.causes import ANOTHER_SCHEDULE, read_off, wrong_rate
-from cvxbandits.explain.faults import Fault, faults
+from cvxbandits.explain.faults import Fault, known_faults
 from cvxbandits.explain.fit import Candidate, OutOfWork, Sample, Work
 from cvxbandits.explain.identify import CUT_SHORT, accounts
 from cvxbandits.explain.ranges import range_fault
@@ -28,7 +28,7 @@ from cvxbandits.explain.window import Window
 from cvxbandits.explain.words import differences, in_words
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.traces import Trace, learner_of
-from cvxbandits.formats.unnamed import Log
+from cvxbandits.formats.unnamed import UnnamedTrace
 from cvxbandits.learners import LEARNERS, Learner
 from cvxbandits.learners.base import recorded
 from cvxbandits.learners.templates import FollowTheLeader, MirrorDescent
@@ -39,8 +39,8 @@ from cvxbandits.validation import Array
 
 WORK = 350_000  # about 5 s
 NEARER = 10  # a candidate must be so many times nearer than the declared learner
-SUDDEN = 100  # times the tolerance, which the round before still met
-ROUND = 3  # digits; a fitted number that needs no more is confirmed by that alone
+AT_A_STROKE = 100  # times the tolerance, which the round before still met
+ROUND_DIGITS = 3  # digits; a fitted number that needs no more is confirmed by that alone
 NEAR_LEVELS = 3  # the declared first line gets up to two new numbers, before other learners have their turn
 VALUE = ("value",)  # where a fault has its number
 LOGGED_LATE = Diagnosis("clock", "probabilities that were logged after the round's update, and not before it")
@@ -75,7 +75,7 @@ class _Naming:
         moves = np.diff(window.comparison.truth[: window.first], axis=0).any(axis=1)
         self.early = moves.sum() < FIRST_MOVES
         # A learner that holds for a while and then fails at a stroke has the right numbers. Only its rule can be wrong.
-        self.held = not self.early and window.comparison.excess[window.first].max() > SUDDEN
+        self.held = not self.early and window.comparison.excess[window.first].max() > AT_A_STROKE
 
     def run(self, told: bool) -> None:
         run, conditions = self.failed, self.window.conditions
@@ -93,13 +93,13 @@ class _Naming:
         return bool(nearer and (self.window.clear or not candidate.free))
 
     def _name_a_fault(self) -> bool:
-        """Is another first line still worth looking for?"""
+        """Name the first known fault that is confirmed. Return whether another first line is still worth seeking."""
         search, run = Search(self.failed.rounds, self.bad), self.failed
-        for fault in faults(run):
+        for fault in known_faults(run):
             for found in search.confirmed(self._looks(search, fault), self._accept):
                 value = found.candidate.header.get("value")
                 # One wrong update fits some number, whatever its cause.
-                if not value or self.wrong_updates > 1 or float(f"{value:.{ROUND}g}") == value:
+                if not value or self.wrong_updates > 1 or float(f"{value:.{ROUND_DIGITS}g}") == value:
                     name = Diagnosis(fault.name, fault.description.format(value and in_digits(value)), value)
                     self.found = self.found._replace(diagnoses=[name])
                     return fault.configurable
@@ -112,20 +112,15 @@ class _Naming:
             return fault.change(*header.values(), learner)
 
         def check(header: Record) -> Report:
-            return (
-                Judgement(Run(self.failed, partial(change, header)), self.judged.rounding, self.options)
-                .run(False)
-                .report
-            )
+            faulty = Run(self.failed, partial(change, header))
+            return Judgement(faulty, self.judged.rounding, self.options).run(to_the_end=False).report
 
         candidate = Candidate(self.sample, lambda x: change(x, self.failed.learner.copy(self.work.engine)), check, {})
         if fault.start is None:
             yield search.first_look(candidate)
             return
-        candidate, start = (
-            candidate._replace(header={"value": 0.3}, free=(VALUE,), last=self.bad + 1),
-            fault.start(*self._wrong_estimate()),
-        )
+        candidate = candidate._replace(header={"value": 0.3}, free=(VALUE,), last=self.bad + 1)
+        start = fault.start(*self._wrong_estimate())
         if 0 < start < np.inf:
             candidate = candidate.having(VALUE, start)
             if not self.held or candidate.holds(self.bad - 1, NEARER * self.sample.explained):
@@ -150,20 +145,15 @@ class _Naming:
         self.work.spend(trace.rounds)  # to read them again
         convention = {"arms": learner.arms} | ({"first_arm": 1} if trace.first_arm else {})
         candidates = Candidates(
-            Log(enumerate(trace.records(), 1)), convention, self.options, self.work, self.failed.start
+            UnnamedTrace(enumerate(trace.records(), 1)), convention, self.options, self.work, self.failed.start
         )
         search, near = Search(self.failed.rounds, self.bad, declared), []
         if declared:
-            graph = {
-                key: x for key, x in candidates.shown.items() if key in declared
-            }  # with the log's numbers for the arms
-            near = candidates.near(
-                {"learner": learner.name}
-                | convention
-                | declared
-                | graph
-                | ({"rewards": True} if trace.rewards == "flag" else {})
-            )
+            graph = {key: x for key, x in candidates.shown.items() if key in declared}  # as the log numbers the arms
+            header = {"learner": learner.name} | convention | declared | graph
+            if trace.rewards == "flag":
+                header["rewards"] = True
+            near = candidates.near(header)
         fits = self.window.clear and not self.held
         found = next(accounts(search, candidates, near, NEAR_LEVELS if fits else 1, self._accept), None)
         if not found and fits and not told:
@@ -189,7 +179,7 @@ class _Naming:
         self.found = self.found._replace(diagnoses=names, account=account, implied=implied)
 
     def single_explains(self) -> bool:
-        """Code that normalises in doubles hides its singles. But then it is off from its first moves on."""
+        """Does the run match in singles? Normalising in doubles hides those, but they show from the first moves on."""
         doubles = self.judged.rounding.arithmetic is DOUBLE and not self.options.stated
         if not (doubles and self.early and self.judged.report.max_absolute_error < MOST_ERROR):
             return False
@@ -208,19 +198,13 @@ def _between(theirs: Learner, ours: Learner, traits: set[str]) -> list[Diagnosis
     templates = {isinstance(x, MirrorDescent) for x in (theirs, ours) if isinstance(x, FollowTheLeader | MirrorDescent)}
     if swapped and only_shifted and len(templates) == 2 and "fixed" not in ours.parameters:
         mirror = isinstance(theirs, MirrorDescent)
-        return [
-            Diagnosis(
-                "ftrl-or-mirror", "mirror descent in place of FTRL" if mirror else "FTRL in place of mirror descent"
-            )
-        ]
+        description = "mirror descent in place of FTRL" if mirror else "FTRL in place of mirror descent"
+        return [Diagnosis("ftrl-or-mirror", description)]
     if traits != {"rate"}:
         return []
     if only_shifted and abs(shift) == 1:
-        return [
-            Diagnosis(
-                "clock", f"a clock that is off by one: the rate of round t is that of t {'+' if shift > 0 else '−'} 1"
-            )
-        ]
+        sign = "+" if shift > 0 else "−"
+        return [Diagnosis("clock", f"a clock that is off by one: the rate of round t is that of t {sign} 1")]
     return [wrong_rate(one.scale / other.scale) if replace(one, scale=other.scale) == other else ANOTHER_SCHEDULE]
 
 

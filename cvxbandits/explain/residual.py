@@ -14,6 +14,7 @@ import numpy as np
 
 from cvxbandits.check.comparison import MOST_ERROR, Comparison
 from cvxbandits.check.tolerance import Rounding
+from cvxbandits.precision import TINY
 from cvxbandits.problem.step import Step
 from cvxbandits.validation import Array
 
@@ -24,7 +25,7 @@ def allowance(comparison: Comparison, rounding: Rounding, relative: Any) -> Arra
     """The tolerance, moved to the answers. Where it is `relative` to an entry, it scales with that entry."""
     given, truth, tolerance, _ = comparison
     kind, printing = rounding.arithmetic, rounding.error("p", given)
-    share = np.clip((tolerance - printing) / np.maximum(abs(truth), 1e-300), kind.relative, MOST_ERROR)
+    share = np.clip((tolerance - printing) / np.maximum(abs(truth), TINY), kind.relative, MOST_ERROR)
     return MOVED * np.where(relative, share * abs(given) + printing + kind.underflow, tolerance)
 
 
@@ -83,7 +84,7 @@ class Conditions(NamedTuple):
     def sum_error(self) -> Array:
         """Relative to the total; 0 where rounding explains it or there is no sum."""
         error = np.nan_to_num(abs(self.p.sum(axis=1) - self.total))
-        return np.where(error > self.allowed.sum(axis=1) / (2 * MOVED), error / np.fmax(abs(self.total), 1e-300), 0.0)
+        return np.where(error > self.allowed.sum(axis=1) / (2 * MOVED), error / np.fmax(abs(self.total), TINY), 0.0)
 
     @property
     def evidence(self) -> Array:

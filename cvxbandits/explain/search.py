@@ -78,7 +78,8 @@ class Search:
             for parent in sorted(plainest.values(), key=lambda each: each.misfit)[:BEAM]:
                 for child in grown(parent):
                     looks.append(look := self.first_look(child))
-                    promising += [look] if look.misfit < BETTER * parent.misfit else []
+                    if look.misfit < BETTER * parent.misfit:
+                        promising.append(look)
             yield looks
             growing = promising
 
@@ -113,7 +114,7 @@ class Search:
         return candidate if candidate.misfit < sample.explained else None
 
     def _checked(self, candidate: Candidate) -> Found | None:
-        """An error that only a candidate causes, such as a weight that turns negative, just rules it out."""
+        """The candidate, if the judge finds a match. An error, such as a negative weight, just rules it out."""
         with suppress(CvxbanditsError):
             if next(self._checks) < MOST_CHECKS:
                 if (found := Found(candidate, candidate.check(candidate.header))).report:
@@ -123,7 +124,7 @@ class Search:
 
 
 def _is_sensible(candidate: Candidate, start: Record) -> bool:
-    """A huge γ imitates a missing importance weight, and a tiny q the log-barrier. Nobody means either."""
+    """Did the fit stay near its start? A huge γ imitates a missing importance weight, and a tiny q the log-barrier."""
     scaled = [x for x in candidate.free if x[-1] not in SIGNED and value_at(start, x)]
     ratios = [value_at(candidate.header, x) / value_at(start, x) for x in scaled]
     return all(1 / FARTHEST < ratio < FARTHEST for ratio in ratios)

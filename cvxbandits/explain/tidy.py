@@ -13,14 +13,17 @@ from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.records import Path, paths, value_at, with_value, without
 
 WORSE = 1.5  # a rounder number or a default may multiply the misfit by this
-NEAR = 1e-2  # a default that is further off than this in some entry is not tried
+NEAR_DEFAULT = 1e-2  # a default that is further off than this in some entry is not tried
 DRIFT = 1e-13  # relative; a fit in doubles may move a number so far, to absorb rounding that has built up
 # These keys say what the rounds hold, or which cover was assumed, and so stay even where their default would serve.
 NEEDED = ("learner", "arms", "first_arm", "experts", "size", "graph", "cliques", "rewards", "value")
 
 
 def tidied(candidate: Candidate, rounds: int, declared: Record) -> Candidate:
-    """Without the keys whose defaults serve, also for a horizon of `rounds`. A `declared` number counts as round."""
+    """The candidate with round numbers, and without the keys whose defaults serve, also for a horizon of `rounds`.
+
+    A `declared` number counts as round.
+    """
     return _Tidying(candidate, declared).run(rounds)
 
 
@@ -33,7 +36,7 @@ class _Tidying:
 
     def _accept(self, header: Record, settled: Callable[[Path], bool]) -> bool:
         trial = self.best._replace(header=header, free=tuple(path for path in self.best.free if not settled(path)))
-        if not trial.holds(trial.last, max(NEAR, 20 * self.allowed)):
+        if not trial.holds(trial.last, max(NEAR_DEFAULT, 20 * self.allowed)):
             return False
         trial = trial.fitted(trial.last)
         if accepted := trial.misfit <= self.allowed:
@@ -50,7 +53,9 @@ class _Tidying:
         while left:  # the roundest first, since each rounding leaves less room for the next
             path = min(left, key=lambda path: min((len(repr(abs(x))) for x in self._near(path)), default=99))
             left.remove(path)
-            any(self._accept(with_value(self.best.header, path, x), path.__eq__) for x in self._near(path)[:3])
+            for value in self._near(path)[:3]:
+                if self._accept(with_value(self.best.header, path, value), path.__eq__):
+                    break
         constant = {
             key: x["scale"] for key, x in self.best.header.items() if isinstance(x, dict) and x.get("power") == 0
         }
@@ -59,12 +64,13 @@ class _Tidying:
     def _drop(self, key: str, rounds: int) -> None:
         """A key that was not fitted goes only if it changes nothing. A rate of 1 is a number like any other."""
         header = without(self.best.header, key)
-        if (value := self.best.header[key]) == "logged" or (isinstance(value, float) and abs(value - 1) < NEAR):
+        if (value := self.best.header[key]) == "logged" or (isinstance(value, float) and abs(value - 1) < NEAR_DEFAULT):
             return
         if any(path[0] == key for path in self.best.free) or key == "horizon":
-            for trial in (
-                [header] if key == "horizon" or "horizon" in header else [header, header | {"horizon": rounds}]
-            ):
+            trials = [header]
+            if key != "horizon" and "horizon" not in header:
+                trials.append(header | {"horizon": rounds})
+            for trial in trials:
                 if self._accept(trial, lambda path: path[0] == key):
                     return
         with suppress(InputError):
@@ -72,7 +78,10 @@ class _Tidying:
                 self.best = self.best._replace(header=header, free=tuple(x for x in self.best.free if x[0] != key))
 
     def _near(self, path: Path) -> list[float]:
-        """The shortest first. A power is more often −½ than −0.4, and a learner may refuse to have it moved at all."""
+        """Round numbers within reach of a fitted one, the shortest first.
+
+        A power is more often −½ than −0.4, and a learner may refuse to have it moved at all.
+        """
         value = value_at(self.best.header, path)
         reach = max(self.best.reach[path], DRIFT * abs(value), 1e-3 * (path[-1] == "power"))
         declared = [value_at(self.declared, path)] if path in paths(self.declared) else []

@@ -17,7 +17,7 @@ VISIBLE = 5  # times the slack; an update that is off by less fits every pattern
 
 
 def in_digits(factor: float) -> str:
-    """With enough digits to differ from 1."""
+    """A factor as text, with enough digits to differ from 1."""
     extra = -int(np.ceil(np.log10(abs(factor - 1)))) if 0 < abs(factor - 1) < 1 else 0
     return f"{factor:.{4 + extra}g}"
 
@@ -50,46 +50,51 @@ def _patterns(updates: Conditions, row: int, of_rounds: bool) -> Iterator[tuple[
         kept = np.where(one.free[0], sign * right[row], np.inf).argmin()
         limit = (sign * (right[row] - one.residual[0] + one.residual[0, kept] * one.has_sum))[one.free[0]].max()
         yield f"applied the right one, cut off at {sign * limit:.6g}", sign * np.minimum(sign * right, limit)
-    for total, when in [(before, "before"), (before + right, "after")] if of_rounds else []:
-        if 0 < (lost := share(right, -total)) < 1:
-            yield f"discounted its totals by {in_digits(1 - lost)} {when} the update", right - lost * total
+    if of_rounds:
+        for total, when in [(before, "before"), (before + right, "after")]:
+            if 0 < (lost := share(right, -total)) < 1:
+                yield f"discounted its totals by {in_digits(1 - lost)} {when} the update", right - lost * total
+
+
+def _commonest_pattern(updates: Conditions, row: int, wrong: Array, of_rounds: bool) -> tuple[int, str, Array]:
+    """Of the patterns that this row has, the one that most `wrong` rows share: their number, its words, its updates."""
+    one, others = updates.rows([row]), updates.rows(wrong)
+    most, told, best = 0, "", updates.costs
+    if abs(one.centred(one.residual)).max() > VISIBLE:
+        for sentence, update in _patterns(updates, row, of_rounds):
+            if not one._replace(costs=update[[row]]).holds():
+                continue
+            count = int(others._replace(costs=update[wrong]).holds().sum())
+            if count > most:
+                most, told, best = count, sentence, update
+            elif count == most == 1 and "cut off" in sentence and told.endswith("times the right one"):
+                # One entry fits both a multiple and a cut.
+                told, best = f"{told}, or the right one {sentence.partition(', ')[2]}", update
+    return most, told, best
 
 
 def applied_in(window: Window, updates: Conditions) -> tuple[Array, str, bool]:
-    """The first wrong row's update with its likeliest constant, a sentence on its pattern, and whether all have that.
-
-    Of the patterns that it has, the one that most of the later wrong rows share is told.
-    """
-    row, best = window.first, (0, "", updates.costs)
+    """The first wrong row's update with its likeliest constant, a sentence on its pattern, and whether all have it."""
+    row = window.first
     later = updates.free.any(axis=1) & (np.arange(len(updates.p)) >= row)
-    wrong = later & wrong_rows(updates)
-    one, others = updates.rows([row]), updates.rows(wrong)
-    visible = abs(one.centred(one.residual)).max() > VISIBLE
-    for sentence, update in _patterns(updates, row, window.unit == "round") if visible else ():
-        if one._replace(costs=update[[row]]).holds():
-            count = int(others._replace(costs=update[wrong]).holds().sum())
-            if count > best[0]:
-                best = count, sentence, update
-            elif (
-                count == best[0] == 1 and "cut off" in sentence and best[1].endswith("times the right one")
-            ):  # one entry fits both
-                best = count, f"{best[1]}, or the right one {sentence.partition(', ')[2]}", update
-    count, sentence, update = best
+    wrong, one = later & wrong_rows(updates), updates.rows([row])
+    count, sentence, update = _commonest_pattern(updates, row, wrong, window.unit == "round")
     applied = (one.costs - one.residual)[0]
     gaps = np.sort((applied - update[row])[one.free[0]])
     applied -= one.has_sum * gaps[(len(gaps) - 1) // 2]
     if count > 1 or (window.sources and later.sum() > 1):
         sentence += f", in {count:,} of the {later.sum():,} {window.unit}s that were read from there on"
-        sentence += ". The other updates are right" if count == wrong.sum() < later.sum() else ""
+        if count == wrong.sum() < later.sum():
+            sentence += ". The other updates are right"
     return (
         np.where(abs(applied) < one.slack[0] / 1e3, 0.0, applied),
         f"It {sentence}." if count else "",
-        0 < count == len(others.p),
+        0 < count == int(wrong.sum()),
     )
 
 
-def shown(window: Window, updates: Conditions, applied: Array, first_arm: int) -> str:
-    """The two updates, at the arms where they differ most."""
+def side_by_side(window: Window, updates: Conditions, applied: Array, first_arm: int) -> str:
+    """A table of the applied update and the right one, at the arms where they differ most."""
     row, right = window.first, updates.costs[window.first]
     title = "The losses that this answer is right for"
     if window.sources:

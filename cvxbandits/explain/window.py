@@ -61,10 +61,8 @@ def of_steps(answers: Sequence[Answer]) -> Window | None:
     conditions = Conditions.along(
         steps, [each.given for each in comparisons], map(allowance, comparisons, roundings, steep)
     )
-    comparison, clear = (
-        Comparison(*map(stacked, zip(*comparisons, strict=True))),
-        any(x.excess.max() > CLEAR for x in comparisons),
-    )
+    comparison = Comparison(*map(stacked, zip(*comparisons, strict=True)))
+    clear = any(each.excess.max() > CLEAR for each in comparisons)
     updates = _with_costs(conditions, stacked(step.losses for step in steps))
     return Window(
         "step",
@@ -96,7 +94,7 @@ def of_rounds(refuted: Refuted) -> Window:
 
 
 def _plays_one_step(learner: Any, extras: set[str]) -> bool:
-    """Where arms sleep or only propensities are logged, p is not the learner's own point."""
+    """Does the logged p show the answer to one step? Not where arms sleep, or only propensities are logged."""
     if not isinstance(learner, FollowTheLeader | MirrorDescent) or extras & {"awake", "propensity"}:
         return False
     if isinstance(learner, MirrorDescent):
@@ -106,22 +104,25 @@ def _plays_one_step(learner: Any, extras: set[str]) -> bool:
     return len(steps := learner.steps()) == 1 and is_readable(steps[0])
 
 
-def _followed(window: Window, run: Trace, leads: bool) -> Window:
-    """The learner is made to answer each step with the logged point, so that each round is read alone."""
+def _followed(window: Window, run: Trace, is_ftrl: bool) -> Window:
+    """The window with its steps and residuals.
+
+    The learner is made to answer each step with the logged point, so that each round is read alone.
+    """
     rows, source, right = list[Any](), None, np.zeros(run.learner.arms)
     learner: Any = run.started(run.learner.copy(lambda _: Solution(point)))
     for each in (each for rounds in run.chunks(window.positions[-1] - run.offset) for each in rounds.each()):
         learner._know(each.known)
-        point = (
-            learner._unmixed(each.p) if leads or not learner.steps_taken else learner.unshared(learner._unmixed(each.p))
-        )
+        point = learner._unmixed(each.p)
+        if not is_ftrl and learner.steps_taken:
+            point = learner.unshared(point)
         if each.t + run.offset >= window.positions[0]:
-            (step,), rate = learner.steps(), learner.current_rate() if leads else learner.pending_rate
-            if leads and learner.fixed is not None and step.fixed is None:  # FTRL has added the two up
+            (step,), rate = learner.steps(), learner.current_rate() if is_ftrl else learner.pending_rate
+            if is_ftrl and learner.fixed is not None and step.fixed is None:  # FTRL has added the two up
                 scaled = combined(step.regularizer.terms[: -len(learner.fixed.terms)])
                 step = step.replaced(regularizer=scaled, fixed=learner.fixed)
             share = np.max((learner.current_exploration() or [0])[0])
-            rows.append((step, source, point, right, learner.total if leads else step.losses, np.mean(rate), share))
+            rows.append((step, source, point, right, learner.total if is_ftrl else step.losses, np.mean(rate), share))
         estimator, source = learner.estimator.given(each.known), each
         right = estimator.estimate(each.losses, each.arm, each.drawn_from(learner), learner.round)
         each.replay(learner)
@@ -131,11 +132,10 @@ def _followed(window: Window, run: Trace, leads: bool) -> Window:
     earlier = conditions.rows(np.maximum(np.arange(len(steps)) - 1, 0))
     slack = conditions.slack + 2 * np.nan_to_num(earlier.slack)  # the point before was rounded too
     updates = _with_costs(conditions._replace(slack=slack), rights)
-    if leads:  # its residuals add up, and a bound hides what came before
+    if is_ftrl:  # its residuals add up, and a bound hides what came before
         free, fed = updates.free & earlier.free, np.diff(fed, axis=0, prepend=fed[:1])
-        updates = updates._replace(
-            anchor=updates.anchor + earlier.residual, free=free, floored=free < 0, capped=free < 0
-        )
+        neither = np.zeros_like(free)
+        updates = updates._replace(anchor=updates.anchor + earlier.residual, free=free, floored=neither, capped=neither)
     else:
         conditions = conditions._replace(slack=slack)
     updates = updates._replace(free=updates.free & (np.arange(len(steps)) > 0)[:, None])

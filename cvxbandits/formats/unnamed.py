@@ -21,7 +21,7 @@ from cvxbandits.validation import Array, integer
 BATCH = 1000  # records that are stored at once
 
 
-class Log:
+class UnnamedTrace:
     """The records as they were given. They wait in a temporary file, since each account reads them in its own way.
 
     `rounds` counts those of the first run. `rewards` says whether the file itself calls its numbers rewards.
@@ -103,8 +103,12 @@ class Log:
                 [{"arms": highest + 1}] if lowest == 0 else [{"arms": highest, "first_arm": 1}, {"arms": highest + 1}]
             )
         arms = int(np.size(np.array(self.first["p"], dtype=object)))
-        ways = [0] if lowest == 0 else [1] if highest >= arms else [0] if self.feedback == "full" else [0, 1]
-        return [{"arms": arms} | ({"first_arm": 1} if first else {}) for first in ways]
+        from_zero, from_one = {"arms": arms}, {"arms": arms, "first_arm": 1}
+        if lowest == 0:
+            return [from_zero]
+        if highest >= arms:
+            return [from_one]
+        return [from_zero] if self.feedback == "full" else [from_zero, from_one]
 
     def parameters(self, convention: Record) -> Record:
         """The number of experts, or the graph that the hidden losses show."""
@@ -113,7 +117,7 @@ class Log:
         return self._graph(convention["arms"], convention.get("first_arm", 0)) if self.feedback == "graph" else {}
 
     def _graph(self, arms: int, first_arm: int) -> Record:
-        """An arm that was never played shows who shows it."""
+        """The graph that the hidden losses show. An arm that was never played is taken to show those that show it."""
         shows, known = np.zeros((integer(arms, "arms", 1, MAX_GRAPH_ARMS),) * 2, dtype=bool), np.zeros(arms, dtype=bool)
         for arm, row in self._shown.items():
             if len(row) == arms and 0 <= arm - first_arm < arms:
@@ -121,11 +125,11 @@ class Log:
         shows[~known] = (shows.T | np.eye(arms, dtype=bool))[~known]
         directed, loops = not (shows == shows.T).all(), bool(shows.diagonal().all())
         edges = np.argwhere((shows if directed else np.triu(shows)) & ~(np.eye(arms, dtype=bool) & loops)) + first_arm
-        graph = (
-            {"edges": edges.tolist()}
-            | ({"directed": True} if directed else {})
-            | ({} if loops else {"self_loops": False})
-        )
+        graph: Record = {"edges": edges.tolist()}
+        if directed:
+            graph["directed"] = True
+        if not loops:
+            graph["self_loops"] = False
         return {"graph": graph if len(graph) > 1 else graph["edges"]}
 
 
