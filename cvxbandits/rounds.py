@@ -67,7 +67,9 @@ def hidden_by(first: Round, learner: Learner, extras: Collection[str] = ()) -> s
         return "hints"
     if np.any(first.known.get("awake", 1) != 1):
         return "arms that sleep"
-    return "delays" if "delay" in extras else "only a propensity" if "propensity" in extras else None
+    if "delay" in extras:
+        return "delays"
+    return "only a propensity" if "propensity" in extras else None
 
 
 class Rounds(NamedTuple):
@@ -89,7 +91,7 @@ class Rounds(NamedTuple):
 
     @staticmethod
     def of(first: int, rows: Sequence[Row], **fields: Any) -> Rounds:
-        """A key that is not `NEUTRAL` must be in all of them or none."""
+        """Rounds from their rows. A key that is not `NEUTRAL` must be in all of them or none."""
         p, arms, losses, extras = zip(*rows, strict=True) if rows else ([], [], [], [])
         columns = {}
         for key in {key for each in extras for key in each}:

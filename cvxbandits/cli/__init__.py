@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from cvxbandits.cli.failures import CRASH, end_workers, explain, guard_streams, pin_exit_status, point_at_nothing
+from cvxbandits.cli.failures import CRASH, end_workers, guard_streams, pin_exit_status, point_at_nothing, report_failure
 
 COMMANDS = {
     "solve": "print the true minimiser of each step record",
@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _run(arguments)
     except (Exception, KeyboardInterrupt) as error:
-        return explain(error)
+        return report_failure(error)
 
 
 def _as_process() -> int:
@@ -43,7 +43,7 @@ def _as_process() -> int:
     except SystemExit as error:  # from argparse, after the help or a wrong flag
         status = error.code if error.code in (0, 2) else CRASH
     except BaseException as error:  # a panic in a solver written in Rust is no Exception
-        status = explain(error)
+        status = report_failure(error)
         point_at_nothing(1)  # Python flushes and closes files as it exits, and would report the same fault again
         point_at_nothing(2)
         if status == CRASH:

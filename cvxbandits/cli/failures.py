@@ -17,7 +17,7 @@ NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 SYSTEM_FAULTS = NO_ROOM | {errno.EIO, errno.ENOMEM, errno.EMFILE, errno.ENFILE}  # no other input would mend these
 
 
-def explain(error: BaseException) -> int:
+def report_failure(error: BaseException) -> int:
     """Say on standard error why the command stopped, and return its exit status."""
     if isinstance(error, KeyboardInterrupt):
         return INTERRUPTED

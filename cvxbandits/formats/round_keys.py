@@ -34,6 +34,7 @@ _COUNTER = re.compile(  # loggers put their own marks in front, as in _step and 
     rf"(.*/|_+)?((global|time|n|num)[ _.]?)?({_COUNTING})s?([ _.]?(id|idx|index|no|nr|num|number|count))?|t"
 )
 _ROW_NUMBERS = ("index", "idx", "__index_level_0__")  # as pandas numbers the rows, unless it was given another index
+MOST_LAYOUTS = 100  # that are remembered, so that memory stays flat even if every record has other keys
 UNIX_TIME = 1e9  # seconds; a number that rises steadily from more than this is a clock
 FEEDBACK: dict[str, tuple[list[tuple[str, ...]], str]] = {  # the keys of which a round needs one each, with an example
     "full": ([("losses", "rewards")], "`losses` or `rewards`, as a list or as loss0, loss1, …"),
@@ -44,11 +45,8 @@ FEEDBACK: dict[str, tuple[list[tuple[str, ...]], str]] = {  # the keys of which 
 
 def layout(names: Sequence[str], holds_list: Sequence[bool]) -> dict[str, Any]:
     """For each key of a round its position among the names, or the positions of its entries, such as p0, p1, …."""
-    names, families = [name.strip().lower() for name in names], dict[str, list[tuple[int, int, int]]]()
-    for k, name in enumerate(names):
-        if (match := _NUMBERED.fullmatch(name)) and (stem := match[1] or match[3]) in LISTS:
-            families.setdefault(stem, []).append((int(match[2] or match[4]), int(match[5] or 0), k))
-    families = {stem: sorted(entries) for stem, entries in families.items() if len(entries) > 1 or entries[0][0] == 0}
+    names = [name.strip().lower() for name in names]
+    families = _families(names)
     if {"loss", "losses", "reward", "rewards"} & {*names, *families}:
         # Beside the losses, L and R are sums or regrets.
         families = {stem: entries for stem, entries in families.items() if stem not in ("l", "r")}
@@ -71,6 +69,15 @@ def layout(names: Sequence[str], holds_list: Sequence[bool]) -> dict[str, Any]:
                 raise InputError(f"{shown(names[k])}: {cause}")
         found.setdefault(key, [k for *_, k in entries])  # beside a list p, p50 and p95 mean something else
     return found
+
+
+def _families(names: Sequence[str]) -> dict[str, list[tuple[int, int, int]]]:
+    """Numbered names by their stem, in order: each one's number, its second number for advice, and its position."""
+    families: dict[str, list[tuple[int, int, int]]] = {}
+    for k, name in enumerate(names):
+        if (match := _NUMBERED.fullmatch(name)) and (stem := match[1] or match[3]) in LISTS:
+            families.setdefault(stem, []).append((int(match[2] or match[4]), int(match[5] or 0), k))
+    return {stem: sorted(entries) for stem, entries in families.items() if len(entries) > 1 or entries[0][0] == 0}
 
 
 def record_layout(record: Record) -> dict[str, Any]:
@@ -137,18 +144,18 @@ class RoundKeys:
             raise InputError(f"the feedback is missing: it needs {wanted}, and found {some_names(given)}")
         single, every = {"loss", "reward"}, {"losses", "rewards"}
         taken, other = (single, every) if self.feedback == "bandit" else (every, single)
-        unused = {
-            *(other if taken & found.keys() else ()),
-            *["propensity"] * ("p" in found),
-            *["gamma"] * (not self.takes_gamma),
-        }
+        unused = set(other) if taken & found.keys() else set()
+        if "p" in found:
+            unused.add("propensity")
+        if not self.takes_gamma:
+            unused.add("gamma")
         found = {key: at for key, at in found.items() if key not in unused}
         used = {name for at in found.values() for name in (at if isinstance(at, list) else [at])}
         for name in (name for name in given if name not in used):
             self._ignored[name] = None
             if "round" not in found and _is_whole(given[name]):
                 self._counters.setdefault(name, _Counter(name))
-        if len(self._layouts) < 100:
+        if len(self._layouts) < MOST_LAYOUTS:
             self._layouts[tuple(given)] = found
         return found
 
@@ -177,23 +184,26 @@ class RoundKeys:
         """
         counters = sorted((each for each in self._counters.values() if each.counts), key=lambda each: not each.named)
         complete = [each for each in counters if each.gap is None]
-        for counter in [] if complete and complete[0].named else counters:
-            if counter.gap is not None:
-                line, position, gap = counter.gap
-                if counter.named:
-                    raise InputError(
-                        f"{self.unit} {line}: {counter.name}: {gap}; if it does not count rounds, rename it"
-                    )
-                what = "the rows' index" if counter.name in _ROW_NUMBERS else f"the counter {shown(counter.name)}"
-                # In a file that runs backwards or starts late, no round is surely in place.
-                start = position if counter.rises and not counter.starts else 1
-                doubt = start, f"In {self.unit} {line} {what} breaks: {gap}."
-                self.doubt = min(doubt, self.doubt or doubt)
-        for counter in complete[:1]:
-            self.counted = {offset: (counter.name, number) for offset, number in counter.starts.items()}
+        if not (complete and complete[0].named):  # a sure counter with no gap overrules the others
+            for counter in counters:
+                self._note_gap(counter)
+        if complete:
+            self.counted = {offset: (complete[0].name, number) for offset, number in complete[0].starts.items()}
         understood = [each.name for each in counters if each.gap is None or each.name in _ROW_NUMBERS]
         ignored = [name for name in self._ignored if name not in understood]
         return [f"These keys or columns were ignored: {some_names(ignored)}."] if ignored else []
+
+    def _note_gap(self, counter: _Counter) -> None:
+        if counter.gap is None:
+            return
+        line, position, gap = counter.gap
+        if counter.named:
+            raise InputError(f"{self.unit} {line}: {counter.name}: {gap}; if it does not count rounds, rename it")
+        what = "the rows' index" if counter.name in _ROW_NUMBERS else f"the counter {shown(counter.name)}"
+        # In a file that runs backwards or starts late, no round is surely in place.
+        start = position if counter.rises and not counter.starts else 1
+        doubt = start, f"In {self.unit} {line} {what} breaks: {gap}."
+        self.doubt = min(doubt, self.doubt or doubt)
 
 
 def _is_whole(value: Any) -> bool:

@@ -24,7 +24,7 @@ from cvxbandits.rounds import NEUTRAL, Rounds, Row
 from cvxbandits.schedules import Logged, Rate
 from cvxbandits.validation import Array, integer, numbers, shown
 
-CHUNK_NUMBERS = 20_000
+CHUNK_NUMBERS = 20_000  # rounds × arms that are held in memory at once
 ROUNDED_RATE = 5e-3  # a rate printed with three digits is off by at most this
 
 
@@ -62,7 +62,7 @@ class RoundReader:
         self._broken_rate: InputError | None = None
 
     def chunks(self, records: Iterable[tuple[int, Record]], unit: str = "line") -> Iterator[Rounds]:
-        """No chunk holds rounds of two runs."""
+        """The records as chunks of rounds, none of which holds rounds of two runs."""
         keys = self._keys = RoundKeys(self.learner.feedback, "gamma" in self.learner.takes, unit)
         size, first = max(CHUNK_NUMBERS // (self.learner.arms * getattr(self.learner, "experts", 1)), 1), 1
         for label, run in groupby((self._round(line, record) for line, record in records), lambda _: keys.run):
@@ -88,9 +88,10 @@ class RoundReader:
         return row
 
     def _any_round_or_breakdown(self, record: Record) -> Row:
-        """Once a program's p is NaN, the rest of its round often is too. That p is a fault, and no malformed input.
+        """A round, in which the last round's inputs stand in for its own if the program has broken down.
 
-        So the last round's inputs stand in. Under mirror descent, a rate that is NaN spoils only the next round's p.
+        Once a program's p is NaN, the rest of its round often is too. That p is a fault, and no malformed input.
+        Under mirror descent, a rate that is NaN spoils only the next round's p.
         """
         try:
             return self._any_round(record)
@@ -166,8 +167,8 @@ class RoundReader:
         constant = (extras.keys() - NEUTRAL.keys()) | ({"propensity"} if "p" not in record else set())
         if self._constant_keys is None:
             self._constant_keys = constant
-        for key in constant ^ self._constant_keys:
-            raise InputError(f"{key}: only some rounds have it; give it in all or in none")
+        if uneven := constant ^ self._constant_keys:
+            raise InputError(f"{min(uneven)}: only some rounds have it; give it in all or in none")
         return extras if delay is None else extras | {"delay": checked_delay(delay, learner)}
 
     def _rate(self, logged: Any) -> Any:

@@ -43,12 +43,12 @@ def _records(table: Table, frame: Any, found: dict[str, Any], holds_list: list[b
     if 0 not in used:
         table.refuse_totals(frame.iloc[:, 0])
     needed = _positions(found, ["p" if "p" in found else "propensity", "arm", "loss", "reward", "round"])
-    if isinstance(table, TextTable):
-        for row, k in np.argwhere(frame.iloc[:, needed].isna()):
-            raise InputError(
-                f"line {frame.index[row]}, {table.column(needed[k])}: it is empty, so the file may be cut off "
-                "or the row is no round; for a NaN, write nan"
-            )
+    if isinstance(table, TextTable) and len(empty := np.argwhere(frame.iloc[:, needed].isna())):
+        row, k = empty[0]
+        raise InputError(
+            f"line {frame.index[row]}, {table.column(needed[k])}: it is empty, so the file may be cut off "
+            "or the row is no round; for a NaN, write nan"
+        )
     names = [table.names[0] or "index", *table.names[1:]]
     columns = {name.lower(): frame.iloc[:, k].tolist() for k, name in enumerate(names) if k not in used and name}
     for key, at in found.items():

@@ -52,7 +52,9 @@ class Trace:
         for chunk in chunks:
             if not self._labels or chunk.run != self.label:
                 self._labels[self.rounds] = self.label = chunk.run
-            self.extras |= {*chunk.extras, *["propensity"] * chunk.propensities}
+            self.extras.update(chunk.extras)
+            if chunk.propensities:
+                self.extras.add("propensity")
             pickle.dump(chunk, self._file)
             self.rounds += len(chunk.p)
             self._positions[self.rounds] = self._file.tell()
@@ -134,15 +136,14 @@ class Trace:
     def records(self) -> Iterator[Record]:
         """The rounds in the source's own conventions: with its rewards, and its numbers for the arms."""
         runs = self.runs()
+        names = {"loss": "reward", "losses": "rewards"} if self.rewards == "key" else {}
         for run in runs:
+            label = {"run": run.label} if len(runs) > 1 else {}
             for chunk in run.chunks():
                 for record in run._numbered(chunk._replace(losses=self.as_written(chunk.losses))):
                     if "arm" in record:
                         record["arm"] = (np.array(record["arm"], dtype=int) + self.first_arm).tolist()
-                    names = {"loss": "reward", "losses": "rewards"} if self.rewards == "key" else {}
-                    yield {names.get(key, key): value for key, value in record.items()} | (
-                        {"run": run.label} if len(runs) > 1 else {}
-                    )
+                    yield {names.get(key, key): value for key, value in record.items()} | label
 
     def save(self, path: PathLike, last: int | None = None, overwrite: bool = False) -> None:
         """Write it as JSON Lines."""
@@ -175,7 +176,10 @@ def trace_from_source(source: Source, declared: Mapping[str, Any]) -> Trace:
 
 
 def trace_from_records(records: Iterable[tuple[int, Record]], declared: Mapping[str, Any], unit: str = "line") -> Trace:
-    """`declared["learner"]` may be a name, a subclass of `Learner`, or a learner that stands for all the parameters."""
+    """A trace from numbered records. `declared` adds to its first line, or stands in for that.
+
+    `declared["learner"]` may be a name, a subclass of `Learner`, or a learner that stands for all the parameters.
+    """
     records = iter(records)
     line, first = next(records, (1, {}))
     header, place = dict(declared), "the learner" if "learner" in declared else f"{unit} {line}"
@@ -227,8 +231,8 @@ def _reader(header: Record, first_round: Record) -> RoundReader:
 def learner_of(header: Record, **options: Any) -> Learner:
     """The learner of a whole first line, which also says how the rounds are written."""
     fields = {key: value for key, value in header.items() if key not in ("id", "seed", "rewards", "first_arm")}
-    for key in ("cliques", "graph", "exploration") if header.get("first_arm") else ():
-        if key in fields:
+    if header.get("first_arm"):
+        for key in fields.keys() & {"cliques", "graph", "exploration"}:
             fields[key] = _from_zero(fields[key])
     return learner_from_record(fields, **options)
 
