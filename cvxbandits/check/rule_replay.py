@@ -32,6 +32,7 @@ from cvxbandits.validation import Array
 BLOCK_ROWS, BLOCK_ENTRIES = 500, 20_000  # a block has at most so many
 MOST_FAILURES = 200  # each costs every copy, and more would tell nothing new
 JUMP = 0.1  # of a value's largest entry; a copy that is further off than this has gone another way
+WHOLE = 0.25  # tells two whole numbers apart, even as both their tolerance and their resolution
 STAGES = (1, 3)  # after so many copies, a row is tried again
 SUBTRACTED = 8  # roundings of a value's largest entry, which a small one loses if it is worked out as 1 − p
 MIXED = 4  # roundings of a single, which a double may have taken in from a factor such as exp(η·loss) of that type
@@ -55,10 +56,14 @@ class Rows:
     def shown(self, rows: int | None = None) -> Shown:
         """Counts, flags and names show nothing about precision."""
         columns = self.truths.precision if rows is None else self.truths.log.precision(self.truths.precision, rows)
-        exact = [name for name in self.layout if self.truths.columns[name].whole and is_whole(columns[name])]
+        exact = self.counts(columns)
         outputs = {name: columns[name] for name in sorted(self.layout, key="p".__ne__) if name not in exact}
         inputs = {name: column for name, column in columns.items() if name not in self.layout and not is_whole(column)}
         return Shown(outputs or {"p": DOUBLES}, inputs)
+
+    def counts(self, columns: dict[str, Precision]) -> set[str]:
+        """The values that both the rule and the log give only as whole numbers, such as counts and indices."""
+        return {name for name in self.layout if self.truths.columns[name].whole and is_whole(columns[name])}
 
     def replay(self, rounding: Rounding) -> Iterator[Block]:
         """An error of the rule comes after the rows before it, and only if those are right."""
@@ -142,6 +147,7 @@ class _Replay:
         self.subject, self.truths, self.layout, self.rounding = subject, subject.truths, subject.layout, rounding
         self.copies = RuleCopies(self.truths, rounding)
         self.failures, self.doubt = 0, ""
+        self._counts = subject.counts(self.truths.precision)
         self._moved = False  # has a row shown, at its whole tolerance, that a program that never moves would fail?
         self._largest = dict.fromkeys(self.layout, 0.0)  # entry of each value, up to the end of the last block
         self._sizes: dict[str, float] = {}  # the same up to the row being measured, also of values not logged
@@ -203,7 +209,9 @@ class _Replay:
                 if name not in values or (logged := row.values.get(name)) is None:
                     continue
                 if (pair := paired(logged, values[name])) is None:
-                    pair, unlike[index, place.start] = ([np.nan], [0]), True
+                    given[index, place.start] = np.nan
+                    held[index, place.start] = unlike[index, place.start] = True
+                    continue
                 at = index, slice(place.start, place.start + len(pair[0]))
                 given[at], truth[at], held[at] = *pair, True
                 if not self._moved:
@@ -231,25 +239,31 @@ class _Replay:
 
         Perturbed inputs do not show what the program loses inside, so that is allowed for here. It may subtract. It may
         work with logarithms. And where the rule goes on from the last row, it may keep sums over all rows so far.
+
+        For the resolution, earlier rows count only up to the 1 of 1 − p. Else one huge entry would hide all faults.
         """
         summed = bool(self.truths.read[1]) * (first + np.arange(len(given)))[:, None]
         tolerance, resolution, largest = np.zeros((3, *given.shape))
         for name, place in self.layout.items():
             kind, part = arithmetic_of(name, self.rounding, self.truths), np.s_[:, place]
-            sizes = np.maximum.accumulate(np.maximum(abs(truth[part]).max(axis=1), self._largest[name]))[:, None]
+            in_row = abs(truth[part]).max(axis=1, keepdims=True)
+            sizes = np.maximum.accumulate(np.maximum(in_row, self._largest[name]))
             if (truth[part][held[part]] <= 0).any():
                 self._subtracts.add(name)
             subtracts = name in self._subtracts
             unseen = 0.0 if self.truths.columns[name].proved else SUBTRACTED * kind.roundoff
             lost = sizes * (kind.relative if subtracts else unseen)
             exponent = np.nan_to_num(abs(np.log(truth[part])), posinf=0.0)
-            roundings = MIXED * min(self.copies.kind.roundoff, SINGLE.roundoff) + 2 * kind.roundoff * (
-                exponent + summed
-            )
-            lost = lost + roundings * abs(truth[part])
+            mixed = MIXED * min(self.copies.kind.roundoff, SINGLE.roundoff)
+            lost = lost + (mixed + 2 * kind.roundoff * (exponent + summed)) * abs(truth[part])
             rounding = self.rounding._replace(arithmetic=kind)
-            own = rounding.compare(name, given[part], truth[part], lost, sizes * subtracts)
+            cancelled = np.clip(1.0, in_row, sizes)
+            own = rounding.compare(name, given[part], truth[part], lost, cancelled * subtracts)
             tolerance[part], resolution[part], largest[part] = own.tolerance, own.resolution, sizes
+            if name in self._counts and not rounding.widening:
+                exact = sizes < 2.0**kind.bits  # the program's type holds every whole number up to there
+                tolerance[part] = np.where(exact, np.minimum(own.tolerance, WHOLE), own.tolerance)
+                resolution[part] = np.where(exact, np.minimum(own.resolution, WHOLE), own.resolution)
             self._largest[name] = float(sizes[-1, 0])
         least = np.finfo(float).tiny
         return Comparison(given, truth, np.where(held, tolerance, least), np.where(held, resolution, least)), largest
@@ -289,6 +303,8 @@ class _Replay:
         for name, numbers in ours.items():
             theirs = numbers_in(copy.get(name))
             if theirs.shape != numbers.shape or (abs(theirs - numbers) > JUMP * reach * self._sizes[name]).any():
+                return True
+            if name in self._counts and ((theirs % 1 == 0) & (abs(theirs - numbers) >= 1)).any():
                 return True
             if type(row.values.get(name)) is str and copy.get(name) != values[name]:
                 return True

@@ -13,7 +13,7 @@ from cvxbandits.check.tolerance import Options
 from cvxbandits.errors import InputError, ProofError, located
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.logs import Log, Row, Spool, families
-from cvxbandits.formats.values import entries, numbers_in, plain, with_entries
+from cvxbandits.formats.values import NUMBERS, entries, numbers_in, plain, with_entries
 from cvxbandits.progress import progress_bar
 from cvxbandits.solution import ProblemSolution
 from cvxbandits.validation import shown
@@ -97,8 +97,12 @@ class Truths:
                 continue
             column = self.columns.get(name) or self.columns.setdefault(name, Column())
             column.width = max(column.width, len(logged := entries(row.values[name])))
-            if str in map(type, logged) and set(map(type, entries(value))) == {float}:
+            kinds = set(map(type, entries(value)))
+            if kinds == {float} and str in map(type, logged):
                 raise InputError(f"row {row.position:,}: {name}: expected numbers, got {shown(row.values[name])}")
+            is_name = isinstance(call.values.get(name), str)  # such as the key "0.25" of an arm that is a price
+            if kinds and kinds.isdisjoint(NUMBERS) and float in map(type, logged) and not is_name:
+                raise InputError(f"row {row.position:,}: the rule must return numbers for {name!r}, got {shown(value)}")
             column.whole = column.whole and not (numbers_in(value) % 1 > 0).any()
             origin = name if name in call.values else "p"
             column.proved = column.proved and _is_proved(values[origin], call)

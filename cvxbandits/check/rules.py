@@ -77,7 +77,7 @@ def judge_rule(rule: Rule, log: Log, options: Options, first_arm: int) -> Judgem
     judged = judge(Rows(truths), options)
     report = judged.report
     if report.blind and (why := _why_nothing_was_checked(truths)):
-        report.notes = [f"Nothing was checked: {why}."]
+        report.notes, report.worst = [f"Nothing was checked: {why}."], None
     for name, blanks in truths.blanks.items():
         if report and name in truths.columns and not blanks.are_meant(truths.judged):
             report.verdict = "inconclusive"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import combinations, islice
@@ -125,7 +126,8 @@ class _Fitting:
 
 def _near(default: int) -> list[int]:
     steps = range(1, NEIGHBOURS + 3)
-    return sorted({x for k in steps for x in (default - k, default + k, default * k, default // k)} - {default})
+    others = {x for k in steps for x in (default - k, default + k, default * k, default // k)} - {default}
+    return sorted(others, key=lambda x: (abs(x - default), x))  # of those that fit alike, the nearest is taken
 
 
 def changed_defaults(evidence: RefutedRule) -> Explanation:
@@ -135,7 +137,8 @@ def changed_defaults(evidence: RefutedRule) -> Explanation:
     sample, checked = RowSample(evidence, Work(WORK)), dict[str, Report]()
     if sample.through > MOST_ROWS:
         return Explanation()
-    with suppress(OutOfWork):
+    with suppress(OutOfWork), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they would be about defaults that the user never chose
         for names in (*combinations(defaults, 1), *combinations(defaults, 2)):
             if fitted := _Fitting(evidence, sample, names, checked).found():
                 changes = listed([f"{name} = {x:.9g} in place of {defaults[name]:.9g}" for name, x in fitted.items()])

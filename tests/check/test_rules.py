@@ -141,6 +141,7 @@ def test_a_rule_that_checks_nothing_is_no_match(rule):
     log = [row | {"copy": row["p"]} | {f"p{k}": row["p"][k] for k in range(3)} for row in softmax_log()]
     report = cb.check_rule(rule, [{key: value for key, value in row.items() if key != "p"} for row in log])
     assert report.verdict == "inconclusive" and "Nothing was checked" in str(report)
+    assert "It is right" not in str(report)
 
 
 def test_a_log_that_could_show_no_fault_is_no_match():
@@ -252,9 +253,10 @@ def test_a_program_in_singles_may_keep_sums_where_the_rule_goes_on_from_p(spread
 
 
 def test_a_program_in_singles_may_go_through_the_logarithm_of_a_tiny_probability():
-    log, p = [], np.array([*np.arange(1, 41) / 820, *np.geomspace(1e-29, 1e-33, 30)], np.float32)
-    for loss in np.random.default_rng(0).random((6, 70), np.float32) / 8:
-        weights = np.exp(np.log(p) - loss - np.float32(0.1))
+    log, p = [], np.array([0.4, 0.6, *np.geomspace(1e-29, 1e-33, 30)], np.float32)
+    for loss in np.random.default_rng(0).random((25, 32), np.float32) / 8:
+        scores = np.log(p) - loss - np.float32(0.1)
+        weights = np.exp(scores - scores.max())
         log.append({"loss": loss, "p": (p := weights / weights.sum())})
     assert cb.check_rule(lambda row, last: cb.solve(cb.Step(row.loss, cb.Shannon(), previous=last.p)).p, log)
 
@@ -265,6 +267,50 @@ def test_counts_are_exact():
 
     assert cb.check_rule(count, [{"n": 10**6 + k} for k in range(9)])
     assert cb.check_rule(count, [{"n": 10**6 + k + (k > 4)} for k in range(9)]).first_mismatch == 6
+
+
+@pytest.mark.parametrize("first", [10**6, 10**7])
+def test_counts_are_exact_beside_singles(first):
+    def count(row, last):
+        return {"n": last.n + 1, "y": 2 * row.x}
+
+    log = [{"n": first + k, "x": x, "y": 2 * x} for k, x in enumerate(np.random.default_rng(0).random(9, np.float32))]
+    assert cb.check_rule(count, log)
+    assert cb.check_rule(count, log[:5] + [row | {"n": row["n"] + 1} for row in log[5:]]).first_mismatch == 6
+
+
+def test_a_tie_between_neighbours_among_many_arms_is_a_tie():
+    scores = np.random.default_rng(0).random((9, 300))
+    scores[4, 247:249] = 2 + 4e-16, 2
+    log = [{"scores": each, "arm": 248 if k == 4 else each.argmax()} for k, each in enumerate(scores)]
+    report = cb.check_rule(lambda row: {"arm": row.scores.argmax()}, log)
+    assert report.verdict == "inconclusive" and "In row 5 rounding alone" in str(report)
+
+
+def test_an_exploding_gradient_turns_no_later_fault_into_a_match():
+    points = np.random.default_rng(0).normal(size=(12, 3)).astype(np.float32)
+    points[1] *= 1e9
+    for factor, matches in (2, True), (3, False):
+        log = [{"x": x, "gradient": (2 if k < 5 else factor) * x} for k, x in enumerate(points)]
+        assert bool(cb.check_rule(lambda row: {"gradient": 2 * row.x}, log)) == matches
+
+
+def test_a_rule_with_last_may_give_too_few_entries():
+    report = cb.check_rule(lambda row, last: last.p[:2], softmax_log(5))
+    assert (report.first_mismatch, report.first_wrong) == (2, "p")
+
+
+def test_an_arm_may_be_named_by_a_price():
+    log = [{"scores": row["scores"], "arm": [0.1, 0.25, 0.5][row["scores"].argmax()]} for row in softmax_log()]
+    assert cb.check_rule(lambda row: {"arm": ["0.1", "0.25", "0.5"][row.scores.argmax()]}, log)
+
+
+def test_the_search_for_a_default_gives_no_warnings(recwarn):
+    def mean(row, window=2):
+        return {"mean": np.mean(row.x[:window])}
+
+    log = [{"x": x, "mean": x[:5].mean()} for x in np.random.default_rng(0).random((9, 8))]
+    assert cb.check_rule(mean, log).fitted == {"window": 5} and not recwarn
 
 
 def test_numbers_that_are_not_finite():
@@ -333,6 +379,8 @@ def assigning(row):
         (lambda row, last: last.total, r"row 2: .*`last` has no 'total'.*start"),
         (lambda row: cb.solve(cb.Step(row.scores, cb.Shannon())), r"take its `\.p`"),
         (lambda row: None, "must return numbers"),
+        (lambda row: {"p": None}, "row 1: the rule must return numbers for 'p'"),
+        (lambda row, last: dict(enumerate(softmax(row))).values(), "row 2: the rule must return numbers for 'p'"),
         (lambda row: exit(0), "SystemExit"),
         (partial(lambda row, rng: rng.random(3), rng=np.random.default_rng(0)), "when it is called again"),
         ("rules.py:rule", "expected a function"),
