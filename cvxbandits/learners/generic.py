@@ -108,7 +108,7 @@ class FTRL(_Generic, FollowTheLeader):
     """
 
     name = "ftrl"
-    hooks = _Generic.hooks.changed(forms=FORMS)
+    hooks = FollowTheLeader.hooks.changed(forms=FORMS)
     shift_invariant = ("total",)
 
     def __init__(
@@ -172,7 +172,7 @@ class OMD(_Generic, MirrorDescent):
     """
 
     name = "omd"
-    hooks = _Generic.hooks.changed(forms=(*FORMS, {"eta": 0.3, "fixed": [{"name": "shannon", "weight": 0.1}]}))
+    hooks = MirrorDescent.hooks.changed(forms=(*FORMS, {"eta": 0.3, "fixed": [{"name": "shannon", "weight": 0.1}]}))
 
     def __init__(
         self,

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 # Members that take no part in play, so a subclass may replace them and keep our theorems.
 ONLY_DESCRIBE = frozenset({"name", "batch_safe", "shift_invariant", "hooks", "theorem_covers", "_guarantee"})
-ARITHMETIC = ("distribution", "learn", "current_exploration", "shared", "scaled_regularizer", "step_for", "advance")
 
 
 def is_ours(code: Any) -> bool:
@@ -28,11 +27,7 @@ def is_ours(code: Any) -> bool:
 
 def has_users_arithmetic(learner: Learner) -> bool:
     """Does any of its arithmetic come from outside the package? That may never have been written for a batch."""
-    for part in learner._walk():
-        methods = [getattr(type(part), name) for name in ARITHMETIC if hasattr(type(part), name)]
-        if not all(map(is_ours, [*methods, part.estimator])):
-            return True
-    return False
+    return not all(is_ours(part) and is_ours(part.estimator) and not stand_ins(part) for part in learner._walk())
 
 
 def stand_ins(learner: Learner) -> dict[str, Any]:
