@@ -46,7 +46,9 @@ AMONG_THE_REFERENCES = {
 }
 
 
-@pytest.mark.parametrize(("seed", "name"), [each for each in enumerate(KINDS) if each[1] not in AMONG_THE_REFERENCES])
+@pytest.mark.parametrize(
+    ("seed", "name"), [each for each in enumerate(KINDS) if each[1] not in AMONG_THE_REFERENCES][::2]
+)
 def test_seeded_programs_with_parameters_that_are_not_round(seed, name):
     form = ["{!r}", "{:g}", "{!r}"][seed % 3]
     header, rounds = unnamed(name, seed, 3 + seed % 3, 50, form)

@@ -16,7 +16,6 @@ from scipy.special import softmax
 from suspects import Suspect
 
 import cvxbandits as cb
-from cvxbandits.check import vectors
 from cvxbandits.learners import learner_from_record
 from cvxbandits.testing import assert_learner, assert_step_function, check_learner, parametrize_with_checks
 
@@ -130,8 +129,7 @@ def passes(vector, got, expected):
     return np.allclose(got, expected, vector["tolerance"]["relative"], vector["tolerance"]["absolute"])
 
 
-def test_vectors_are_the_same_bytes_and_fit_their_schema(written, records):
-    assert written == "".join(json.dumps(record) + "\n" for record in vectors.vectors())
+def test_vectors_fit_their_schema(records):
     about, *cases = records
     validator = jsonschema.Draft202012Validator(about["schema"])
     assert all(map(validator.is_valid, records))

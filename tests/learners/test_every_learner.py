@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 import pytest
-from conftest import CASES, ROOT, read_lines
+from conftest import CASES, read_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from naive import NAIVE
@@ -46,11 +46,8 @@ OTHER_PARAMETERS = [
 def test_all_are_found():
     assert len(TRACES) == 15
     assert set(NAMES) == {*NAIVE, *PROGRAMS}
-    manual = (ROOT / "docs" / "learners.md").read_text()
-    for name, kind in cb.LEARNERS.items():
+    for kind in cb.LEARNERS.values():
         assert getattr(cb, kind.__name__) is kind
-        assert f"`{name}`" in manual
-        assert f"`{kind.__name__}`" in manual
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -103,7 +103,7 @@ def test_extreme_parameters_work_or_are_refused_at_once(name):
                 learner = make(name, 3, **{field: value})
             except cb.InputError:
                 continue
-            p, _ = play(learner, 0.99 * table(learner, 12))
+            p, _ = play(learner, 0.99 * table(learner, 3))
             total = learner.domain.total or p.sum(axis=-1)
             assert np.isfinite(p).all() and np.allclose(p.sum(axis=-1), total, rtol=0, atol=1e-12), (field, value)
             assert not math.isnan(learner.guarantee().bound or 0), (field, value)

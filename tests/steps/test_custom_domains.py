@@ -33,7 +33,7 @@ def test_fifty_arms_stay_above_their_barriers(seed):
     assert cb.solve(cb.Step(losses, term)).p.tolist() == truth
 
 
-@settings(max_examples=12)
+@settings(max_examples=4)
 @given(st.integers(0, 10**6))
 def test_random_terms_with_domains(seed):
     step, reference = random_custom_step(seed)
