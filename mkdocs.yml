@@ -33,6 +33,7 @@ plugins:
               - "!^(equalities|for_arms|gradient_size|hessian_floor|inequalities|is_coordinatewise|is_separable)$"
               - "!^(key|kinks|limits|linear_costs|measure|meeting_every_row|model|needs|of_arms|penalty|read_for)$"
               - "!^(reduction|replaced|settings|steep|summed|unchecked|uniforms|unmasked|without|words)$"
+              - "!^(cells|certify|model_weights|require_point|system)$"
 markdown_extensions:
   - pymdownx.arithmatex: {generic: true, inline_syntax: [dollar], block_syntax: [dollar]}
   - pymdownx.highlight: {noclasses: true}

@@ -48,7 +48,7 @@ def test_each_page_does_what_it_shows(page, command):
         elif language == "sh":
             for line in re.findall(r"^cvxbandits ((?:bounds|run|solve) [^>]*?)(?:#.*)?$", block, re.M):
                 assert command(*shlex.split(line))[0] == 0, line
-        elif language == "python" and block.startswith(">>>"):
+        elif block.startswith(">>>"):
             session, failures = doctest.DocTestParser().get_doctest(block, names, page.name, str(page), 0), []
             assert not runner.run(session, out=failures.append, clear_globs=False).failed, "".join(failures)
             names = session.globs

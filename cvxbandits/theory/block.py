@@ -16,12 +16,12 @@ LEAST_CHANCE = 1e-140  # an estimate that is divided by a smaller chance may ove
 class Block:
     """Arrays with one row per round.
 
-    t          the round, as a column
-    drawn_from the recorded distribution, from which the arm was drawn
-    p          the same, before any exploration was mixed in
-    losses     the recorded losses, with NaN where none is known
-    estimates  ℓ̂, which under full information is ℓ
-    inside     what was read from the learner in each round, such as the attributes that an inequality `reads`
+    t           the round, as a column
+    drawn_from  the recorded distribution, from which the arm was drawn
+    p           the same, before any exploration was mixed in
+    losses      the recorded losses, with NaN where none is known
+    estimates   ℓ̂, which under full information is ℓ
+    inside      what was read from the learner in each round, such as the attributes that an inequality `reads`
 
     `p_error` and `estimate_error` bound what the rounding of the record does to `p` and `estimates`.
     """

@@ -4,7 +4,7 @@ import re
 
 import griffe
 
-FIELD = re.compile(r"(\w+(?:, \w+)*) {2,}(\S.*(?:\n +\S.*)*)\n?")  # a name, two spaces or more, and what it means
+FIELD = re.compile(r"([\w-]+(?:, \w+)*) {2,}(\S.*(?:\n +\S.*)*)\n?")  # a name, two spaces or more, and what it means
 
 
 def as_markdown(paragraph):

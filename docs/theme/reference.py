@@ -77,6 +77,7 @@ def on_page_content(content, **_):
         return f"{match[1]}{name}{f' <code>{value.name}</code>' if is_learner(value) else ''}</h3>"
 
     content = TEST_NAME.sub(lambda name: name[0].replace("_", "_<wbr>"), content)
+    content = content.replace(" ± ", "&nbsp;±&nbsp;")  # a mean and its interval stay on one line
     return NAME.sub(linked, HEADING.sub(headed, content))
 
 
