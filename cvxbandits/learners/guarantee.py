@@ -32,7 +32,7 @@ class Guarantee:
 
     @property
     def vacuous(self) -> bool:
-        """Is the bound above the largest regret that any player could have?"""
+        """Is the bound at or above the largest regret that any player could have?"""
         return self.bound is not None and self.largest_regret is not None and self.bound >= self.largest_regret
 
     def __str__(self) -> str:

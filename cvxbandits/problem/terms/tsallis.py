@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Tsallis(Separable):
-    r"""Tsallis entropy, $\sum_i w_i p_i^q / (q (q - 1))$ on $p ≥ 0$, for any $q > 0$ other than 1.
+    r"""Tsallis entropy, $\sum_i w_i p_i^q / (q (q - 1))$ on $p ≥ 0$, for $q > 0$ other than 1.
 
     With $q = 1/2$ it is the regularizer of Tsallis-INF. With $q > 1$ entries can be exactly 0: $q = 2$ gives sparsemax,
     and $q = α$ gives α-entmax.
