@@ -40,11 +40,13 @@ def run_console(block, command):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_each_page_does_what_it_shows(page, command):
+def test_each_page_does_what_it_shows(page, command, tmp_path):
     names, runner = {"__name__": "page"}, doctest.DocTestRunner(optionflags=FLAGS)
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text(encoding="utf-8"), re.S | re.M):
         if language == "console":
             run_console(block, command)
+        elif language == "toml":
+            (tmp_path / "experiment.toml").write_text(block, encoding="utf-8")
         elif language == "sh":
             for line in re.findall(r"^cvxbandits ((?:bounds|run|solve) [^>]*?)(?:#.*)?$", block, re.M):
                 assert command(*shlex.split(line))[0] == 0, line
