@@ -1,5 +1,6 @@
 """The two templates that most learners fill in: follow the regularized leader, and mirror descent."""
 
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -94,13 +95,17 @@ class MirrorDescent(_Template):
     state: tuple[str, ...] = ("previous", "log_previous", "pending", "pending_rate")
     previous: Any
     log_previous: Any
-    by_logarithm = True  # entropy can push u below the range of doubles, so it is kept by its logarithm
 
     def __init__(self, arms: int, **options: Any) -> None:
         super().__init__(arms, **options)
         self.pending, self.pending_rate = self.filled(0.0), 1.0  # the losses and the rate of the step to come
         self.steps_taken = 0
         self.start_from(self._prior_weights())
+
+    @cached_property
+    def by_logarithm(self) -> bool:
+        """Is u kept by its logarithm? A steep regularizer, such as entropy, can push it below the range of doubles."""
+        return bool(self.regularizer.steep(self.arms).all())
 
     def start_from(self, point: Array) -> None:
         """Start from the point of the domain that is nearest to this, which a first step without losses finds."""

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import cvxbandits as cb
+from cvxbandits.learners.templates import MirrorDescent
 from cvxbandits.problem.domains import Domain
 from cvxbandits.problem.terms import Coordinatewise
 
@@ -122,3 +123,18 @@ def test_the_name_of_a_parameter_makes_no_domain_a_simplex_or_a_ball(parameter):
     setattr(domain := Capped(), parameter, 1.0)
     report = cb.check_step(cb.Step([-2, -0.75], cb.Euclidean(), domain), [1.0, 0.75], "double")
     assert report.verdict == "match" and "radius" not in str(report)
+
+
+def test_a_built_in_term_keeps_its_curvature():
+    with pytest.raises(cb.UnsupportedError, match="subclass Coordinatewise"):
+        type("Weak", (cb.Shannon,), {"derivatives": lambda self, p: (np.log(p) / 64, 1 / (64 * p))})
+
+
+def test_a_users_mirror_descent_may_have_negative_points():
+    class Descent(MirrorDescent):
+        regularizer, domain = cb.Euclidean(), cb.Box(-1, 1)
+
+    learner = Descent(2)
+    learner.update(losses=[1, 0.25])
+    learner.update(losses=[1, 0])
+    assert learner.probabilities().tolist() == [-1, 0.25]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cvxbandits.errors import UnsupportedError
 from cvxbandits.problem.terms.base import Curvature
 from cvxbandits.problem.terms.coordinatewise import Coordinatewise
 from cvxbandits.validation import Array
@@ -14,6 +15,11 @@ class Separable(Coordinatewise):
     """
 
     q: float
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "derivatives" in vars(cls) and Separable not in cls.__bases__:  # proofs and bounds would still go by its q
+            raise UnsupportedError(f"{cls.__name__} changes a built-in term's derivatives; subclass Coordinatewise")
 
     def hessian_floor(self, lower: Array, upper: Array) -> Curvature:
         return self.hessian(upper if self.q <= 2 else lower)  # f″ is monotone
