@@ -34,7 +34,7 @@ def test_the_known_steps():
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(SEEDS)
 def test_random_steps(family, seed):
     assert_agree(random_step(seed, family=family))

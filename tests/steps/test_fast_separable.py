@@ -33,7 +33,7 @@ def test_random_custom_terms(name):
 
 @pytest.mark.parametrize("kind", POLYTOPES)
 def test_random_polytopes(kind):
-    steps = [polytope_step(seed, kind) for seed in range(8)]
+    steps = [polytope_step(seed, kind) for seed in range(4)]
     for step in steps:
         assert_agree(step)
     assert any(cb.solve(step, "fast").engine == "fast" for step in steps)

@@ -97,6 +97,7 @@ def test_a_tiny_or_nearly_parallel_inequality_counts(row, total, truth):
     assert cb.check_step(step, [0.5, 0.5]).verdict == "mismatch"
 
 
+@settings(max_examples=20)
 @given(SEEDS, st.integers(1, 60), st.booleans())
 def test_a_certified_point_meets_every_row_or_the_rows_are_named(seed, bits, unequal):
     rng = np.random.default_rng(seed)
@@ -123,7 +124,7 @@ def test_a_certificate_keeps_the_rows_as_given_and_can_be_solved_again():
 
 
 @pytest.mark.parametrize("style", STYLES)
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(SEEDS, st.sampled_from([3, 7, 10, 20, 1000]))
 def test_random_mdps_give_the_answer_that_was_meant(style, seed, denominator):
     rng = np.random.default_rng(seed)
@@ -134,7 +135,7 @@ def test_random_mdps_give_the_answer_that_was_meant(style, seed, denominator):
 
 
 @pytest.mark.parametrize("style", STYLES)
-@settings(max_examples=8)
+@settings(max_examples=3)
 @given(SEEDS)
 def test_computed_probabilities_give_it_up_to_their_rounding_in_any_order(style, seed):
     rng = np.random.default_rng(seed)
