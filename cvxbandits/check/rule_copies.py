@@ -57,13 +57,20 @@ class RuleCopies:
         self._rows = iter(self.log)
         self._carried: dict[Any, list[Record | None]] = {}
 
-    def at(self, row: Row) -> Iterator[tuple[Record, int]]:
-        """The values and the `REACH` of each copy that can play this row. Ask for rows in their order."""
+    def at(self, row: Row, draws: int) -> Iterator[tuple[Record, int]]:
+        """The values and the `REACH` of each copy that can play this row, for so many `draws` of the errors.
+
+        Ask for rows in their order.
+        """
         if self.truths.carries:
             while (earlier := next(self._rows)).position < row.position:
                 self._advance(earlier)
-        calls = self._advance(row) if self.truths.carries else self._calls(row, [None] * COPIES)
-        return ((self.truths.values_of(call, row), REACH[k]) for k, call in zip(ORDER, calls, strict=True) if call)
+        carried = self._carried.get(row.run, [None] * COPIES)
+        for draw in range(draws):
+            calls = self._advance(row) if self.truths.carries and not draw else self._calls(row, carried)
+            for k, call in zip(ORDER, calls, strict=True):
+                if call:
+                    yield self.truths.values_of(call, row), REACH[k]
 
     def _advance(self, row: Row) -> list[Call | None]:
         """A copy that fails goes on from the state of another."""

@@ -19,7 +19,7 @@ from cvxbandits.check.rule_copies import RuleCopies, arithmetic_of, is_whole
 from cvxbandits.check.rule_draws import Draw
 from cvxbandits.check.rule_truth import Truths
 from cvxbandits.check.steps import second_opinion
-from cvxbandits.check.tolerance import Rounding, Shown, sensitivity
+from cvxbandits.check.tolerance import COPIES, Rounding, Shown, sensitivity
 from cvxbandits.check.verdict import Block
 from cvxbandits.formats.jsonl import Record
 from cvxbandits.formats.logs import Row
@@ -33,7 +33,10 @@ BLOCK_ROWS, BLOCK_ENTRIES = 500, 20_000  # a block has at most so many
 MOST_FAILURES = 200  # each costs every copy, and more would tell nothing new
 JUMP = 0.1  # of a value's largest entry; a copy that is further off than this has gone another way
 WHOLE = 0.25  # tells two whole numbers apart, even as both their tolerance and their resolution
-STAGES = (1, 3)  # after so many copies, a row is tried again
+STAGES = (1, 3)  # after so many copies, and after each draw of them all, a row is tried again
+# The copies move in pairs, so one draw has only five directions. In one row of many thousands, all five miss the way
+# in which a value is sensitive. So the first row to fail, which decides the verdict, must fail in this many draws.
+DRAWS = 4
 SUBTRACTED = 8  # roundings of a value's largest entry, which a small one loses if it is worked out as 1 − p
 MIXED = 4  # roundings of a single, which a double may have taken in from a factor such as exp(η·loss) of that type
 DOUBLES = Precision(IN_FULL.digits, IN_FULL.decimals, possible=())  # stands in where only whole numbers are compared
@@ -286,15 +289,15 @@ class _Replay:
             so_far = largest[self.layout[name].start] if name in self.layout else self._sizes.get(name, 0.0)
             self._sizes[name] = abs(numbers[np.isfinite(numbers)]).max(initial=so_far)
         before, near, jumped = comparison.row(np.arange(len(held))), [comparison.truth], False
-        for copy, reach in self.copies.at(row):
+        for count, (copy, reach) in enumerate(self.copies.at(row, 1 if self.failures else DRAWS), 1):
             if self._jumps(ours, copy, reach, judged):
                 jumped = True
-                continue
-            near.append(comparison.truth + (self.subject.beside(row, copy) - comparison.truth) / reach)
-            if len(near) - 1 in STAGES and not whole:
+            else:
+                near.append(comparison.truth + (self.subject.beside(row, copy) - comparison.truth) / reach)
+            if (drawn := count % COPIES == 0) or (count in STAGES and not whole):
                 self._widen(comparison, before, np.array(near), held, largest)
-                if _passes(comparison, self.rounding):
-                    return False
+                if _passes(comparison, self.rounding) or (drawn and jumped):
+                    return drawn and jumped
         self._widen(comparison, before, np.array(near), held, largest)
         return jumped
 

@@ -100,6 +100,12 @@ def test_the_report_leads_to_the_first_wrong_value():
         cb.testing.assert_rule(rule, log)
 
 
+def test_one_unlucky_draw_of_the_errors_is_no_mismatch():
+    """Row 852 has 3.159 − 3.017 = 0.1412, which printing explains. The first draw moves both numbers alike."""
+    log = log_of("reweighting", np.float64, ".4g", 860, seed=574671950)
+    assert cb.check_rule(PAIRS["reweighting"].rule, log).verdict == "match"
+
+
 def test_the_next_row_goes_on_from_the_logs_number():
     log = [{"x": x, "total": total} for x, total in zip([1, 2, 3, 4, 5], [1, 3, 7, 11, 16], strict=True)]
     report = cb.check_rule(lambda row, last: {"total": last.total + row.x}, log)
