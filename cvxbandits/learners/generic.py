@@ -199,6 +199,7 @@ class OMD(_Generic, MirrorDescent):
         if self.fixed is not None:
             Step(np.zeros(self.arms), self.regularizer, self.domain, point, fixed=self.fixed)  # for its checks
         self.start = None if start is None else point
+        self.by_logarithm = bool(self.regularizer.steep(self.arms).all())  # the regularizer is only now the given one
         self.previous, self.log_previous = None if point is None else self.filled(point), None
 
     def learn(self, losses: Array, p: Array) -> None:
