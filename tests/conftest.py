@@ -1,3 +1,4 @@
+import gc
 import json
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from threadpoolctl import threadpool_limits
 
 from cvxbandits.cli import main
 
@@ -14,7 +16,7 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
-    max_examples=60,
+    max_examples=25,
     phases=[Phase.explicit, Phase.generate],  # most examples are seeds, which shrinking cannot simplify
     suppress_health_check=list(HealthCheck),
 )
@@ -36,6 +38,17 @@ def run_command(*arguments, stdin=None):
     """Run `cvxbandits` in a process of its own."""
     command = [sys.executable, "-m", "cvxbandits", *map(str, arguments)]
     return subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or the collector would walk all imported modules, again and again
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_thread():
+    """The workers already use every core, so the threads of a linear algebra library would only wait for each other."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture

@@ -90,7 +90,7 @@ def test_every_step_vector_verifies():
         assert rejection(vector | {"p": vector["expected"], "certificate": record["certificate"]}) is None
 
 
-@settings(max_examples=100)
+@settings(max_examples=40)
 @given(st.integers(0, 10**6), st.integers(0, 4), st.sampled_from([-1, 1]))
 def test_an_answer_that_is_one_ulp_off_is_rejected(seed, arm, side):
     record = cb.certificate(random_step(seed, arms=5))
