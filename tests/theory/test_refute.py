@@ -274,10 +274,10 @@ def test_what_balls_cannot_do_is_an_error_that_names_it(claim, operation):
 
 
 CALLS = {
-    "negative positive absolute fabs square reciprocal sqrt sign conjugate exp exp2 expm1 log log2 log10 log1p sin cos "
-    "tan arctan sinh cosh tanh arcsinh sum prod cumsum cumprod mean average var std max min amax amin ptp argmax "
-    "argmin sort argsort diff diag transpose ravel squeeze atleast_1d atleast_2d flip copy zeros_like ones_like shape "
-    "ndim size": lambda s: [s.p],
+    "negative positive absolute fabs square reciprocal sqrt sign conjugate real exp exp2 expm1 log log2 log10 log1p "
+    "sin cos tan arctan sinh cosh tanh arcsinh sum prod cumsum cumprod mean average var std max min amax amin ptp "
+    "argmax argmin sort argsort diff diag transpose ravel squeeze atleast_1d atleast_2d flip copy zeros_like "
+    "ones_like shape ndim size": lambda s: [s.p],
     "add subtract multiply divide power logaddexp less less_equal greater greater_equal equal not_equal maximum "
     "minimum dot vdot matmul inner outer kron append": lambda s: [s.p, s.previous],
     "concatenate stack hstack vstack column_stack": lambda s: [[s.p, s.losses]],

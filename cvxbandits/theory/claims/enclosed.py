@@ -22,7 +22,7 @@ from cvxbandits.validation import Array
 
 # On objects, NumPy's other functions may mean something else than on doubles: np.logical_or returns an operand.
 ALLOWED = frozenset(
-    """add subtract multiply divide power negative positive absolute fabs square reciprocal sqrt sign conjugate
+    """add subtract multiply divide power negative positive absolute fabs square reciprocal sqrt sign conjugate real
     exp exp2 expm1 log log2 log10 log1p logaddexp sin cos tan arctan sinh cosh tanh arcsinh
     less less_equal greater greater_equal equal not_equal maximum minimum clip where
     sum prod cumsum cumprod mean average var std max min amax amin ptp argmax argmin sort argsort diff
